@@ -1,0 +1,27 @@
+"""Shared by the benchmarks of the training core, which need only torch and NumPy."""
+
+import platform
+from pathlib import Path
+
+import torch
+
+from tithe.data.idx import read_images
+
+
+def read_mnist_layout(root):
+    """The training and test images of a folder with MNIST's four gzipped files."""
+    return [
+        read_images(Path(root, f"{part}-images-idx3-ubyte.gz"), Path(root, f"{part}-labels-idx1-ubyte.gz"))
+        for part in ("train", "t10k")
+    ]
+
+
+def hardware(device):
+    name = torch.cuda.get_device_name() if device == "cuda" else platform.machine()
+    return f"{name}, {torch.backends.cpu.get_cpu_capability()}, torch {torch.__version__}"
+
+
+def print_table(header, rows):
+    for row in [header, ["---"] * len(header), *rows]:
+        print("| " + " | ".join(map(str, row)) + " |")
+    print(flush=True)

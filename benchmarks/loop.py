@@ -1,0 +1,101 @@
+"""Seconds per epoch of Tithe's training loop against a plain eager loop, and of bfloat16 against float32."""
+
+import argparse
+import statistics
+import time
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from benchmarks.common import hardware, print_table, read_mnist_layout
+from tithe.data.dataset import Split, make_splits
+from tithe.data.device import DeviceData
+from tithe.hyperparameters import with_defaults
+from tithe.models.build import build_model
+from tithe.models.catalog import settings_of
+from tithe.selectors.baselines import Full, Random
+from tithe.selectors.glister import Glister
+from tithe.workers.training import Recipe, Training
+from tithe.workers.tuning import prepare_process
+
+REPEATS = 3
+SIZES = [(16, 64), (32, 64), (64, 64), (64, 256), (128, 256), (256, 256)]  # channels, batch size
+
+
+def median_seconds(epoch, device):
+    times = []
+    for _ in range(1 + REPEATS):
+        started = time.perf_counter()
+        epoch()
+        if device.type == "cuda":
+            torch.cuda.synchronize()
+        times.append(time.perf_counter() - started)
+    return statistics.median(times[1:])
+
+
+def tithe_seconds(data, config, selector, **options):
+    training = Training(Recipe("cnn", config, selector, 100, seed=0, **options), data)
+    return median_seconds(lambda: training.train_until(training.epoch + 1), data.device)
+
+
+def plain_seconds(data):
+    """The same network, with float32 data already on the device and no per-step synchronisation."""
+    config = with_defaults({}, settings_of("cnn"))
+    model = build_model("cnn", config, data.info).to(data.device)
+    optimizer = torch.optim.SGD(model.parameters(), lr=config["lr"], momentum=config["momentum"])
+    inputs, labels = next(data.train.batches(np.arange(len(data.train)), len(data.train)))
+    inputs = inputs.clone(memory_format=torch.contiguous_format)
+
+    def epoch():
+        for rows in torch.randperm(len(labels), device=data.device).split(config["batch_size"]):
+            optimizer.zero_grad()
+            functional.cross_entropy(model(inputs[rows]), labels[rows]).backward()
+            optimizer.step()
+
+    return median_seconds(epoch, data.device)
+
+
+def compare_loops(data):
+    times = {"Plain eager loop, all rows": plain_seconds(data)}
+    if data.device.type == "cuda":
+        times["Tithe without its CUDA graph, all rows"] = tithe_seconds(data, {}, Full(), cuda_graph=False)
+    times["Tithe, all rows"] = tithe_seconds(data, {}, Full())
+    times["Tithe, GLISTER 10%"] = tithe_seconds(data, {}, Glister())
+    times["Tithe, random 10%"] = tithe_seconds(data, {}, Random())
+    plain = next(iter(times.values()))
+    print_table(
+        ["Loop", "Seconds an epoch", "Speed-up"],
+        [[name, f"{seconds:.3f}", f"{plain / seconds:.1f}x"] for name, seconds in times.items()],
+    )
+
+
+def compare_precisions(data):
+    rows = []
+    for channels, batch_size in SIZES:
+        config = {"channels": channels, "batch_size": batch_size, "lr": 0.01}
+        single, half = (tithe_seconds(data, config, Full(), precision=name) for name in ("float32", "bfloat16"))
+        automatic = Training(Recipe("cnn", config, Full(), 1, seed=0), data).bfloat16
+        rows.append([channels, batch_size, f"{single / half:.2f}x", "bfloat16" if automatic else "float32"])
+    print_table(["Channels", "Batch", "bfloat16 speed-up", "`auto` takes"], rows)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("root", help="a folder with the four files of Fashion-MNIST")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--precision-rows", type=int, default=0, help="also compare precisions, on this many rows")
+    args = parser.parse_args()
+    prepare_process(threads=1)
+    print(hardware(args.device), "\n")
+    device = torch.device(args.device)
+    splits = make_splits(*read_mnist_layout(args.root), 0.2, seed=0)
+    compare_loops(DeviceData(splits, device))
+    if args.precision_rows:
+        train = Split(splits.train.images, splits.train.rows[: args.precision_rows])
+        compare_precisions(DeviceData(replace(splits, train=train), device))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,93 @@
+"""Needs a CUDA device, torch and NumPy, and nothing else of Tithe's dependencies."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from tests.synthetic import pattern_data, same_weights
+from tithe.selectors.baselines import Full
+from tithe.selectors.glister import Glister
+from tithe.workers.training import Recipe, Training
+from tithe.workers.tuning import prepare_process
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+
+OPTIMIZERS = ["sgd", "adam", "adamw", "adadelta"]
+
+
+@pytest.fixture(autouse=True)
+def _as_in_a_worker():
+    prepare_process(threads=1)
+
+
+def trained(recipe, device, epochs):
+    training = Training(recipe, pattern_data(device))
+    training.train_until(epochs)
+    return training
+
+
+def glister_recipe(optimizer, **options):
+    config = {"optimizer": optimizer, "batch_size": 16, "weight_decay": 1e-3}
+    return Recipe("cnn", config, Glister(fraction=0.3), 4, seed=1, augment=("flip", "crop"), **options)
+
+
+def test_batches_equal_the_cpus():
+    def first_batch(device):
+        rng = np.random.default_rng(0)
+        return next(pattern_data(device).train.batches(np.arange(200), 200, ("flip", "crop"), rng))
+
+    for on_gpu, on_cpu in zip(first_batch("cuda"), first_batch("cpu"), strict=True):
+        torch.testing.assert_close(on_gpu.cpu(), on_cpu)
+
+
+@pytest.mark.parametrize("optimizer", OPTIMIZERS)
+def test_training_follows_the_cpus(optimizer, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    recipe = Recipe("cnn", {"optimizer": optimizer, "dropout": 0.0}, Full(), 2, seed=1, precision="float32")
+    on_gpu, on_cpu, untrained = (
+        torch.nn.utils.parameters_to_vector([p.contiguous() for p in trained(recipe, *run).model.parameters()]).cpu()
+        for run in [("cuda", 2), ("cpu", 2), ("cpu", 0)]
+    )
+    assert (on_gpu - on_cpu).norm() < 0.02 * (on_cpu - untrained).norm()
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+@pytest.mark.parametrize("optimizer", OPTIMIZERS)
+def test_a_graph_equals_eager_steps(optimizer, precision):
+    recipe = glister_recipe(optimizer, precision=precision)
+    graphed, eager = trained(recipe, "cuda", 4), trained(replace(recipe, cuda_graph=False), "cuda", 4)
+    assert same_weights(graphed.model, eager.model)
+
+
+@pytest.mark.parametrize("optimizer", OPTIMIZERS)
+def test_a_continued_run_equals_an_unbroken_one(optimizer, tmp_path):
+    recipe = glister_recipe(optimizer)
+    trained(recipe, "cuda", 2).save(tmp_path / "checkpoint")
+    continued = trained(recipe, "cuda", 0)
+    continued.restore(tmp_path / "checkpoint")
+    continued.train_until(4)
+    assert same_weights(continued.model, trained(recipe, "cuda", 4).model)
+
+
+@pytest.mark.parametrize("cuda_graph", [True, False])
+def test_an_epoch_waits_for_the_device_once(cuda_graph):
+    training = trained(Recipe("cnn", {"batch_size": 8}, Full(), 2, 0, augment=("crop",), cuda_graph=cuda_graph), "cuda", 1)
+    torch.cuda.set_sync_debug_mode("warn")
+    try:
+        with pytest.warns(UserWarning, match="synchronizing") as waits:
+            training.train_until(2)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert len(waits) == 1
+
+
+def test_a_reused_worker_gives_its_memory_back():
+    def reserved_after(trials):
+        for _ in range(trials):
+            trained(glister_recipe("adam"), "cuda", 2)
+        return torch.cuda.memory_reserved()
+
+    settled = reserved_after(5)
+    assert reserved_after(20) <= 1.2 * settled

@@ -1,0 +1,44 @@
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from tithe.data.dataset import DataInfo
+from tithe.hyperparameters import Config
+
+
+class HalvingMaxPool(nn.Module):
+    """2x2 max pooling. Torch's CPU kernel always records where each maximum was, which scoring never reads."""
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        if inputs.requires_grad or inputs.is_cuda:
+            return functional.max_pool2d(inputs, 2)
+        rows = torch.maximum(inputs[:, :, :-1:2], inputs[:, :, 1::2])
+        return torch.maximum(rows[..., :-1:2], rows[..., 1::2])
+
+
+def cnn(config: Config, data: DataInfo) -> nn.Module:
+    channels, height, width = data.shape
+    layers: list[nn.Module] = []
+    for block in range(config["blocks"]):
+        widened = config["channels"] * 2**block
+        layers.append(nn.Conv2d(channels, widened, 3, padding=1, bias=False))
+        if min(height, width) >= 4:
+            layers.append(HalvingMaxPool())  # first, so the rest of the block sees a quarter of the values
+            height, width = height // 2, width // 2
+        layers += [nn.BatchNorm2d(widened), nn.ReLU(inplace=True)]
+        channels = widened
+    return nn.Sequential(*layers, *_head(channels * height * width, 1, config, data))
+
+
+def mlp(config: Config, data: DataInfo) -> nn.Module:
+    return nn.Sequential(*_head(math.prod(data.shape), config["layers"], config, data))
+
+
+def _head(features: int, hidden_layers: int, config: Config, data: DataInfo) -> list[nn.Module]:
+    layers: list[nn.Module] = [nn.Flatten()]
+    for _ in range(hidden_layers):
+        layers += [nn.Linear(features, config["hidden"]), nn.ReLU(inplace=True), nn.Dropout(config["dropout"])]
+        features = config["hidden"]
+    return [*layers, nn.Linear(features, data.classes)]

@@ -1,0 +1,16 @@
+"""Independent random streams, each a pure function of its name.
+
+No generator outlives an epoch, so checkpoints hold no random state and a resumed run draws the same numbers.
+"""
+
+import hashlib
+
+import numpy as np
+
+
+def derive_seed(*name: int | str) -> int:
+    return int.from_bytes(hashlib.sha256(repr(name).encode()).digest()[:4])
+
+
+def stream(*name: int | str) -> np.random.Generator:
+    return np.random.default_rng(derive_seed(*name))

@@ -1,0 +1,1 @@
+"""Choosing the rows that a model trains on."""

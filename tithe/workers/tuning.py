@@ -1,0 +1,60 @@
+"""Choices that make training fast on a given device. None depends on a timing, so a seed repeats exactly."""
+
+import ctypes
+import platform
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+from torch.utils.flop_counter import FlopCounterMode
+
+from tithe.errors import TitheError
+from tithe.selectors.probe import inference
+
+Precision = Literal["auto", "float32", "bfloat16"]
+
+# Forward operations per step above which bfloat16 pays for its conversions. See docs/benchmarks.md.
+BFLOAT16_FROM_FLOPS = {"cpu": 1e9, "cuda": 2e10}
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+
+
+def prepare_process(threads: int) -> None:
+    torch.set_num_threads(threads)
+    torch.set_flush_denormal(True)  # decayed weights otherwise slow a CPU many times over
+    torch.backends.cudnn.deterministic = True
+    if platform.libc_ver()[0] == "glibc":
+        # By default each large activation is handed back to the kernel and faulted in again a step later.
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_THRESHOLD, 32 * 2**20)
+        libc.mallopt(M_TRIM_THRESHOLD, 256 * 2**20)
+
+
+def choose_layout(model: nn.Module, sample: Tensor, classes: int) -> torch.memory_format:
+    """Put the model in channels-last layout, unless its forward needs the default one, as `view` does."""
+    with inference(model):
+        try:
+            layout = torch.channels_last
+            output = model.to(memory_format=layout)(sample)  # type: ignore[call-overload]
+        except RuntimeError:
+            layout = torch.contiguous_format
+            output = model.to(memory_format=layout)(sample.clone(memory_format=layout))  # type: ignore[call-overload]
+    if not isinstance(output, Tensor) or output.shape != (len(sample), classes):
+        found = f"shape {tuple(output.shape)}" if isinstance(output, Tensor) else f"a {type(output).__name__}"
+        raise TitheError(f"the model must return logits of shape ({len(sample)}, {classes}) here, not {found}")
+    return layout
+
+
+def wants_bfloat16(precision: Precision, model: nn.Module, sample: Tensor, batch_size: int) -> bool:
+    if precision != "auto":
+        return precision == "bfloat16"
+    if not _has_bfloat16_units(sample.device):
+        return False
+    with inference(model), FlopCounterMode(display=False) as counter:
+        model(sample)
+    return counter.get_total_flops() / len(sample) * batch_size >= BFLOAT16_FROM_FLOPS[sample.device.type]
+
+
+def _has_bfloat16_units(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return bool(torch.cpu._is_amx_tile_supported())
