@@ -11,17 +11,18 @@ Config = dict[str, Any]
 @dataclass(frozen=True)
 class Setting:
     default: Value
+    kind: type
     expected: str
     accepts: Callable[[Any], bool]
 
 
 def whole_number(default: int, low: int, high: int) -> Setting:
     expected = f"a whole number from {low} to {high}"
-    return Setting(default, expected, lambda value: type(value) is int and low <= value <= high)
+    return Setting(default, int, expected, lambda value: type(value) is int and low <= value <= high)
 
 
 def number(default: float | None, expected: str, within: Callable[[float], bool]) -> Setting:
-    return Setting(default, expected, lambda value: type(value) in (int, float) and within(value))
+    return Setting(default, float, expected, lambda value: type(value) in (int, float) and within(value))
 
 
 def proportion(default: float) -> Setting:
@@ -30,7 +31,7 @@ def proportion(default: float) -> Setting:
 
 def one_of(default: str, *others: str) -> Setting:
     names = (default, *others)
-    return Setting(default, f"one of {', '.join(names)}", lambda value: value in names)
+    return Setting(default, str, f"one of {', '.join(names)}", lambda value: value in names)
 
 
 DEFAULT_LR = {"sgd": 0.05, "adam": 1e-3, "adamw": 1e-3, "adadelta": 1.0}

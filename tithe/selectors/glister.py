@@ -15,7 +15,7 @@ from tithe.selectors.lookahead import Lookahead
 
 PUBLISHED_ROUNDS = 15
 MOST_TOURNAMENT_ROUNDS = 100
-ROUND_REACH = 8.0
+ROUND_REACH = 2.0
 
 
 @dataclass(frozen=True)

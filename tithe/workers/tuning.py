@@ -22,11 +22,25 @@ def prepare_process(threads: int) -> None:
     torch.set_num_threads(threads)
     torch.set_flush_denormal(True)  # decayed weights otherwise slow a CPU many times over
     torch.backends.cudnn.deterministic = True
+    torch.optim.SGD([torch.zeros(1)])  # the first optimiser imports for seconds; that is no trial's time
     if platform.libc_ver()[0] == "glibc":
         # By default each large activation is handed back to the kernel and faulted in again a step later.
         libc = ctypes.CDLL(None)
         libc.mallopt(M_MMAP_THRESHOLD, 32 * 2**20)
         libc.mallopt(M_TRIM_THRESHOLD, 256 * 2**20)
+
+
+def claim_device(gpus: float) -> torch.device:
+    """Ray shows a worker only the GPU that it assigned, but leaves keeping to a fraction to the worker."""
+    if not gpus:
+        return torch.device("cpu")
+    if not torch.cuda.is_available():
+        raise TitheError(
+            f"the trial was given a GPU that torch {torch.__version__} cannot use. "
+            "Install a CUDA build of torch, or set resources.gpus to 0"
+        )
+    torch.cuda.set_per_process_memory_fraction(float(gpus))
+    return torch.device("cuda")
 
 
 def choose_layout(model: nn.Module, sample: Tensor, classes: int) -> torch.memory_format:

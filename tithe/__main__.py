@@ -1,0 +1,3 @@
+from tithe.cli.app import main
+
+main()

@@ -1,0 +1,29 @@
+import time
+
+from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
+
+from tithe.cli.output import say, stderr
+from tithe.cli.views import progress_line
+from tithe.client import Client
+from tithe.results import Study
+
+POLL_SECONDS = 0.5
+LINE_SECONDS = 5.0
+
+
+def follow(client: Client, study_id: str) -> Study:
+    """Show progress on stderr until the study ends: a live bar on a terminal, occasional lines elsewhere."""
+    columns = (SpinnerColumn(), BarColumn(bar_width=16), TextColumn("{task.description}", markup=False))
+    live = stderr.is_terminal
+    with Progress(*columns, console=stderr, transient=True, refresh_per_second=4, disable=not live) as bar:
+        task = bar.add_task("", total=None)
+        said, said_at = None, -LINE_SECONDS
+        while (study := client.study(study_id)).active:
+            progress, line = study.progress, progress_line(study)
+            bar.update(task, description=line, completed=progress.trials_done, total=progress.trials_planned or None)
+            news = (study.state, study.status, progress.phase, progress.trials_done)
+            if not live and news != said and time.monotonic() - said_at >= LINE_SECONDS:
+                say(line)
+                said, said_at = news, time.monotonic()
+            time.sleep(POLL_SECONDS)
+    return study

@@ -1,0 +1,124 @@
+"""Successive halving over planned brackets, behind ask and tell.
+
+The same asks and tells in the same order rebuild the same state, so a journal is all that resuming needs.
+"""
+
+import math
+import pkgutil
+from collections import deque
+from dataclasses import dataclass, field
+
+from tithe.hyperparameters import Config
+from tithe.search.brackets import Bracket, plan
+from tithe.search.encoding import config_space, decode
+from tithe.search.proposer import Proposal, Proposer, RandomProposer
+from tithe.seeding import derive_seed
+from tithe.spec.study import SearchSpec
+
+# By name, because each library takes seconds to import.
+PROPOSERS = {
+    "bohb": "tithe.search.bohb:BohbProposer",
+    "dehb": "tithe.search.dehb:DehbProposer",
+    "hyperband": "tithe.search.proposer:RandomProposer",
+}
+PROPOSER_ATTEMPTS = 3
+RANDOM_ATTEMPTS = 1000
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    """Train one configuration up to one rung."""
+
+    config_id: int
+    config: Config
+    origin: str
+    bracket: int
+    start_epoch: int  # above 0 when it continues from its checkpoint
+    epochs: int
+    may_continue: bool
+
+
+@dataclass
+class _Progress:
+    bracket: Bracket
+    level: int = 0
+    unasked: deque[int | None] = field(default_factory=deque)  # promoted configurations; None is a new one
+    running: int = 0
+    results: list[tuple[float, int]] = field(default_factory=list)
+
+
+class Hyperband:
+    def __init__(self, search: SearchSpec, seed: int) -> None:
+        self._space = search.space
+        self._random = RandomProposer(config_space(search.space, derive_seed(seed, "spare")), search, seed)
+        encoded = config_space(search.space, derive_seed(seed, "space"))
+        build = pkgutil.resolve_name(PROPOSERS[search.algorithm]) if len(encoded) else RandomProposer
+        self._proposer: Proposer = build(encoded, search, derive_seed(seed, "proposer"))
+        self._open = {
+            number: _Progress(bracket, unasked=deque([None] * bracket.rungs[0].size))
+            for number, bracket in enumerate(plan(search))
+        }
+        self._proposals: list[Proposal] = []
+        self._stand_ins: set[int] = set()
+        self._seen: set[str] = set()
+
+    @property
+    def finished(self) -> bool:
+        return not self._open
+
+    def ask(self) -> Suggestion | None:
+        """The earliest bracket's next trial. None, with no change of state, while all wait for results."""
+        number = next((number for number, progress in self._open.items() if progress.unasked), None)
+        if number is None:
+            return None
+        progress = self._open[number]
+        bracket, level = progress.bracket, progress.level
+        promoted = progress.unasked.popleft()
+        config_id = self._propose(bracket, level) if promoted is None else promoted
+        progress.running += 1
+        return Suggestion(
+            config_id=config_id,
+            config=decode(self._space, self._proposals[config_id].point),
+            origin=self._proposals[config_id].origin,
+            bracket=number,
+            start_epoch=0 if promoted is None else bracket.rungs[level - 1].epochs,
+            epochs=bracket.rungs[level].epochs,
+            may_continue=bracket.promotes and level + 1 < len(bracket.rungs),
+        )
+
+    def tell(self, suggestion: Suggestion, loss: float | None) -> None:
+        """Less is better. A trial without a finite loss has failed, and is never promoted."""
+        if loss is None or not math.isfinite(loss):
+            loss = math.inf
+        if suggestion.config_id not in self._stand_ins:
+            self._proposer.observe(self._proposals[suggestion.config_id], suggestion.epochs, loss)
+        progress = self._open[suggestion.bracket]
+        progress.running -= 1
+        if loss < math.inf:
+            progress.results.append((loss, suggestion.config_id))
+        if not progress.running and not progress.unasked:
+            self._close_rung(suggestion.bracket)
+
+    def _close_rung(self, number: int) -> None:
+        progress = self._open[number]
+        progress.level += 1
+        if progress.level < len(progress.bracket.rungs):
+            size = progress.bracket.rungs[progress.level].size
+            best = [config_id for _, config_id in sorted(progress.results)[:size]]
+            progress.unasked.extend(best if progress.bracket.promotes else [None] * size)
+            progress.results = []
+        if not progress.unasked:
+            del self._open[number]
+
+    def _propose(self, bracket: Bracket, level: int) -> int:
+        """A configuration not tried before. If the proposer only repeats itself, a random one stands in."""
+        for attempt in range(PROPOSER_ATTEMPTS + RANDOM_ATTEMPTS):
+            proposer = self._proposer if attempt < PROPOSER_ATTEMPTS else self._random
+            proposal = proposer.propose(bracket, level)
+            if (key := repr(decode(self._space, proposal.point))) not in self._seen:
+                break
+        self._seen.add(key)
+        if proposer is self._random:
+            self._stand_ins.add(len(self._proposals))
+        self._proposals.append(proposal)
+        return len(self._proposals) - 1

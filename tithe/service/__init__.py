@@ -1,0 +1,1 @@
+"""The controller, its store, and the driver that runs one study."""

@@ -1,0 +1,84 @@
+"""A Ray cluster, through its dashboard's REST API. Ray's own client has no timeouts and imports all of Ray."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import httpx
+
+from tithe.errors import TitheError
+from tithe.settings import is_loopback
+
+TIMEOUT_SECONDS = 30
+
+
+class ClusterError(TitheError):
+    pass
+
+
+@dataclass(frozen=True)
+class Node:
+    cpus: float
+    gpus: float
+
+
+@dataclass(frozen=True)
+class JobState:
+    ended: bool
+    message: str
+
+
+def users_ray_token() -> str | None:
+    """The token that `ray start` uses, from where Ray looks for it."""
+    path = Path(os.environ.get("RAY_AUTH_TOKEN_PATH") or "~/.ray/auth_token").expanduser()
+    return os.environ.get("RAY_AUTH_TOKEN", "").strip() or (path.read_text().strip() if path.is_file() else None)
+
+
+class Cluster:
+    def __init__(self, url: str, token: str | None, job_environment: Mapping[str, str] | None = None) -> None:
+        self.url = url if "://" in url else f"http://{url}"
+        self._job_environment = dict(job_environment or {})
+        try:
+            self._http = httpx.Client(
+                base_url=self.url,
+                headers={"Authorization": f"Bearer {token}"} if token else {},
+                timeout=TIMEOUT_SECONDS,
+                trust_env=not is_loopback(httpx.URL(self.url).host),
+            )
+        except httpx.InvalidURL as error:
+            raise ClusterError(f"{url!r} is not the URL of a Ray dashboard: {error}") from None
+
+    def nodes(self) -> list[Node]:
+        answer = self._call("GET", "/api/v0/nodes?limit=10000&filter_keys=state&filter_predicates==&filter_values=ALIVE")
+        if answer is None:
+            raise ClusterError(f"{self.url} is not a Ray dashboard")
+        totals = [node["resources_total"] for node in answer["data"]["result"]["result"]]
+        return [Node(total.get("CPU", 0), total.get("GPU", 0)) for total in totals]
+
+    def submit(self, job: str, command: str, environment: Mapping[str, str], metadata: Mapping[str, str]) -> None:
+        runtime_env = {"env_vars": self._job_environment | dict(environment)}
+        body = {"submission_id": job, "entrypoint": command, "runtime_env": runtime_env, "metadata": metadata}
+        self._call("POST", "/api/jobs/", body)
+
+    def job_state(self, job: str) -> JobState | None:
+        """None if this cluster has never heard of the job."""
+        answer = self._call("GET", f"/api/jobs/{job}")
+        return answer and JobState(answer["status"] not in ("PENDING", "RUNNING"), answer["message"] or "")
+
+    def stop(self, job: str) -> None:
+        self._call("POST", f"/api/jobs/{job}/stop")
+
+    def _call(self, method: str, path: str, body: Any = None) -> Any:
+        try:
+            response = self._http.request(method, path, json=body)
+            if response.status_code in (401, 403):
+                raise ClusterError(f"Ray at {self.url} refused the token. Set RAY_AUTH_TOKEN to the cluster's")
+            if response.is_error and response.status_code != 404:
+                raise ClusterError(f"Ray at {self.url} answered {response.status_code}: {response.text[-500:]}")
+            return None if response.status_code == 404 else response.json()
+        except (httpx.HTTPError, ValueError) as error:
+            raise ClusterError(
+                f"no Ray dashboard answers at {self.url} (its port is usually 8265): {error}"
+            ) from None

@@ -1,0 +1,63 @@
+"""A private Ray that listens on and connects to loopback alone, and never outlives its controller."""
+
+import os
+import site
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock
+
+from tithe.errors import TitheError
+from tithe.service.cluster import Cluster
+from tithe.settings import Home, stored_token
+
+
+def private_environment(home: Home) -> dict[str, str]:
+    """The environment for Ray's daemons. They get a home folder of their own, so the user's stays untouched."""
+    ray_home = home.root / "ray"
+    ray_home.mkdir(exist_ok=True)
+    (ray_home / "ray_bootstrap_config.yaml").write_text("{}")  # without it, Ray probes cloud metadata addresses
+    with FileLock(home.lock("ray-token")):
+        stored_token(ray_home / "token")
+    unset = ("RAY_ADDRESS", "RAY_AUTH_TOKEN", "TITHE_TOKEN")
+    no_proxy = ",".join(filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), "127.0.0.1,localhost"]))
+    return {name: value for name, value in os.environ.items() if name not in unset} | {
+        "HOME": str(ray_home),
+        "PYTHONUSERBASE": site.getuserbase(),  # packages from `pip install --user` stay importable
+        "no_proxy": no_proxy,
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # keeps every listener on loopback, on Linux too
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN_PATH": str(ray_home / "token"),
+    }
+
+
+@contextmanager
+def local_ray(home: Home) -> Iterator[Cluster]:
+    environment = private_environment(home)
+    log_path = Path(environment["HOME"], "start.log")
+    # In a session of its own, so that Ctrl-C reaches only the controller, which then stops things in order.
+    with (
+        log_path.open("w") as log,
+        subprocess.Popen(
+            [sys.executable, "-P", "-m", "tithe.service.ray_host"],
+            env=environment,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            text=True,
+            start_new_session=True,
+        ) as host,
+    ):
+        assert host.stdin
+        assert host.stdout
+        try:
+            if not (url := host.stdout.readline().strip()):
+                raise TitheError(f"the local Ray did not start:\n{log_path.read_text()[-2000:]}")
+            yield Cluster(url, Path(environment["RAY_AUTH_TOKEN_PATH"]).read_text(), {"HOME": str(Path.home())})
+        finally:
+            host.stdin.close()
+            host.wait()

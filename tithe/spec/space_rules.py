@@ -1,0 +1,102 @@
+"""What a space must satisfy as a whole, and given its model.
+
+These read the raw document, so their findings are reported even when other parts of the spec are wrong.
+"""
+
+import graphlib
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from tithe.hyperparameters import TRAINING, Setting, Value, with_defaults
+from tithe.models.catalog import BUILTIN_MODELS, settings_of
+from tithe.spec.fields import lower_case
+from tithe.spec.problems import Problem, suggestion
+from tithe.spec.space import Choice, Parameter, Range, Space, parents_first, values_of
+
+_PARAMETER: TypeAdapter[Parameter] = TypeAdapter(Parameter)
+
+
+def normalised(raw_space: Mapping[Any, Any], model: str) -> dict[Any, Any]:
+    """Use what is known of each key: `dropout: {low: 0, high: 1}` is a float range, and `Adam` is `adam`."""
+    settings = TRAINING | settings_of(model)
+
+    def spelled(name: Any, value: Any) -> Any:
+        if name not in settings or settings[name].kind is not str:
+            return value
+        return [lower_case(each) for each in value] if isinstance(value, list) else lower_case(value)
+
+    def parameter(name: Any, raw: Any) -> Any:
+        if not isinstance(raw, dict):
+            return spelled(name, raw)
+        fields = {key: spelled(name, value) if key in ("choices", "value") else value for key, value in raw.items()}
+        if isinstance(raw.get("when"), dict):
+            fields["when"] = {parent: spelled(parent, values) for parent, values in raw["when"].items()}
+        if "low" in raw and name in settings and settings[name].kind is not str:
+            fields.setdefault("type", settings[name].kind.__name__)
+        return fields
+
+    return {name: parameter(name, raw) for name, raw in raw_space.items()}
+
+
+def space_problems(raw_space: Mapping[Any, Any], model: str) -> Iterator[Problem]:
+    space: Space = {}
+    for name, raw in raw_space.items():
+        with suppress(ValidationError):  # pydantic reports these
+            space[name] = _PARAMETER.validate_python(raw)
+    settings = TRAINING | settings_of(model)
+    for name in raw_space:
+        if model in BUILTIN_MODELS and name not in settings:
+            yield _at(name, f"neither {model} nor the optimiser reads this key; {suggestion(str(name), settings)}")
+        elif name in space and name in settings:
+            yield from _value_problems(name, space[name], settings[name])
+    if model in BUILTIN_MODELS and "momentum" in space and "sgd" not in _optimizers(space):
+        yield _at("momentum", "only sgd reads it, and this space never chooses sgd")
+    yield from _condition_problems(space, raw_space)
+
+
+def _optimizers(space: Space) -> set[Value]:
+    """The optimisers that trials may end up with."""
+    optimizer = space.get("optimizer")
+    default = {TRAINING["optimizer"].default} if optimizer is None or optimizer.when else set()
+    return default | set([] if optimizer is None or isinstance(optimizer, Range) else values_of(optimizer) or [])
+
+
+def _value_problems(name: str, parameter: Parameter, setting: Setting) -> Iterator[Problem]:
+    if isinstance(parameter, Range):
+        values = [parameter.cast(parameter.low), parameter.cast(parameter.high)]
+    else:
+        values = parameter.choices if isinstance(parameter, Choice) else [parameter.value]
+    if wrong := [repr(value) for value in values if not setting.accepts(value)]:
+        yield _at(name, f"must be {setting.expected}, not {' or '.join(wrong[:3])}")
+
+
+def _condition_problems(space: Space, raw_space: Mapping[Any, Any]) -> Iterator[Problem]:
+    for name, parameter in space.items():
+        for parent, values in parameter.when.items():
+            if parent not in raw_space:
+                message = f"is not in the space; {suggestion(parent, map(str, raw_space))}"
+                yield _at(name, message, "when", parent)
+            elif parent in space and values_of(space[parent]) is None:
+                yield _at(name, "is a float range, which no condition can match", "when", parent)
+            elif parent in space and (never := [value for value in values if not space[parent].allows(value)]):
+                yield _at(name, f"never takes the value {never[0]!r}", "when", parent)
+    try:
+        parents_first(space)
+    except graphlib.CycleError as error:
+        cycle = error.args[1]
+        yield _at(cycle[0], f"conditions form a cycle: {' -> '.join(map(str, cycle))}", "when")
+
+
+def _at(name: str, message: str, *rest: str) -> Problem:
+    return Problem.at(["search", "space", name, *rest], message)
+
+
+def default_constants(space: Space, model: str) -> Space:
+    """The keys that the space leaves to their defaults, except those that follow a searched optimiser."""
+    optimizer, *others = _optimizers(space)
+    defaults = with_defaults({"optimizer": optimizer}, settings_of(model))
+    left_out = {*space, *(["lr", "momentum"] if others else [])}
+    return {name: _PARAMETER.validate_python(value) for name, value in defaults.items() if name not in left_out}

@@ -1,0 +1,98 @@
+"""The `subset` section: one model for each selector, with the selector's own defaults."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Discriminator, Field, Tag, ValidationInfo, field_validator
+
+from tithe.selectors.base import Selector
+from tithe.selectors.baselines import Random
+from tithe.selectors.glister import Glister
+from tithe.selectors.registry import SELECTORS
+from tithe.spec.fields import AnyCase, Count, Number, Section, expecting, lower_case
+from tithe.spec.problems import suggestion
+
+Fraction = Annotated[Number, Field(gt=0, le=1)]
+
+
+class SubsetSection(Section):
+    selector: str
+
+    def build(self) -> Selector:
+        return SELECTORS[self.selector](**self.model_dump(exclude={"selector"}))
+
+
+class FullSubset(SubsetSection):
+    selector: Literal["full"]
+    fraction: Annotated[Fraction, Field(description="Always 1.")] = 1.0
+
+    @field_validator("fraction")
+    @classmethod
+    def _everything(cls, _fraction: float) -> float:
+        """A fraction may stay in the file, so changing one word gives the full-data baseline."""
+        return 1.0
+
+    def build(self) -> Selector:
+        return SELECTORS[self.selector]()
+
+
+class RandomSubset(SubsetSection):
+    selector: Literal["random"]
+    fraction: Fraction = Random.fraction
+    refresh: Annotated[Count | Literal["never"], AnyCase, expecting("a number of epochs, or never")] = Random.refresh
+
+
+class GlisterSubset(SubsetSection):
+    selector: Literal["glister"] = "glister"
+    fraction: Fraction = Glister.fraction
+    refresh: Count = Glister.refresh
+    pool: Annotated[
+        Annotated[Number, Field(gt=1, le=1e6)] | Literal["all"], AnyCase, expecting("a number above 1, or all")
+    ] = Glister.pool
+    guide_rows: Annotated[Count | Literal["all"], AnyCase, expecting("a number of rows, or all")] = Glister.guide_rows
+    greedy: Annotated[Literal["tournament", "rounds", "stochastic"], AnyCase] = Glister.greedy
+    rounds: Annotated[Count | Literal["auto"], AnyCase, expecting("a number of rounds, or auto")] = Glister.rounds
+    gradient: Annotated[Literal["last-layer", "bias"], AnyCase] = Glister.gradient
+    per_class: bool = Glister.per_class
+    step: Annotated[
+        Annotated[Number, Field(gt=0, le=1e3)] | Literal["auto"], AnyCase, expecting("a number above 0, or auto")
+    ] = Glister.step
+    warm_start: Annotated[Number, Field(ge=0, lt=1)] = Glister.warm_start
+
+    @field_validator("rounds")
+    @classmethod
+    def _check_rounds(cls, rounds: int | str, info: ValidationInfo) -> int | str:
+        if rounds != "auto" and info.data.get("greedy") == "stochastic":
+            raise ValueError("does not apply to stochastic greedy, which takes one row at a time")
+        return rounds
+
+
+class _MisspeltSubset(GlisterSubset):
+    """Checks the other keys of a section whose selector is unknown, and never passes."""
+
+    @field_validator("selector", mode="before")
+    @classmethod
+    def _refuse(cls, selector: Any) -> None:
+        raise ValueError(f"unknown selector; {suggestion(selector if isinstance(selector, str) else '', SELECTORS)}")
+
+
+def _with_selector(section: Any) -> Any:
+    if not isinstance(section, dict):
+        return section
+    section = section | {"selector": lower_case(section.get("selector", "glister"))}
+    if section["selector"] not in list(SELECTORS):
+        _MisspeltSubset.model_validate(section)
+    return section
+
+
+def _tag(section: Any) -> str:
+    selector = section.get("selector") if isinstance(section, dict) else getattr(section, "selector", "glister")
+    return f"<{selector}>"
+
+
+Subset = Annotated[
+    Annotated[GlisterSubset, Tag("<glister>")]
+    | Annotated[RandomSubset, Tag("<random>")]
+    | Annotated[FullSubset, Tag("<full>")],
+    Discriminator(_tag),
+    BeforeValidator(_with_selector),
+]

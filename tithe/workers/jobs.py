@@ -1,0 +1,32 @@
+"""What the driver sends to a worker and gets back. Free of torch, so the driver starts quickly."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from tithe.data.cache import load_images
+from tithe.data.dataset import Splits, make_splits
+from tithe.hyperparameters import Config
+from tithe.settings import Home
+from tithe.spec import StudySpec
+
+# The measured fields of a results.Trial, or `test_accuracy`. It has `error` if the job failed.
+Outcome = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Job:
+    kind: Literal["search", "final", "test"]
+    trial: int
+    config_id: int
+    config: Config
+    epochs: int
+    load_from: Path | None
+    save_to: Path | None
+    time_limit: float | None
+    deadline: float | None
+
+
+def load_splits(spec: StudySpec, home: Home) -> Splits:
+    root = Path(spec.data.root) if spec.data.root else home.downloads
+    return make_splits(*load_images(spec.data.source, root, home.cache), spec.data.validation, spec.seed)
