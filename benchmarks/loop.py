@@ -75,7 +75,9 @@ def compare_precisions(data):
     rows = []
     for channels, batch_size in SIZES:
         config = {"channels": channels, "batch_size": batch_size, "lr": 0.01}
-        single, half = (tithe_seconds(data, config, Full(), precision=name) for name in ("float32", "bfloat16"))
+        single, half = (
+            tithe_seconds(data, config, Full(), precision=name) for name in ("float32", "bfloat16")
+        )
         automatic = Training(Recipe("cnn", config, Full(), 1, seed=0), data).bfloat16
         rows.append([channels, batch_size, f"{single / half:.2f}x", "bfloat16" if automatic else "float32"])
     print_table(["Channels", "Batch", "bfloat16 speed-up", "`auto` takes"], rows)
@@ -85,7 +87,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("root", help="a folder with the four files of Fashion-MNIST")
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--precision-rows", type=int, default=0, help="also compare precisions, on this many rows")
+    parser.add_argument(
+        "--precision-rows", type=int, default=0, help="also compare precisions, on this many rows"
+    )
     args = parser.parse_args()
     prepare_process(threads=1)
     print(hardware(args.device), "\n")

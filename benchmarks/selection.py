@@ -1,4 +1,4 @@
-"""Accuracy of one network trained on 10% subsets: GLISTER against random, on clean, noisy and skewed labels."""
+"""One network trained on 10% subsets: GLISTER against random, on clean, noisy and skewed labels."""
 
 import argparse
 import functools
@@ -26,7 +26,15 @@ ARMS = {
     "Random, redrawn, 45 epochs": (Random(), 45),  # about the time that GLISTER's 27 take on a CPU
     "GLISTER, default": (Glister(), EPOCHS),
     "GLISTER, published recipe": (
-        Glister(refresh=10, pool="all", guide_rows="all", greedy="rounds", gradient="bias", per_class=True, step=0.025),
+        Glister(
+            refresh=10,
+            pool="all",
+            guide_rows="all",
+            greedy="rounds",
+            gradient="bias",
+            per_class=True,
+            step=0.025,
+        ),
         EPOCHS,
     ),
 }
@@ -72,10 +80,15 @@ def main():
     ]
     with multiprocessing.get_context("spawn").Pool(args.processes) as pool:
         scores = np.reshape(pool.starmap(accuracy, runs, chunksize=1), (len(ARMS), len(columns), -1))
-    print(f"{hardware(args.device)}; {args.split} accuracy, mean ± standard deviation over seeds {args.seeds}\n")
+    print(
+        f"{hardware(args.device)}; {args.split} accuracy, mean ± standard deviation over seeds {args.seeds}\n"
+    )
     print_table(
         ["Subset", *(f"{optimizer}, {condition}" for optimizer, condition in columns)],
-        [[name, *(f"{cell.mean():.1f} ± {cell.std():.1f}" for cell in row)] for name, row in zip(ARMS, scores, strict=True)],
+        [
+            [name, *(f"{cell.mean():.1f} ± {cell.std():.1f}" for cell in row)]
+            for name, row in zip(ARMS, scores, strict=True)
+        ],
     )
 
 

@@ -47,7 +47,9 @@ def test_training_follows_the_cpus(optimizer, monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     recipe = Recipe("cnn", {"optimizer": optimizer, "dropout": 0.0}, Full(), 2, seed=1, precision="float32")
     on_gpu, on_cpu, untrained = (
-        torch.nn.utils.parameters_to_vector([p.contiguous() for p in trained(recipe, *run).model.parameters()]).cpu()
+        torch.nn.utils.parameters_to_vector(
+            [p.contiguous() for p in trained(recipe, *run).model.parameters()]
+        ).cpu()
         for run in [("cuda", 2), ("cpu", 2), ("cpu", 0)]
     )
     assert (on_gpu - on_cpu).norm() < 0.02 * (on_cpu - untrained).norm()
@@ -73,7 +75,9 @@ def test_a_continued_run_equals_an_unbroken_one(optimizer, tmp_path):
 
 @pytest.mark.parametrize("cuda_graph", [True, False])
 def test_an_epoch_waits_for_the_device_once(cuda_graph):
-    training = trained(Recipe("cnn", {"batch_size": 8}, Full(), 2, 0, augment=("crop",), cuda_graph=cuda_graph), "cuda", 1)
+    training = trained(
+        Recipe("cnn", {"batch_size": 8}, Full(), 2, 0, augment=("crop",), cuda_graph=cuda_graph), "cuda", 1
+    )
     torch.cuda.set_sync_debug_mode("warn")
     try:
         with pytest.warns(UserWarning, match="synchronizing") as waits:

@@ -42,7 +42,9 @@ class Client:
         return cls(url, home.token_file.read_text().strip() if local and home.token_file.exists() else None)
 
     def submit(self, spec: StudySpec) -> Study:
-        return Study.model_validate_json(self._call("POST", "/v1/studies", json=spec.model_dump(mode="json")).content)
+        return Study.model_validate_json(
+            self._call("POST", "/v1/studies", json=spec.model_dump(mode="json")).content
+        )
 
     def study(self, study_id: str) -> Study:
         return Study.model_validate_json(self._call("GET", _path(study_id)).content)
@@ -82,7 +84,8 @@ class Client:
             response = self._http.request(method, path, **options)
         except httpx.HTTPError as error:
             raise TitheError(
-                f"no controller answers at {self._url} ({error}). Start one with `tithe serve`, or set TITHE_URL"
+                f"no controller answers at {self._url} ({error}). "
+                "Start one with `tithe serve`, or set TITHE_URL"
             ) from None
         if response.is_success:
             return response

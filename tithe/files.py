@@ -7,7 +7,7 @@ from pathlib import Path
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A scratch path to write to. Readers of `path` see the old file or the whole new one, even after a crash."""
+    """A scratch path to write to. Readers see the old file or the whole new one, even after a crash."""
     scratch = path.with_name(f".{secrets.token_hex(4)}-{path.name}")
     try:
         yield scratch

@@ -57,7 +57,9 @@ class Final(Best):
 
 class Cost(BaseModel):
     wall_seconds: float = Field(0, description="Time spent running, without time in the queue.")
-    search_seconds: float = Field(0, description="From the first trial's start to the last search trial's end.")
+    search_seconds: float = Field(
+        0, description="From the first trial's start to the last search trial's end."
+    )
     final_seconds: float = Field(0, description="The same span for the finalists.")
     worker_seconds: float = Field(0, description="The search trials' times, added up.")
     selection_seconds: float = Field(0, description="The part of worker_seconds spent choosing subsets.")

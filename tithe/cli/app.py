@@ -110,7 +110,11 @@ def show(
     study = client.study(study_id)
     if with_trials:
         trials = list(client.trials(study_id))
-        emit({**dict(study), "trials": trials}, Group(views.study_report(study), "", views.trials_table(trials)), as_json)
+        emit(
+            {**dict(study), "trials": trials},
+            Group(views.study_report(study), "", views.trials_table(trials)),
+            as_json,
+        )
     else:
         _report(study, as_json)
 
@@ -149,7 +153,9 @@ def resume(study_id: StudyId, watch_it: Watch = False, as_json: AsJson = False) 
 @app.command()
 def export(
     study_id: StudyId,
-    folder: Annotated[Path | None, typer.Argument(help="A new or empty folder; the study's id by default.")] = None,
+    folder: Annotated[
+        Path | None, typer.Argument(help="A new or empty folder; the study's id by default.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Save a study's result, with the winning model's configuration and weights."""

@@ -43,18 +43,24 @@ def budget_view(spec: StudySpec) -> Group:
     if hidden := brackets[MOST_BRACKETS_SHOWN:]:
         rungs.add_row("...", f"{len(hidden)} more brackets", str(sum(bracket.epochs for bracket in hidden)))
     lines = [
-        f"Search: {totals['configurations']} configurations in {totals['trials']} trials and {totals['epochs']} epochs, "
-        f"which train on as many rows as {totals['epochs'] * spec.subset.fraction:.4g} full-data epochs.",
+        f"Search: {totals['configurations']} configurations in {totals['trials']} trials and "
+        f"{totals['epochs']} epochs, which train on as many rows as "
+        f"{totals['epochs'] * spec.subset.fraction:.4g} full-data epochs.",
         f"Final: the top {totals['finalists']} for {spec.final_epochs} epochs each on all the data."
         if totals["finalists"]
         else "Final: none, so no model is kept.",
     ]
-    heading = f"{spec.name} is valid: {spec.search.algorithm} over {spec.model} on {spec.data.source}, selector {spec.subset.selector}"
+    heading = (
+        f"{spec.name} is valid: {spec.search.algorithm} over {spec.model} on {spec.data.source}, "
+        f"selector {spec.subset.selector}"
+    )
     return Group(heading, "", space, "", rungs, "", *lines)
 
 
 def _rungs(bracket: Bracket) -> str:
-    return (" -> " if bracket.promotes else " + ").join(f"{rung.size} @ {rung.epochs}" for rung in bracket.rungs)
+    return (" -> " if bracket.promotes else " + ").join(
+        f"{rung.size} @ {rung.epochs}" for rung in bracket.rungs
+    )
 
 
 def _describe(parameter: Parameter) -> str:
@@ -63,5 +69,6 @@ def _describe(parameter: Parameter) -> str:
     elif isinstance(parameter, Choice):
         text = f"one of {parameter.choices}"
     else:
-        text = f"{parameter.type} from {parameter.low:g} to {parameter.high:g}{', log scale' if parameter.log else ''}"
+        scale = ", log scale" if parameter.log else ""
+        text = f"{parameter.type} from {parameter.low:g} to {parameter.high:g}{scale}"
     return text + "".join(f", when {parent} in {values}" for parent, values in parameter.when.items())

@@ -20,7 +20,9 @@ def follow(client: Client, study_id: str) -> Study:
         said, said_at = None, -LINE_SECONDS
         while (study := client.study(study_id)).active:
             progress, line = study.progress, progress_line(study)
-            bar.update(task, description=line, completed=progress.trials_done, total=progress.trials_planned or None)
+            bar.update(
+                task, description=line, completed=progress.trials_done, total=progress.trials_planned or None
+            )
             news = (study.state, study.status, progress.phase, progress.trials_done)
             if not live and news != said and time.monotonic() - said_at >= LINE_SECONDS:
                 say(line)

@@ -34,7 +34,10 @@ def table(*headers: str) -> Table:
 
 
 def config_line(config: Config) -> str:
-    shown = (f"{name}={value:.4g}" if isinstance(value, float) else f"{name}={value}" for name, value in config.items())
+    shown = (
+        f"{name}={value:.4g}" if isinstance(value, float) else f"{name}={value}"
+        for name, value in config.items()
+    )
     return printable(" ".join(shown))
 
 
@@ -51,7 +54,9 @@ def progress_line(study: Study) -> str:
         parts.append(f"best so far {percent(study.best.validation_accuracy)}")
     if progress.expected_end:
         seconds = (progress.expected_end - datetime.now(UTC)).total_seconds()
-        parts.append(f"about {duration(round(seconds))} left".replace(".0 s", " s") if seconds >= 1 else "finishing")
+        parts.append(
+            f"about {duration(round(seconds))} left".replace(".0 s", " s") if seconds >= 1 else "finishing"
+        )
     return ", ".join(parts)
 
 
@@ -64,16 +69,28 @@ def study_report(study: Study) -> str:
         lines.append(f"Error   {plain(study.error)}")
     if study.final:
         final = study.final
-        lines.append(f"Model   test accuracy {percent(final.test_accuracy)}, validation {percent(final.validation_accuracy)}, after {final.epochs} epochs on all the data")
+        lines.append(
+            f"Model   test accuracy {percent(final.test_accuracy)}, "
+            f"validation {percent(final.validation_accuracy)}, after {final.epochs} epochs on all the data"
+        )
         lines.append(f"        {config_line(final.config)}")
     if study.best:
-        rows = "all the data" if subset["selector"] == "full" else f"{subset['selector']} {subset['fraction'] * 100:g}% subsets"
-        lines.append(f"Search  best validation accuracy {percent(study.best.validation_accuracy)}, after {study.best.epochs} epochs on {rows}")
+        rows = (
+            "all the data"
+            if subset["selector"] == "full"
+            else f"{subset['selector']} {subset['fraction'] * 100:g}% subsets"
+        )
+        lines.append(
+            f"Search  best validation accuracy {percent(study.best.validation_accuracy)}, "
+            f"after {study.best.epochs} epochs on {rows}"
+        )
         same = study.final and study.final.config == study.best.config
         lines.append(f"        {'the same configuration' if same else config_line(study.best.config)}")
     if progress.trials_done:
         failed = f", {progress.trials_failed} failed" if progress.trials_failed else ""
-        lines.append(f"Tried   {progress.configurations} configurations in {progress.trials_done} trials{failed}")
+        lines.append(
+            f"Tried   {progress.configurations} configurations in {progress.trials_done} trials{failed}"
+        )
         share = cost.selection_seconds / cost.worker_seconds if cost.worker_seconds else 0
         lines.append(
             f"Cost    {duration(cost.wall_seconds)} in all: search {duration(cost.search_seconds)} "
@@ -103,7 +120,9 @@ def trials_table(trials: list[Trial]) -> Table:
     made = table("Trial", "Phase", "Epochs", "Validation", "Time", "Configuration")
     for trial in trials:
         varied = {
-            name: value for name, value in trial.config.items() if any(other.config.get(name) != value for other in trials)
+            name: value
+            for name, value in trial.config.items()
+            if any(other.config.get(name) != value for other in trials)
         }
         error = f"\n{printable(trial.error.splitlines()[0])}" if trial.error else ""
         made.add_row(

@@ -11,7 +11,12 @@ from tithe.data.idx import read_idx, read_images
 from tithe.errors import TitheError
 from tithe.seeding import stream
 
-IDX_FILES = ["train-images-idx3-ubyte", "train-labels-idx1-ubyte", "t10k-images-idx3-ubyte", "t10k-labels-idx1-ubyte"]
+IDX_FILES = [
+    "train-images-idx3-ubyte",
+    "train-labels-idx1-ubyte",
+    "t10k-images-idx3-ubyte",
+    "t10k-labels-idx1-ubyte",
+]
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,11 @@
 
 import hashlib
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from filelock import FileLock
+from numpy.typing import NDArray
 
 from tithe.data import builtin
 from tithe.data.dataset import Images
@@ -18,13 +20,19 @@ def load_images(source: str, root: Path, cache: Path) -> tuple[Images, Images]:
     cache.mkdir(parents=True, exist_ok=True)
     with FileLock(cache / f"{source}.lock"):
         files = builtin.locate(source, root)
-        identity = [LAYOUT_VERSION, *((str(path), path.stat().st_size, path.stat().st_ctime_ns) for path in files)]
+        identity = [
+            LAYOUT_VERSION,
+            *((str(path), path.stat().st_size, path.stat().st_ctime_ns) for path in files),
+        ]
         folder = cache / f"{source}-{hashlib.sha256(repr(identity).encode()).hexdigest()[:16]}"
-        paths = [folder / f"{part}-{field}.npy" for part in ("fitting", "test") for field in ("pixels", "labels")]
+        paths = [
+            folder / f"{part}-{field}.npy" for part in ("fitting", "test") for field in ("pixels", "labels")
+        ]
         if not all(path.exists() for path in paths):
             fitting, test = builtin.read(source, files)
             folder.mkdir(exist_ok=True)
-            for path, array in zip(paths, (fitting.pixels, fitting.labels, test.pixels, test.labels), strict=True):
+            decoded: list[NDArray[Any]] = [fitting.pixels, fitting.labels, test.pixels, test.labels]
+            for path, array in zip(paths, decoded, strict=True):
                 with replacing(path) as scratch:
                     np.save(scratch, array)
     # Copy-on-write, because torch wants arrays that it could write to. It never does.

@@ -9,7 +9,7 @@ from tithe.hyperparameters import Config
 
 
 class HalvingMaxPool(nn.Module):
-    """2x2 max pooling. Torch's CPU kernel always records where each maximum was, which scoring never reads."""
+    """2x2 max pooling. Torch's CPU kernel records where each maximum was, which scoring never reads."""
 
     def forward(self, inputs: Tensor) -> Tensor:
         if inputs.requires_grad or inputs.is_cuda:
@@ -39,6 +39,10 @@ def mlp(config: Config, data: DataInfo) -> nn.Module:
 def _head(features: int, hidden_layers: int, config: Config, data: DataInfo) -> list[nn.Module]:
     layers: list[nn.Module] = [nn.Flatten()]
     for _ in range(hidden_layers):
-        layers += [nn.Linear(features, config["hidden"]), nn.ReLU(inplace=True), nn.Dropout(config["dropout"])]
+        layers += [
+            nn.Linear(features, config["hidden"]),
+            nn.ReLU(inplace=True),
+            nn.Dropout(config["dropout"]),
+        ]
         features = config["hidden"]
     return [*layers, nn.Linear(features, data.classes)]

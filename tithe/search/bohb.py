@@ -28,7 +28,9 @@ class BohbProposer:
         return Proposal(point, "model" if details["model_based_pick"] else "random")
 
     def observe(self, proposal: Proposal, epochs: int, loss: float) -> None:
-        job = SimpleNamespace(kwargs={"budget": epochs, "config": proposal.point}, result={"loss": loss}, exception=None)
+        job = SimpleNamespace(
+            kwargs={"budget": epochs, "config": proposal.point}, result={"loss": loss}, exception=None
+        )
         with self._isolated():
             self._model.new_result(job)
 

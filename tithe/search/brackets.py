@@ -45,7 +45,7 @@ def ladder(search: SearchSpec) -> list[int]:
 
 
 def plan(search: SearchSpec) -> list[Bracket]:
-    """Brackets that try exactly `trials` configurations, or all that a small space has. Each ends at max_epochs."""
+    """Brackets that end at max_epochs and try `trials` configurations, or all that a small space has."""
     epochs = ladder(search)
     left = min(search.trials, _count_configurations(search.space))
     if len(epochs) == 1:
@@ -72,4 +72,6 @@ def _count_configurations(space: Space) -> int:
     values = [listed for parameter in space.values() if (listed := values_of(parameter)) is not None]
     if len(values) < len(space) or math.prod(map(len, values)) > MOST_COMBINATIONS_COUNTED:
         return MOST_COMBINATIONS_COUNTED
-    return len({repr(active_only(space, dict(zip(space, each, strict=True)))) for each in itertools.product(*values)})
+    return len(
+        {repr(active_only(space, dict(zip(space, each, strict=True)))) for each in itertools.product(*values)}
+    )

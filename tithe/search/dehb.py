@@ -5,7 +5,6 @@ and cannot stop at a number of configurations.
 """
 
 import math
-import os
 import warnings
 from pathlib import Path
 from typing import Any
@@ -33,8 +32,8 @@ class _SteeredDehb(DEHB):  # type: ignore[misc]
         return self.next_job
 
     def _setup_logger(self, resume: bool, kwargs: dict[str, Any]) -> None:
-        """The package would replace loguru's handlers and open a log file. Nothing here makes it save or log."""
-        self.output_path = Path(os.devnull)
+        """The package would replace loguru's handlers and open a log file. Nothing here makes it write."""
+        self.output_path = Path()
 
 
 class DehbProposer:
@@ -62,7 +61,12 @@ class DehbProposer:
             vector, config_id, parent_id = self._dehb._acquire_config(manager, fidelities[level])
             point = dict(self._dehb.vector_to_configspace(vector))
         proposal = Proposal(point, "evolved" if math.isfinite(self._dehb.inc_score) else "random")
-        self._jobs[proposal] = {"config": point, "config_id": config_id, "parent_id": parent_id, "fidelity": fidelities[level]}
+        self._jobs[proposal] = {
+            "config": point,
+            "config_id": config_id,
+            "parent_id": parent_id,
+            "fidelity": fidelities[level],
+        }
         return proposal
 
     def observe(self, proposal: Proposal, epochs: int, loss: float) -> None:

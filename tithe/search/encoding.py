@@ -12,7 +12,7 @@ Point = dict[str, Any]
 
 
 def config_space(space: Space, seed: int) -> ConfigurationSpace:
-    """Only what varies, with choices as indices. Conditions are applied by `decode`, so every point is whole."""
+    """Only what varies, with choices as indices. `decode` applies conditions, so every point is whole."""
     encoded = ConfigurationSpace(seed=seed)
     for name, parameter in space.items():
         if isinstance(parameter, Range) and parameter.type == "int":
@@ -26,7 +26,9 @@ def config_space(space: Space, seed: int) -> ConfigurationSpace:
 
 
 def decode(space: Space, point: Mapping[str, Any]) -> Config:
-    return active_only(space, {name: _value(parameter, point.get(name, 0)) for name, parameter in space.items()})
+    return active_only(
+        space, {name: _value(parameter, point.get(name, 0)) for name, parameter in space.items()}
+    )
 
 
 def _value(parameter: Parameter, encoded: Any) -> Value:

@@ -17,10 +17,16 @@ class SelectionActor:
 
 
 def start_selection_actor(concurrency: int) -> Any:
-    """Call from the driver and keep the handle. It reserves no CPU, or it would wait for ever behind the trials."""
+    """Call from the driver and keep the handle. It reserves no CPU, or it would wait behind the trials."""
     return (
         ray.remote(SelectionActor)
-        .options(name=ACTOR_NAME, num_cpus=0, max_concurrency=concurrency, max_restarts=RESTARTS, max_task_retries=RESTARTS)
+        .options(
+            name=ACTOR_NAME,
+            num_cpus=0,
+            max_concurrency=concurrency,
+            max_restarts=RESTARTS,
+            max_task_retries=RESTARTS,
+        )
         .remote()
     )
 

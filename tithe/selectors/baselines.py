@@ -1,4 +1,4 @@
-"""Selectors that ignore the weights. Every trial of a study sees the same rows, so their scores compare fairly."""
+"""Selectors that ignore the weights. All trials of a study see the same rows, so they compare fairly."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -25,4 +25,6 @@ class Random:
         if epoch > 0 and (self.refresh == "never" or epoch % self.refresh):
             return None
         rows = len(learner.train_labels)
-        return stream(learner.seed, "random", epoch).choice(rows, subset_size(self.fraction, rows), replace=False)
+        return stream(learner.seed, "random", epoch).choice(
+            rows, subset_size(self.fraction, rows), replace=False
+        )

@@ -97,7 +97,9 @@ class GlisterProblem:
                 chosen.append(members[self._choose(self.candidates.take(members), guide, int(budget), rng)])
         return np.concatenate(chosen)
 
-    def _choose(self, candidates: LastLayer, guide: LastLayer, budget: int, rng: np.random.Generator) -> Indices:
+    def _choose(
+        self, candidates: LastLayer, guide: LastLayer, budget: int, rng: np.random.Generator
+    ) -> Indices:
         rounds = self._rounds(budget)
         lookahead = Lookahead(candidates, guide, self._step(guide, budget / rounds))
         return GREEDY[self.settings.greedy](lookahead, len(candidates.labels), budget, rounds, rng)

@@ -1,4 +1,4 @@
-"""Ways to take exactly `budget` distinct rows of `count` candidates, refreshing the gains as rows are taken."""
+"""Ways to take exactly `budget` distinct rows of `count` candidates, refreshing the gains on the way."""
 
 import math
 
@@ -10,8 +10,10 @@ from tithe.selectors.lookahead import Lookahead
 STOCHASTIC_SAMPLE_FACTOR = math.log(100)  # within 0.01 of plain greedy's guarantee
 
 
-def tournament(lookahead: Lookahead, count: int, budget: int, rounds: int, rng: np.random.Generator) -> Indices:
-    """Deal the candidates into `budget` random groups (pairs, from a pool of twice the budget); each keeps its best.
+def tournament(
+    lookahead: Lookahead, count: int, budget: int, rounds: int, rng: np.random.Generator
+) -> Indices:
+    """Deal the candidates into `budget` random groups (pairs, by default), and keep the best of each.
 
     A row only has to beat its group, so the subset stays as varied as the pool.
     """
@@ -26,7 +28,9 @@ def tournament(lookahead: Lookahead, count: int, budget: int, rounds: int, rng: 
     return np.concatenate(taken)
 
 
-def top_in_rounds(lookahead: Lookahead, count: int, budget: int, rounds: int, rng: np.random.Generator) -> Indices:
+def top_in_rounds(
+    lookahead: Lookahead, count: int, budget: int, rounds: int, rng: np.random.Generator
+) -> Indices:
     """Each round takes its share of the budget from the top of all that remain."""
     remaining = rng.permutation(count)
     taken = []
@@ -38,7 +42,9 @@ def top_in_rounds(lookahead: Lookahead, count: int, budget: int, rounds: int, rn
     return np.concatenate(taken)
 
 
-def stochastic(lookahead: Lookahead, count: int, budget: int, rounds: int, rng: np.random.Generator) -> Indices:
+def stochastic(
+    lookahead: Lookahead, count: int, budget: int, rounds: int, rng: np.random.Generator
+) -> Indices:
     """One row at a time: the best of a small random sample of those that remain."""
     sample_size = math.floor(count / budget * STOCHASTIC_SAMPLE_FACTOR)
     order = np.arange(count)  # taken rows are swapped to the front

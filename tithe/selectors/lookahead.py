@@ -1,7 +1,7 @@
 """GLISTER's gain, in factored form.
 
-A row's last-layer gradient is g = [d; d h'], with d = softmax(logits) - onehot(label) and features h. Its gain
-against the mean guide gradient v = [v_b; v_W] is g . v = d . (v_b + v_W h), so no per-row gradient is built.
+A row's last-layer gradient is g = [d; d h'], with d = softmax(logits) - onehot(label) and features h. Its
+gain against the mean guide gradient v = [v_b; v_W] is d . (v_b + v_W h), so no per-row gradient is built.
 """
 
 import numpy as np

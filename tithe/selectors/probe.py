@@ -44,8 +44,8 @@ def read_last_layer(model: nn.Module, batches: Iterable[tuple[Tensor, Tensor]], 
             model(inputs)
             if not latest or len(latest[0]) != len(labels):
                 raise TitheError(
-                    f"GLISTER needs a model that ends in a torch.nn.Linear with {classes} outputs, and none ran. "
-                    "Add one, or set subset.selector to random"
+                    f"the selector needs a model that ends in a torch.nn.Linear with {classes} outputs, "
+                    "and none ran. Add one, or set subset.selector to random"
                 )
             parts.append((*latest, labels))
     return LastLayer(*(torch.cat(column).cpu().numpy() for column in zip(*parts, strict=True)))

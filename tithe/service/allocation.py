@@ -20,14 +20,18 @@ class Demand:
     @classmethod
     def of(cls, resources: ResourcesSpec, nodes: Sequence[Node], held: int) -> "Demand":
         gpus = float(any(node.gpus for node in nodes)) if resources.gpus == "auto" else resources.gpus
-        return cls(resources.cpus, gpus, math.inf if resources.parallel == "auto" else resources.parallel, held)
+        return cls(
+            resources.cpus, gpus, math.inf if resources.parallel == "auto" else resources.parallel, held
+        )
 
     def fits(self, node: Node) -> int:
         by_cpu = math.floor(node.cpus / self.cpus + ROUNDING)
         if not self.gpus:
             return by_cpu
         whole_cards, part = divmod(node.gpus + ROUNDING, 1)  # a trial cannot straddle two cards
-        return min(by_cpu, int(whole_cards) * math.floor(1 / self.gpus + ROUNDING) + math.floor(part / self.gpus))
+        return min(
+            by_cpu, int(whole_cards) * math.floor(1 / self.gpus + ROUNDING) + math.floor(part / self.gpus)
+        )
 
 
 def allocate(nodes: Sequence[Node], demands: Sequence[Demand]) -> list[int]:

@@ -52,9 +52,14 @@ async def _bounded_body(request: Request) -> bytes:
 
 def _study_routes(store: Store, home: Home, owner: str, wake_launcher: Callable[[], None]) -> APIRouter:
     router = APIRouter(prefix="/v1/studies", responses={401: {"model": Refusal}, 422: {"model": Mistakes}})
-    request_body = {"required": True, "content": dict.fromkeys(["application/json", "application/yaml"], SPEC_BODY)}
+    request_body = {
+        "required": True,
+        "content": dict.fromkeys(["application/json", "application/yaml"], SPEC_BODY),
+    }
 
-    @router.post("", status_code=201, responses={413: {"model": Refusal}}, openapi_extra={"requestBody": request_body})
+    @router.post(
+        "", status_code=201, responses={413: {"model": Refusal}}, openapi_extra={"requestBody": request_body}
+    )
     def submit_study(body: Annotated[bytes, Depends(_bounded_body)], response: Response) -> Study:
         """Queue a study. Relative paths are found from the controller's working folder."""
         study = store.add(parse_spec(read_document(body), Path.cwd()), owner)
@@ -97,9 +102,15 @@ def _study_routes(store: Store, home: Home, owner: str, wake_launcher: Callable[
     @router.get("/{study_id}/logs", response_class=PlainTextResponse, responses=NOT_FOUND)
     def read_logs(study_id: str) -> Response:
         log = home.log(store.get(study_id).id)
-        return PlainTextResponse(log.read_bytes() if log.exists() else "", headers={"X-Content-Type-Options": "nosniff"})
+        return PlainTextResponse(
+            log.read_bytes() if log.exists() else "", headers={"X-Content-Type-Options": "nosniff"}
+        )
 
-    @router.get("/{study_id}/export", response_class=Response, responses=CONFLICT | {200: {"content": {"application/zip": {}}}})
+    @router.get(
+        "/{study_id}/export",
+        response_class=Response,
+        responses=CONFLICT | {200: {"content": {"application/zip": {}}}},
+    )
     def export_study(study_id: str) -> Response:
         """A ZIP of study.json and, if there was a final phase, the winner's model.json and weights."""
         study = store.get(study_id)
@@ -115,20 +126,26 @@ def _study_routes(store: Store, home: Home, owner: str, wake_launcher: Callable[
     return router
 
 
-def create_app(store: Store, home: Home, token: str, owner: str, wake_launcher: Callable[[], None]) -> FastAPI:
+def create_app(
+    store: Store, home: Home, token: str, owner: str, wake_launcher: Callable[[], None]
+) -> FastAPI:
     app = FastAPI(title="Tithe", version=version("tithe"), redoc_url=None)
 
     async def require_token(
         credentials: Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))],
     ) -> None:
-        if credentials is None or not secrets.compare_digest(credentials.credentials.encode(), token.encode()):
+        if credentials is None or not secrets.compare_digest(
+            credentials.credentials.encode(), token.encode()
+        ):
             raise HTTPException(401, "a valid bearer token is required", {"WWW-Authenticate": "Bearer"})
 
     @app.get("/healthz")
     async def health() -> dict[str, str]:
         return {"status": "ok"}
 
-    app.include_router(_study_routes(store, home, owner, wake_launcher), dependencies=[Depends(require_token)])
+    app.include_router(
+        _study_routes(store, home, owner, wake_launcher), dependencies=[Depends(require_token)]
+    )
 
     @app.exception_handler(NotFoundError)
     @app.exception_handler(ConflictError)
@@ -141,7 +158,9 @@ def create_app(store: Store, home: Home, token: str, owner: str, wake_launcher: 
 
     @app.exception_handler(RequestValidationError)
     async def list_query_mistakes(request: Request, error: RequestValidationError) -> JSONResponse:
-        return await list_mistakes(request, SpecError([Problem.at(each["loc"], each["msg"]) for each in error.errors()]))
+        return await list_mistakes(
+            request, SpecError([Problem.at(each["loc"], each["msg"]) for each in error.errors()])
+        )
 
     # FastAPI never sees the spec's model, because the route parses YAML itself.
     document = app.openapi()

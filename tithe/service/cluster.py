@@ -1,4 +1,4 @@
-"""A Ray cluster, through its dashboard's REST API. Ray's own client has no timeouts and imports all of Ray."""
+"""A Ray cluster, through its dashboard's REST API. Ray's client has no timeouts and imports all of Ray."""
 
 import os
 from collections.abc import Mapping
@@ -33,7 +33,9 @@ class JobState:
 def users_ray_token() -> str | None:
     """The token that `ray start` uses, from where Ray looks for it."""
     path = Path(os.environ.get("RAY_AUTH_TOKEN_PATH") or "~/.ray/auth_token").expanduser()
-    return os.environ.get("RAY_AUTH_TOKEN", "").strip() or (path.read_text().strip() if path.is_file() else None)
+    return os.environ.get("RAY_AUTH_TOKEN", "").strip() or (
+        path.read_text().strip() if path.is_file() else None
+    )
 
 
 class Cluster:
@@ -51,13 +53,17 @@ class Cluster:
             raise ClusterError(f"{url!r} is not the URL of a Ray dashboard: {error}") from None
 
     def nodes(self) -> list[Node]:
-        answer = self._call("GET", "/api/v0/nodes?limit=10000&filter_keys=state&filter_predicates==&filter_values=ALIVE")
+        answer = self._call(
+            "GET", "/api/v0/nodes?limit=10000&filter_keys=state&filter_predicates==&filter_values=ALIVE"
+        )
         if answer is None:
             raise ClusterError(f"{self.url} is not a Ray dashboard")
         totals = [node["resources_total"] for node in answer["data"]["result"]["result"]]
         return [Node(total.get("CPU", 0), total.get("GPU", 0)) for total in totals]
 
-    def submit(self, job: str, command: str, environment: Mapping[str, str], metadata: Mapping[str, str]) -> None:
+    def submit(
+        self, job: str, command: str, environment: Mapping[str, str], metadata: Mapping[str, str]
+    ) -> None:
         runtime_env = {"env_vars": self._job_environment | dict(environment)}
         body = {"submission_id": job, "entrypoint": command, "runtime_env": runtime_env, "metadata": metadata}
         self._call("POST", "/api/jobs/", body)
@@ -74,9 +80,13 @@ class Cluster:
         try:
             response = self._http.request(method, path, json=body)
             if response.status_code in (401, 403):
-                raise ClusterError(f"Ray at {self.url} refused the token. Set RAY_AUTH_TOKEN to the cluster's")
+                raise ClusterError(
+                    f"Ray at {self.url} refused the token. Set RAY_AUTH_TOKEN to the cluster's"
+                )
             if response.is_error and response.status_code != 404:
-                raise ClusterError(f"Ray at {self.url} answered {response.status_code}: {response.text[-500:]}")
+                raise ClusterError(
+                    f"Ray at {self.url} answered {response.status_code}: {response.text[-500:]}"
+                )
             return None if response.status_code == 404 else response.json()
         except (httpx.HTTPError, ValueError) as error:
             raise ClusterError(

@@ -61,13 +61,19 @@ class Conductor:
             self._test_outcome = outcome
             return
         ending = {"state": "failed" if "error" in outcome else "succeeded", "attempt": self._journal.attempt}
-        trial = self._trials[job.trial] = Trial.model_validate(dict(self._trials[job.trial]) | ending | outcome)
+        trial = self._trials[job.trial] = Trial.model_validate(
+            dict(self._trials[job.trial]) | ending | outcome
+        )
         self._journal.tell(trial, self._summary())
         self._tell_search(trial)
         if job.load_from:
             job.load_from.unlink(missing_ok=True)
-        result = trial.error or f"validation accuracy {trial.validation_accuracy:.4f} in {trial.seconds:.1f} s"
-        logger.info("trial %d (%s, %d epochs, %s): %s", trial.number, trial.phase, trial.epochs, trial.config, result)
+        result = (
+            trial.error or f"validation accuracy {trial.validation_accuracy:.4f} in {trial.seconds:.1f} s"
+        )
+        logger.info(
+            "trial %d (%s, %d epochs, %s): %s", trial.number, trial.phase, trial.epochs, trial.config, result
+        )
 
     def finish(self) -> None:
         summary, error = self._summary(), self._failure()
@@ -88,7 +94,10 @@ class Conductor:
             self._trials.append(trial)
             if trial.phase == "search":
                 suggestion = self._search.ask()
-                if suggestion is None or (suggestion.config, suggestion.epochs) != (trial.config, trial.epochs):
+                if suggestion is None or (suggestion.config, suggestion.epochs) != (
+                    trial.config,
+                    trial.epochs,
+                ):
                     raise TitheError(
                         f"the study cannot be resumed: the search no longer proposes trial {trial.number}. "
                         "Resume it with the library versions that it began with"
@@ -160,7 +169,9 @@ class Conductor:
             return {"state": "cancelled", "error": "stopped by limits.time"}
         if job.time_limit and seconds >= job.time_limit:
             return {"error": f"killed after limits.trial_time ({job.time_limit:g} s)"}
-        return {"error": "the worker process died, perhaps for lack of memory; the study's log has Ray's report"}
+        return {
+            "error": "the worker process died, perhaps for lack of memory; the study's log has Ray's report"
+        }
 
     def _failure(self) -> str | None:
         for phase in ("search", "final"):

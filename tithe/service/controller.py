@@ -29,7 +29,12 @@ class Controller:
 
 @contextmanager
 def running_controller(
-    home: Home, token: str, owner: str = SERVICE, host: str = "127.0.0.1", port: int = 0, ray_address: str | None = None
+    home: Home,
+    token: str,
+    owner: str = SERVICE,
+    host: str = "127.0.0.1",
+    port: int = 0,
+    ray_address: str | None = None,
 ) -> Iterator[Controller]:
     """Several controllers can share a home, each launching only the studies that it owns."""
     with ExitStack() as stack:
@@ -45,7 +50,9 @@ def running_controller(
         migrate(engine)
         store = Store(engine)
 
-        cluster = Cluster(ray_address, users_ray_token()) if ray_address else stack.enter_context(local_ray(home))
+        cluster = (
+            Cluster(ray_address, users_ray_token()) if ray_address else stack.enter_context(local_ray(home))
+        )
         cluster.nodes()  # a wrong address or token is refused now, not at the first study
         launcher = Launcher(store, cluster, home, owner)
         _start(stack, threading.Thread(target=launcher.run, daemon=True))
@@ -63,7 +70,9 @@ def running_controller(
 
 def _listen(host: str, port: int) -> socket.socket:
     try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
     except OSError as error:
         raise TitheError(f"cannot listen on {host} port {port}: {error.strerror}") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

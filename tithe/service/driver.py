@@ -13,6 +13,7 @@ from ray import tune
 from ray.tune.search import Searcher
 
 from tithe.errors import TitheError
+from tithe.results import Summary
 from tithe.selectors.actor import start_selection_actor
 from tithe.service.conductor import Conductor
 from tithe.service.journal import Journal, SupersededError
@@ -34,6 +35,7 @@ TUNE_SETTINGS = {
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_MAX_PENDING_TRIALS_PG": "10000",  # the conductor keeps to the study's slots
     "TUNE_WARN_THRESHOLD_S": "60",
+    "RAY_AIR_NEW_OUTPUT": "0",  # it prints a banner whatever the verbosity
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
 }
 
@@ -54,8 +56,12 @@ class ConductorSearcher(Searcher):
             return {"job": job}
         return Searcher.FINISHED if self._conductor.idle else None
 
-    def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
-        self._conductor.record(self._jobs.pop(trial_id), dict(result["outcome"]) if result and not error else None)
+    def on_trial_complete(
+        self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
+    ) -> None:
+        self._conductor.record(
+            self._jobs.pop(trial_id), dict(result["outcome"]) if result and not error else None
+        )
 
     def save(self, checkpoint_path: str) -> None:
         """The journal already holds it all."""
@@ -67,7 +73,9 @@ class ConductorSearcher(Searcher):
 
 def run_tune(searcher: Searcher, spec: StudySpec, home: Home, gpus: float, study_id: str) -> None:
     trainable = tune.with_parameters(TitheTrial, spec=spec.model_dump_json(), home=home, gpus=gpus)
-    with tempfile.TemporaryDirectory(prefix="tithe-tune-", dir=ray.get_runtime_context().get_temp_dir()) as scratch:
+    with tempfile.TemporaryDirectory(
+        prefix="tithe-tune-", dir=ray.get_runtime_context().get_temp_dir()
+    ) as scratch:
         tune.Tuner(
             tune.with_resources(trainable, {"cpu": spec.resources.cpus, "gpu": gpus}),
             tune_config=tune.TuneConfig(
@@ -101,7 +109,7 @@ def run_study(study_id: str, attempt: int, gpus: float) -> bool:
         conductor = Conductor(spec, journal, home, deadline)
     except TitheError as error:
         logger.error("the study failed: %s", error)
-        journal.finish(study, str(error), None)
+        journal.finish(Summary.model_validate(dict(study)), str(error), None)
         return False
     run_tune(ConductorSearcher(conductor, journal), spec, home, gpus, study_id)
     conductor.finish()

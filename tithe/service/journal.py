@@ -53,7 +53,11 @@ class Journal:
     def clock_in(self) -> int:
         """Record that the driver is alive, and learn how many trials it may run at once."""
         with self._writing() as connection:
-            return int(connection.execute(sa.select(studies.c.slots).where(studies.c.id == self.study_id)).scalar_one())
+            return int(
+                connection.execute(
+                    sa.select(studies.c.slots).where(studies.c.id == self.study_id)
+                ).scalar_one()
+            )
 
     def finish(self, summary: Summary, error: str | None, status: str | None) -> None:
         ending = {"state": "failed" if error else "succeeded", "error": error, "status": status}

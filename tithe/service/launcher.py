@@ -68,14 +68,20 @@ class Launcher:
     def _own_studies(self) -> list[OpenStudy]:
         """Those that are running or can be. A resumed study waits until its last job has gone."""
         studies = (study for study in self._store.open_studies() if study.owner == self.owner)
-        return [study for study in studies if study.state == "running" or (study.state == "queued" and not study.job)]
+        return [
+            study
+            for study in studies
+            if study.state == "running" or (study.state == "queued" and not study.job)
+        ]
 
     def _fail_if_abandoned(self, study: OpenStudy) -> None:
         if study.owner == SERVICE:
             return
         try:
             with FileLock(self._home.lock(study.owner), timeout=0):
-                self._store.fail(study.id, study.attempt, "the `tithe run` that began it was killed; it can be resumed")
+                self._store.fail(
+                    study.id, study.attempt, "the `tithe run` that began it was killed; it can be resumed"
+                )
                 if study.job:
                     self._store.forget_job(study.job)
             self._home.lock(study.owner).unlink(missing_ok=True)
@@ -91,7 +97,9 @@ class Launcher:
                 self._cluster.stop(job)
             return
         elif study.state == "running":  # a driver that ends in order has already said how
-            self._store.fail(study.id, study.attempt, f"the driver ended unexpectedly. {state.message[-2000:]}")
+            self._store.fail(
+                study.id, study.attempt, f"the driver ended unexpectedly. {state.message[-2000:]}"
+            )
         self._store.forget_job(job)
 
     def _share_out(self, studies: list[OpenStudy]) -> None:
@@ -116,7 +124,8 @@ class Launcher:
 
     def _too_large(self, demand: Demand) -> str:
         sizes = sorted({f"{node.cpus:g} CPUs and {node.gpus:g} GPUs" for node in self._nodes})
-        return f"resources: a trial needs {demand.cpus} CPUs and {demand.gpus:g} GPUs on one node; nodes have {'; '.join(sizes)}"
+        need = f"{demand.cpus} CPUs and {demand.gpus:g} GPUs"
+        return f"resources: a trial needs {need} on one node; nodes have {'; '.join(sizes)}"
 
     def _wait(self, study: OpenStudy, reason: str) -> None:
         if study.state == "queued" and study.status != reason:
@@ -129,7 +138,15 @@ class Launcher:
             return
         self._home.study(study.id).mkdir(parents=True, exist_ok=True)
         # -P keeps the cluster's working folder off the import path. The copy of the log outlives the cluster.
-        driver = [sys.executable, "-P", "-m", "tithe.service.driver", study.id, str(attempt), str(demand.gpus)]
+        driver = [
+            sys.executable,
+            "-P",
+            "-m",
+            "tithe.service.driver",
+            study.id,
+            str(attempt),
+            str(demand.gpus),
+        ]
         pipeline = f"{shlex.join(driver)} 2>&1 | tee -a {shlex.quote(str(self._home.log(study.id)))}"
         command = shlex.join(["bash", "-o", "pipefail", "-c", pipeline])
         self._cluster.submit(job, command, {"TITHE_HOME": str(self._home.root)}, {"study": study.name})

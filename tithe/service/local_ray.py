@@ -16,14 +16,18 @@ from tithe.settings import Home, stored_token
 
 
 def private_environment(home: Home) -> dict[str, str]:
-    """The environment for Ray's daemons. They get a home folder of their own, so the user's stays untouched."""
+    """For Ray's daemons. They get a home folder of their own, so the user's stays untouched."""
     ray_home = home.root / "ray"
     ray_home.mkdir(exist_ok=True)
-    (ray_home / "ray_bootstrap_config.yaml").write_text("{}")  # without it, Ray probes cloud metadata addresses
+    (ray_home / "ray_bootstrap_config.yaml").write_text(
+        "{}"
+    )  # without it, Ray probes cloud metadata addresses
     with FileLock(home.lock("ray-token")):
         stored_token(ray_home / "token")
     unset = ("RAY_ADDRESS", "RAY_AUTH_TOKEN", "TITHE_TOKEN")
-    no_proxy = ",".join(filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), "127.0.0.1,localhost"]))
+    no_proxy = ",".join(
+        filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), "127.0.0.1,localhost"])
+    )
     return {name: value for name, value in os.environ.items() if name not in unset} | {
         "HOME": str(ray_home),
         "PYTHONUSERBASE": site.getuserbase(),  # packages from `pip install --user` stay importable
@@ -57,7 +61,9 @@ def local_ray(home: Home) -> Iterator[Cluster]:
         try:
             if not (url := host.stdout.readline().strip()):
                 raise TitheError(f"the local Ray did not start:\n{log_path.read_text()[-2000:]}")
-            yield Cluster(url, Path(environment["RAY_AUTH_TOKEN_PATH"]).read_text(), {"HOME": str(Path.home())})
+            yield Cluster(
+                url, Path(environment["RAY_AUTH_TOKEN_PATH"]).read_text(), {"HOME": str(Path.home())}
+            )
         finally:
             host.stdin.close()
             host.wait()

@@ -1,4 +1,4 @@
-"""The process that holds a local Ray. It prints the dashboard's URL, and takes Ray down when its stdin closes.
+"""The process that holds a local Ray. It prints the dashboard's URL, and ends Ray when its stdin closes.
 
 The pipe closes however the controller ends, SIGKILL included.
 """

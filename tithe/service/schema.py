@@ -42,7 +42,9 @@ trials = sa.Table(
 
 
 def connect(home: Home) -> sa.Engine:
-    engine = sa.create_engine(sa.URL.create("sqlite", database=str(home.database)), connect_args={"timeout": 30})
+    engine = sa.create_engine(
+        sa.URL.create("sqlite", database=str(home.database)), connect_args={"timeout": 30}
+    )
 
     @sa.event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _record: object) -> None:

@@ -55,8 +55,8 @@ class Store:
 
     def add(self, spec: StudySpec, owner: str) -> Study:
         study_id, now = secrets.token_hex(6), time.time()
-        row = {"id": study_id, "name": spec.name, "spec": spec.model_dump(mode="json"), "owner": owner}
-        row |= {"state": "queued", "summary": {}, "attempt": 0, "slots": 0}
+        row: dict[str, Any] = {"id": study_id, "name": spec.name, "spec": spec.model_dump(mode="json")}
+        row |= {"owner": owner, "state": "queued", "summary": {}, "attempt": 0, "slots": 0}
         with self._engine.begin() as connection:
             connection.execute(studies.insert().values(**row, created_at=now, clocked_at=now, wall_seconds=0))
         return self.get(study_id)
@@ -71,7 +71,9 @@ class Store:
         """Newest first."""
         query = studies.select().order_by(studies.c.position.desc()).limit(limit + 1)
         rows = self._read(query if cursor is None else query.where(studies.c.position <= cursor))
-        return Page(items=[_study(row) for row in rows[:limit]], next=rows[limit].position if rows[limit:] else None)
+        return Page(
+            items=[_study(row) for row in rows[:limit]], next=rows[limit].position if rows[limit:] else None
+        )
 
     def list_trials(self, study_id: str, limit: int, cursor: int | None) -> Page[Trial]:
         study = self.get(study_id)
@@ -95,25 +97,39 @@ class Store:
         stopped = sa.and_(studies.c.id == study_id, studies.c.state.in_(("cancelled", "failed")))
         if not self._update(stopped, state="queued", owner=owner, status=None, error=None, finished_at=None):
             state = self.get(study_id).state
-            raise ConflictError(f"only a cancelled or failed study can be resumed; the state of {study_id} is {state}")
+            raise ConflictError(
+                f"only a cancelled or failed study can be resumed; the state of {study_id} is {state}"
+            )
         return self.get(study_id)
 
     def delete(self, study_id: str) -> None:
         with self._engine.begin() as connection:
-            deleted = connection.execute(studies.delete().where(studies.c.id == study_id, studies.c.state.not_in(ACTIVE)))
+            deleted = connection.execute(
+                studies.delete().where(studies.c.id == study_id, studies.c.state.not_in(ACTIVE))
+            )
         if not deleted.rowcount:
             raise ConflictError(f"study {study_id} is {self.get(study_id).state}; cancel it first")
 
     def open_studies(self) -> list[OpenStudy]:
         """Oldest first."""
         query = sa.select(*(studies.c[name] for name in OpenStudy.__dataclass_fields__))
-        query = query.where(studies.c.state.in_(ACTIVE) | studies.c.job.is_not(None)).order_by(studies.c.position)
+        query = query.where(studies.c.state.in_(ACTIVE) | studies.c.job.is_not(None)).order_by(
+            studies.c.position
+        )
         return [OpenStudy(*row) for row in self._read(query)]
 
     def launch(self, study: OpenStudy, job: str, slots: int) -> bool:
         """Begin the next attempt, unless the study has changed since it was read."""
-        waiting = sa.and_(studies.c.id == study.id, studies.c.attempt == study.attempt, studies.c.state == "queued")
-        values = {"state": "running", "status": None, "attempt": study.attempt + 1, "job": job, "slots": slots}
+        waiting = sa.and_(
+            studies.c.id == study.id, studies.c.attempt == study.attempt, studies.c.state == "queued"
+        )
+        values = {
+            "state": "running",
+            "status": None,
+            "attempt": study.attempt + 1,
+            "job": job,
+            "slots": slots,
+        }
         return self._update(waiting, **values, **clocked())
 
     def requeue(self, study_id: str, attempt: int) -> None:
@@ -144,7 +160,9 @@ class Store:
 
 def _study(row: Any) -> Study:
     summary = Summary.model_validate(row.summary)
-    summary.cost.wall_seconds = row.wall_seconds + (time.time() - row.clocked_at if row.state == "running" else 0)
+    summary.cost.wall_seconds = row.wall_seconds + (
+        time.time() - row.clocked_at if row.state == "running" else 0
+    )
     if row.state != "running":
         summary.progress.expected_end = None
     return Study.model_validate({**row._mapping, **dict(summary)})

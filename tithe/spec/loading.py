@@ -4,8 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
 from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.error import YAMLError
 
 from tithe.models.catalog import BUILTIN_MODELS
 from tithe.spec.problems import Problem, SpecError, problems_in

@@ -32,7 +32,10 @@ def problems_in(error: ValidationError) -> list[Problem]:
     return [
         Problem.at(
             (part for part in found["loc"] if not str(part).startswith("<")),
-            found["msg"].removeprefix("Value error, ").replace("Input should", "must").replace("Field required", "is required"),
+            found["msg"]
+            .removeprefix("Value error, ")
+            .replace("Input should", "must")
+            .replace("Field required", "is required"),
         )
         for found in error.errors()
     ]

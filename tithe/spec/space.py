@@ -25,16 +25,21 @@ MOST_CHOICES = 1000
 LARGEST_BOUND = 1e15  # whole numbers stay exact as floats
 
 Scalar = Annotated[
-    StrictBool | StrictInt | StrictFloat | StrictStr | None, expecting("a finite number, text, true, false or null")
+    StrictBool | StrictInt | StrictFloat | StrictStr | None,
+    expecting("a finite number, text, true, false or null"),
 ]
 OneOrMore = Annotated[
-    list[Scalar], Field(min_length=1), BeforeValidator(lambda value: value if isinstance(value, list) else [value])
+    list[Scalar],
+    Field(min_length=1),
+    BeforeValidator(lambda value: value if isinstance(value, list) else [value]),
 ]
 Bound = Annotated[Number, Field(ge=-LARGEST_BOUND, le=LARGEST_BOUND)]
 
 
 class Conditional(Section):
-    when: dict[str, OneOrMore] = Field({}, description="Active only while each named parameter has a listed value.")
+    when: dict[str, OneOrMore] = Field(
+        {}, description="Active only while each named parameter has a listed value."
+    )
 
 
 class Range(Conditional):
@@ -98,7 +103,9 @@ def _expand_shorthand(parameter: Any) -> Any:
 
 
 Parameter = Annotated[
-    Annotated[Range, Tag("<range>")] | Annotated[Choice, Tag("<choice>")] | Annotated[Constant, Tag("<constant>")],
+    Annotated[Range, Tag("<range>")]
+    | Annotated[Choice, Tag("<choice>")]
+    | Annotated[Constant, Tag("<constant>")],
     Discriminator(
         _form,
         custom_error_type="parameter",
@@ -124,6 +131,8 @@ def parents_first(space: Space) -> list[str]:
 def active_only(space: Space, values: Mapping[str, Value]) -> Config:
     active: Config = {}
     for name in parents_first(space):
-        if all(parent in active and active[parent] in allowed for parent, allowed in space[name].when.items()):
+        if all(
+            parent in active and active[parent] in allowed for parent, allowed in space[name].when.items()
+        ):
             active[name] = values[name]
     return {name: active[name] for name in space if name in active}

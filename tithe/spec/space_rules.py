@@ -31,7 +31,9 @@ def normalised(raw_space: Mapping[Any, Any], model: str) -> dict[Any, Any]:
     def parameter(name: Any, raw: Any) -> Any:
         if not isinstance(raw, dict):
             return spelled(name, raw)
-        fields = {key: spelled(name, value) if key in ("choices", "value") else value for key, value in raw.items()}
+        fields = {
+            key: spelled(name, value) if key in ("choices", "value") else value for key, value in raw.items()
+        }
         if isinstance(raw.get("when"), dict):
             fields["when"] = {parent: spelled(parent, values) for parent, values in raw["when"].items()}
         if "low" in raw and name in settings and settings[name].kind is not str:
@@ -49,7 +51,9 @@ def space_problems(raw_space: Mapping[Any, Any], model: str) -> Iterator[Problem
     settings = TRAINING | settings_of(model)
     for name in raw_space:
         if model in BUILTIN_MODELS and name not in settings:
-            yield _at(name, f"neither {model} nor the optimiser reads this key; {suggestion(str(name), settings)}")
+            yield _at(
+                name, f"neither {model} nor the optimiser reads this key; {suggestion(str(name), settings)}"
+            )
         elif name in space and name in settings:
             yield from _value_problems(name, space[name], settings[name])
     if model in BUILTIN_MODELS and "momentum" in space and "sgd" not in _optimizers(space):
@@ -61,7 +65,9 @@ def _optimizers(space: Space) -> set[Value]:
     """The optimisers that trials may end up with."""
     optimizer = space.get("optimizer")
     default = {TRAINING["optimizer"].default} if optimizer is None or optimizer.when else set()
-    return default | set([] if optimizer is None or isinstance(optimizer, Range) else values_of(optimizer) or [])
+    return default | set(
+        [] if optimizer is None or isinstance(optimizer, Range) else values_of(optimizer) or []
+    )
 
 
 def _value_problems(name: str, parameter: Parameter, setting: Setting) -> Iterator[Problem]:
@@ -81,7 +87,9 @@ def _condition_problems(space: Space, raw_space: Mapping[Any, Any]) -> Iterator[
                 yield _at(name, message, "when", parent)
             elif parent in space and values_of(space[parent]) is None:
                 yield _at(name, "is a float range, which no condition can match", "when", parent)
-            elif parent in space and (never := [value for value in values if not space[parent].allows(value)]):
+            elif parent in space and (
+                never := [value for value in values if not space[parent].allows(value)]
+            ):
                 yield _at(name, f"never takes the value {never[0]!r}", "when", parent)
     try:
         parents_first(space)
@@ -99,4 +107,6 @@ def default_constants(space: Space, model: str) -> Space:
     optimizer, *others = _optimizers(space)
     defaults = with_defaults({"optimizer": optimizer}, settings_of(model))
     left_out = {*space, *(["lr", "momentum"] if others else [])}
-    return {name: _PARAMETER.validate_python(value) for name, value in defaults.items() if name not in left_out}
+    return {
+        name: _PARAMETER.validate_python(value) for name, value in defaults.items() if name not in left_out
+    }

@@ -4,7 +4,14 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, ValidationInfo, field_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    StringConstraints,
+    ValidationInfo,
+    field_validator,
+)
 
 from tithe.models.catalog import BUILTIN_MODELS
 from tithe.spec.fields import AnyCase, Count, Number, Seconds, Section, Whole, expecting, lower_case
@@ -73,7 +80,9 @@ class FinalSpec(Section):
 class ResourcesSpec(Section):
     cpus: Annotated[Whole, Field(ge=1, le=1024)] = 1
     gpus: Annotated[
-        Annotated[Number, Field(ge=0, le=1)] | Literal["auto"], AnyCase, expecting("a share of one GPU from 0 to 1, or auto")
+        Annotated[Number, Field(ge=0, le=1)] | Literal["auto"],
+        AnyCase,
+        expecting("a share of one GPU from 0 to 1, or auto"),
     ] = "auto"
     parallel: Annotated[Count | Literal["auto"], AnyCase, expecting("a number of trials, or auto")] = "auto"
     precision: Annotated[Literal["auto", "float32", "bfloat16"], AnyCase] = "auto"
@@ -92,11 +101,19 @@ class LimitsSpec(Section):
 
 
 class StudySpec(Section):
-    name: Annotated[Line, Field(max_length=100), BeforeValidator(lambda name: str(name) if type(name) in (int, float) else name)] = "study"
+    name: Annotated[
+        Line,
+        Field(max_length=100),
+        BeforeValidator(lambda name: str(name) if type(name) in (int, float) else name),
+    ] = "study"
     seed: Annotated[Whole, Field(ge=0, lt=2**53)] = 0
-    data: Annotated[DataSpec, BeforeValidator(lambda data: {"source": data} if isinstance(data, str) else data)]
+    data: Annotated[
+        DataSpec, BeforeValidator(lambda data: {"source": data} if isinstance(data, str) else data)
+    ]
     model: Annotated[Line, BeforeValidator(model_name)]
-    code: Folder | None = Field(None, description="Where a `module:function` is found; the spec's folder by default.")
+    code: Folder | None = Field(
+        None, description="Where a `module:function` is found; the spec's folder by default."
+    )
     objective: Annotated[Literal["accuracy", "loss"], AnyCase] = "accuracy"
     search: SearchSpec = SearchSpec()
     subset: Subset = GlisterSubset()
@@ -108,7 +125,9 @@ class StudySpec(Section):
     @classmethod
     def _check_model(cls, model: str) -> str:
         if model not in BUILTIN_MODELS and not re.fullmatch(r"(?!\d)\w+(\.\w+)*:\w+(\.\w+)*", model):
-            raise ValueError(f"is neither built in nor of the form module:function; {suggestion(model, BUILTIN_MODELS)}")
+            raise ValueError(
+                f"is neither built in nor of the form module:function; {suggestion(model, BUILTIN_MODELS)}"
+            )
         if model.partition(":")[0].endswith(".py"):
             raise ValueError("name the module without .py")
         return model

@@ -38,7 +38,9 @@ class FullSubset(SubsetSection):
 class RandomSubset(SubsetSection):
     selector: Literal["random"]
     fraction: Fraction = Random.fraction
-    refresh: Annotated[Count | Literal["never"], AnyCase, expecting("a number of epochs, or never")] = Random.refresh
+    refresh: Annotated[Count | Literal["never"], AnyCase, expecting("a number of epochs, or never")] = (
+        Random.refresh
+    )
 
 
 class GlisterSubset(SubsetSection):
@@ -46,15 +48,23 @@ class GlisterSubset(SubsetSection):
     fraction: Fraction = Glister.fraction
     refresh: Count = Glister.refresh
     pool: Annotated[
-        Annotated[Number, Field(gt=1, le=1e6)] | Literal["all"], AnyCase, expecting("a number above 1, or all")
+        Annotated[Number, Field(gt=1, le=1e6)] | Literal["all"],
+        AnyCase,
+        expecting("a number above 1, or all"),
     ] = Glister.pool
-    guide_rows: Annotated[Count | Literal["all"], AnyCase, expecting("a number of rows, or all")] = Glister.guide_rows
+    guide_rows: Annotated[Count | Literal["all"], AnyCase, expecting("a number of rows, or all")] = (
+        Glister.guide_rows
+    )
     greedy: Annotated[Literal["tournament", "rounds", "stochastic"], AnyCase] = Glister.greedy
-    rounds: Annotated[Count | Literal["auto"], AnyCase, expecting("a number of rounds, or auto")] = Glister.rounds
+    rounds: Annotated[Count | Literal["auto"], AnyCase, expecting("a number of rounds, or auto")] = (
+        Glister.rounds
+    )
     gradient: Annotated[Literal["last-layer", "bias"], AnyCase] = Glister.gradient
     per_class: bool = Glister.per_class
     step: Annotated[
-        Annotated[Number, Field(gt=0, le=1e3)] | Literal["auto"], AnyCase, expecting("a number above 0, or auto")
+        Annotated[Number, Field(gt=0, le=1e3)] | Literal["auto"],
+        AnyCase,
+        expecting("a number above 0, or auto"),
     ] = Glister.step
     warm_start: Annotated[Number, Field(ge=0, lt=1)] = Glister.warm_start
 
@@ -72,7 +82,9 @@ class _MisspeltSubset(GlisterSubset):
     @field_validator("selector", mode="before")
     @classmethod
     def _refuse(cls, selector: Any) -> None:
-        raise ValueError(f"unknown selector; {suggestion(selector if isinstance(selector, str) else '', SELECTORS)}")
+        raise ValueError(
+            f"unknown selector; {suggestion(selector if isinstance(selector, str) else '', SELECTORS)}"
+        )
 
 
 def _with_selector(section: Any) -> Any:
@@ -85,7 +97,9 @@ def _with_selector(section: Any) -> Any:
 
 
 def _tag(section: Any) -> str:
-    selector = section.get("selector") if isinstance(section, dict) else getattr(section, "selector", "glister")
+    selector = (
+        section.get("selector") if isinstance(section, dict) else getattr(section, "selector", "glister")
+    )
     return f"<{selector}>"
 
 

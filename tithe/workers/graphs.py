@@ -1,4 +1,4 @@
-"""Replaying a training step as one CUDA graph. Small networks are bound by kernel launches, not arithmetic."""
+"""Replaying a training step as one CUDA graph. Small networks are bound by kernel launches."""
 
 from collections.abc import Callable
 

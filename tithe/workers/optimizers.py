@@ -8,7 +8,9 @@ from torch import nn
 from tithe.hyperparameters import Config
 
 
-def build_optimizer(parameters: Iterable[nn.Parameter], config: Config, lr: torch.Tensor) -> torch.optim.Optimizer:
+def build_optimizer(
+    parameters: Iterable[nn.Parameter], config: Config, lr: torch.Tensor
+) -> torch.optim.Optimizer:
     """The rate is a tensor, so that a schedule can change it inside a CUDA graph too."""
     common: dict[str, Any] = {"lr": lr, "weight_decay": config["weight_decay"]}
     match config["optimizer"]:

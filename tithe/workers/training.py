@@ -106,7 +106,9 @@ class Training:
         step = self._step_for(batch_size)
         self._loss_sum.zero_()
         for index, batch in enumerate(self._batches(self._data.train, order, batch_size, rng)):
-            self._lr.fill_(learning_rate(self._config, (self.epoch + index / steps) / self._recipe.total_epochs))
+            self._lr.fill_(
+                learning_rate(self._config, (self.epoch + index / steps) / self._recipe.total_epochs)
+            )
             step(*batch)
         if not math.isfinite(self._loss_sum.item()):  # the epoch's only wait for the device
             raise DivergedError(f"diverged: the training loss was not finite in epoch {self.epoch + 1}")
@@ -140,7 +142,9 @@ class Training:
     def _score(self, name: Literal["train", "guide"], positions: Indices) -> LastLayer:
         split = self._data.train if name == "train" else self._data.guide
         with self._autocast():
-            scores = read_last_layer(self.model, self._scoring_batches(split, positions), self._data.info.classes)
+            scores = read_last_layer(
+                self.model, self._scoring_batches(split, positions), self._data.info.classes
+            )
         if not np.isfinite(scores.logits).all():
             raise DivergedError(f"diverged: the model's outputs were not finite after epoch {self.epoch}")
         return scores

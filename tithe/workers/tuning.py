@@ -54,7 +54,9 @@ def choose_layout(model: nn.Module, sample: Tensor, classes: int) -> torch.memor
             output = model.to(memory_format=layout)(sample.clone(memory_format=layout))  # type: ignore[call-overload]
     if not isinstance(output, Tensor) or output.shape != (len(sample), classes):
         found = f"shape {tuple(output.shape)}" if isinstance(output, Tensor) else f"a {type(output).__name__}"
-        raise TitheError(f"the model must return logits of shape ({len(sample)}, {classes}) here, not {found}")
+        raise TitheError(
+            f"the model must return logits of shape ({len(sample)}, {classes}) here, not {found}"
+        )
     return layout
 
 
@@ -65,10 +67,11 @@ def wants_bfloat16(precision: Precision, model: nn.Module, sample: Tensor, batch
         return False
     with inference(model), FlopCounterMode(display=False) as counter:
         model(sample)
-    return counter.get_total_flops() / len(sample) * batch_size >= BFLOAT16_FROM_FLOPS[sample.device.type]
+    flops: int = counter.get_total_flops()
+    return flops / len(sample) * batch_size >= BFLOAT16_FROM_FLOPS[sample.device.type]
 
 
 def _has_bfloat16_units(device: torch.device) -> bool:
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(torch.cpu._is_amx_tile_supported())
