@@ -1,11 +1,15 @@
 """Shared by the benchmarks of the training core, which need only torch and NumPy."""
 
 import platform
+import statistics
+import time
 from pathlib import Path
 
 import torch
 
 from tithe.data.idx import read_images
+
+REPEATS = 3  # after one run to warm up
 
 
 def read_mnist_layout(root):
@@ -19,6 +23,17 @@ def read_mnist_layout(root):
 def hardware(device):
     name = torch.cuda.get_device_name() if device == "cuda" else platform.machine()
     return f"{name}, {torch.backends.cpu.get_cpu_capability()}, torch {torch.__version__}"
+
+
+def median_seconds(epoch, device):
+    times = []
+    for _ in range(1 + REPEATS):
+        started = time.perf_counter()
+        epoch()
+        if device.type == "cuda":
+            torch.cuda.synchronize()
+        times.append(time.perf_counter() - started)
+    return statistics.median(times[1:])
 
 
 def print_table(header, rows):

@@ -1,15 +1,13 @@
 """Seconds per epoch of Tithe's training loop against a plain eager loop, and of bfloat16 against float32."""
 
 import argparse
-import statistics
-import time
 from dataclasses import replace
 
 import numpy as np
 import torch
 from torch.nn import functional
 
-from benchmarks.common import hardware, print_table, read_mnist_layout
+from benchmarks.common import hardware, median_seconds, print_table, read_mnist_layout
 from tithe.data.dataset import Split, make_splits
 from tithe.data.device import DeviceData
 from tithe.hyperparameters import with_defaults
@@ -20,19 +18,7 @@ from tithe.selectors.glister import Glister
 from tithe.workers.training import Recipe, Training
 from tithe.workers.tuning import prepare_process
 
-REPEATS = 3
 SIZES = [(16, 64), (32, 64), (64, 64), (64, 256), (128, 256), (256, 256)]  # channels, batch size
-
-
-def median_seconds(epoch, device):
-    times = []
-    for _ in range(1 + REPEATS):
-        started = time.perf_counter()
-        epoch()
-        if device.type == "cuda":
-            torch.cuda.synchronize()
-        times.append(time.perf_counter() - started)
-    return statistics.median(times[1:])
 
 
 def tithe_seconds(data, config, selector, **options):
@@ -78,7 +64,7 @@ def compare_precisions(data):
         single, half = (
             tithe_seconds(data, config, Full(), precision=name) for name in ("float32", "bfloat16")
         )
-        automatic = Training(Recipe("cnn", config, Full(), 1, seed=0), data).bfloat16
+        automatic = Training(Recipe("cnn", config, Full(), 1, seed=0), data).harness.bfloat16
         rows.append([channels, batch_size, f"{single / half:.2f}x", "bfloat16" if automatic else "float32"])
     print_table(["Channels", "Batch", "bfloat16 speed-up", "`auto` takes"], rows)
 

@@ -62,7 +62,7 @@ def accuracy(root, device, split, selector, epochs, config, condition, seed):
     data = DeviceData(splits, torch.device(device))
     training = Training(Recipe("cnn", config, selector, epochs, seed, selection_seed=seed), data)
     training.train_until(epochs)
-    return 100 * training.evaluate(getattr(data, split)).accuracy
+    return 100 * training.harness.evaluate(getattr(data, split)).accuracy
 
 
 def main():

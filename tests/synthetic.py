@@ -1,10 +1,13 @@
 """Small learnable data, with nothing but NumPy and torch."""
 
+import io
+
 import numpy as np
 import torch
 
 from tithe.data.dataset import Images, make_splits
 from tithe.data.device import DeviceData
+from tithe.selectors.base import LastLayer, Learner, LocalSolver
 
 
 def patterns(rows, classes=4, side=8, channels=3, seed=0):
@@ -24,3 +27,33 @@ def pattern_data(device="cpu", rows=500, **shape):
 def same_weights(first, second):
     pairs = zip(first.state_dict().values(), second.state_dict().values(), strict=True)
     return all(torch.equal(one, other) for one, other in pairs)
+
+
+def made_up_learner(rows, guide_rows=50, classes=4, width=8, batch_size=16, weights=0, spread=1):
+    """A trial whose model is a random linear layer. Rows repeat after 4,096, so a million cost little."""
+    rng = np.random.default_rng(0)
+    labels = {"train": rng.integers(classes, size=rows), "guide": rng.integers(classes, size=guide_rows)}
+    table = (spread * rng.normal(size=(4096, width))).astype(np.float32)
+    layer = np.random.default_rng(weights + 1).normal(size=(width, classes)).astype(np.float32) / width**0.5
+
+    def score(split, positions):
+        features = table[(positions if split == "train" else -positions) % len(table)]
+        return LastLayer(features, features @ layer, labels[split][positions])
+
+    return Learner(
+        train_labels=labels["train"],
+        guide_labels=labels["guide"],
+        batch_size=batch_size,
+        total_epochs=10,
+        seed=0,
+        score=score,
+        inputs=lambda positions: score("train", positions).features,
+        proxy_logits=lambda epochs: score("train", np.arange(rows)).logits,
+        solver=LocalSolver(),
+    )
+
+
+def through_a_file(state):
+    file = io.BytesIO()
+    torch.save(state, file)
+    return torch.load(io.BytesIO(file.getvalue()), map_location="cpu", weights_only=True)

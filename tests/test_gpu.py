@@ -6,20 +6,17 @@ import numpy as np
 import pytest
 import torch
 
-from tests.synthetic import pattern_data, same_weights
+from tests.synthetic import pattern_data, same_weights, through_a_file
+from tithe.data.augment import Augmentation
 from tithe.selectors.baselines import Full
 from tithe.selectors.glister import Glister
+from tithe.selectors.gradmatch import GradMatch
+from tithe.workers.darts_pt import DartsPt
 from tithe.workers.training import Recipe, Training
-from tithe.workers.tuning import prepare_process
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
 OPTIMIZERS = ["sgd", "adam", "adamw", "adadelta"]
-
-
-@pytest.fixture(autouse=True)
-def _as_in_a_worker():
-    prepare_process(threads=1)
 
 
 def trained(recipe, device, epochs):
@@ -35,8 +32,8 @@ def glister_recipe(optimizer, **options):
 
 def test_batches_equal_the_cpus():
     def first_batch(device):
-        rng = np.random.default_rng(0)
-        return next(pattern_data(device).train.batches(np.arange(200), 200, ("flip", "crop"), rng))
+        augmentation = Augmentation(np.random.default_rng(0), ("flip", "crop"), cutout=0.5)
+        return next(pattern_data(device).train.batches(np.arange(200), 200, augmentation))
 
     for on_gpu, on_cpu in zip(first_batch("cuda"), first_batch("cpu"), strict=True):
         torch.testing.assert_close(on_gpu.cpu(), on_cpu)
@@ -64,11 +61,10 @@ def test_a_graph_equals_eager_steps(optimizer, precision):
 
 
 @pytest.mark.parametrize("optimizer", OPTIMIZERS)
-def test_a_continued_run_equals_an_unbroken_one(optimizer, tmp_path):
+def test_a_continued_run_equals_an_unbroken_one(optimizer):
     recipe = glister_recipe(optimizer)
-    trained(recipe, "cuda", 2).save(tmp_path / "checkpoint")
     continued = trained(recipe, "cuda", 0)
-    continued.restore(tmp_path / "checkpoint")
+    continued.restore(through_a_file(trained(recipe, "cuda", 2).state()))
     continued.train_until(4)
     assert same_weights(continued.model, trained(recipe, "cuda", 4).model)
 
@@ -95,3 +91,35 @@ def test_a_reused_worker_gives_its_memory_back():
 
     settled = reserved_after(5)
     assert reserved_after(20) <= 1.2 * settled
+
+
+def test_a_graph_equals_eager_steps_with_the_darts_recipe_and_weighted_rows():
+    config = {"channels": 8, "cells": 3, "drop_path": 0.3, "auxiliary": 0.4, "clip_norm": 1, "cutout": 0.5}
+    recipe = Recipe("darts", config | {"batch_size": 16}, GradMatch(0.3), 3, seed=1)
+    graphed, eager = trained(recipe, "cuda", 3), trained(replace(recipe, cuda_graph=False), "cuda", 3)
+    assert same_weights(graphed.model, eager.model)
+
+
+@pytest.mark.parametrize(
+    ("space", "order", "precision"),
+    [
+        ("nas-bench-201", "first", "float32"),
+        ("nas-bench-201", "second", "bfloat16"),
+        ("s4", "first", "bfloat16"),
+    ],
+)
+def test_a_graphed_and_interrupted_search_equals_an_eager_unbroken_one(space, order, precision):
+    def begin(cuda_graph):
+        method = {"channels": 8, "cells": 3, "tune_epochs": 1, "batch_size": 16, "order": order}
+        recipe = Recipe(space, method, Glister(0.2), 2, seed=1, precision=precision, cuda_graph=cuda_graph)
+        return DartsPt(recipe, pattern_data("cuda"))
+
+    stopped, graphed, eager = begin(True), begin(True), begin(False)
+    for _ in range(4):
+        stopped.advance()
+    graphed.restore(through_a_file(stopped.state()))
+    for run in (graphed, eager):
+        while not run.finished:
+            run.advance()
+    assert graphed.decisions == eager.decisions
+    assert same_weights(graphed.model, eager.model)

@@ -12,17 +12,26 @@ Config = dict[str, Any]
 class Setting:
     default: Value
     kind: type
-    expected: str
-    accepts: Callable[[Any], bool]
+    objection: Callable[[Any], str | None]  # why a value will not do
+
+
+def _expecting(default: Value, kind: type, expected: str, accepts: Callable[[Any], bool]) -> Setting:
+    return Setting(
+        default, kind, lambda value: None if accepts(value) else f"must be {expected}, not {value!r}"
+    )
 
 
 def whole_number(default: int, low: int, high: int) -> Setting:
     expected = f"a whole number from {low} to {high}"
-    return Setting(default, int, expected, lambda value: type(value) is int and low <= value <= high)
+    return _expecting(default, int, expected, lambda value: type(value) is int and low <= value <= high)
 
 
 def number(default: float | None, expected: str, within: Callable[[float], bool]) -> Setting:
-    return Setting(default, float, expected, lambda value: type(value) in (int, float) and within(value))
+    return _expecting(default, float, expected, lambda value: type(value) in (int, float) and within(value))
+
+
+def amount(default: float) -> Setting:
+    return number(default, "a number, 0 or more", lambda value: value >= 0)
 
 
 def proportion(default: float) -> Setting:
@@ -31,18 +40,22 @@ def proportion(default: float) -> Setting:
 
 def one_of(default: str, *others: str) -> Setting:
     names = (default, *others)
-    return Setting(default, str, f"one of {', '.join(names)}", lambda value: value in names)
+    return _expecting(default, str, f"one of {', '.join(names)}", lambda value: value in names)
 
 
 DEFAULT_LR = {"sgd": 0.05, "adam": 1e-3, "adamw": 1e-3, "adadelta": 1.0}
+SGD_ONLY = ("momentum", "nesterov")
 
 TRAINING = {
     "optimizer": one_of(*DEFAULT_LR),
     "lr": number(None, "a number above 0", lambda value: value > 0),  # the default follows the optimiser
     "momentum": proportion(0.9),
-    "weight_decay": number(0.0, "a number, 0 or more", lambda value: value >= 0),
+    "nesterov": _expecting(False, bool, "true or false", lambda value: type(value) is bool),
+    "weight_decay": amount(0.0),
     "batch_size": whole_number(64, 1, 65_536),
     "schedule": one_of("cosine", "constant"),
+    "clip_norm": amount(0.0),
+    "cutout": proportion(0.0),
 }
 
 
@@ -52,5 +65,5 @@ def with_defaults(config: Mapping[str, Any], model_settings: Mapping[str, Settin
     optimizer = config.get("optimizer", defaults["optimizer"])
     defaults["lr"] = DEFAULT_LR[optimizer]
     if optimizer != "sgd":
-        del defaults["momentum"]
+        defaults = {name: value for name, value in defaults.items() if name not in SGD_ONLY}
     return defaults | dict(config)

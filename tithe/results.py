@@ -18,19 +18,29 @@ class Worker(BaseModel):
     peak_memory_bytes: int
 
 
+class Decision(BaseModel):
+    subject: str
+    without: dict[str, float] = Field(
+        description="Accuracy, or minus the loss, with each candidate left out."
+    )
+    outcome: str
+
+
 class Trial(BaseModel):
-    """One configuration, trained up to one rung or as a finalist."""
+    """One configuration, trained up to one rung, in the playoff or as a finalist; or one DARTS-PT search."""
 
     number: int
-    phase: Literal["search", "final"]
+    phase: Literal["search", "playoff", "final"]
     state: Literal["running", "succeeded", "failed", "cancelled"] = "running"
     config_id: int
     config: Config
-    origin: str = Field(description="How the configuration was proposed: random, model or evolved.")
+    origin: str = Field(description="How the configuration was proposed: random, model, evolved or supernet.")
     bracket: int | None = None
     start_epoch: int = Field(0, description="Above 0 when the trial continued from a checkpoint.")
     epochs: int
     attempt: int = Field(description="Which launch of the study ran it; 1 unless the study was resumed.")
+    architecture: str | None = None
+    decisions: list[Decision] = Field([], description="A DARTS-PT search's projection, in order.")
     validation_accuracy: float | None = None
     validation_loss: float | None = None
     error: str | None = None
@@ -66,7 +76,7 @@ class Cost(BaseModel):
 
 
 class Progress(BaseModel):
-    phase: Literal["starting", "search", "final", "done"] = "starting"
+    phase: Literal["starting", "search", "playoff", "final", "done"] = "starting"
     trials_done: int = 0
     trials_failed: int = 0
     trials_planned: int = 0

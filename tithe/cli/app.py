@@ -20,7 +20,7 @@ from tithe.settings import DEFAULT_PORT, Settings
 from tithe.spec import SpecError, load_spec
 
 app = typer.Typer(
-    help="Hyperparameter search on a tenth of the data, proved on all of it.",
+    help="Hyperparameter and architecture search on a tenth of the data, proved on all of it.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

@@ -3,20 +3,31 @@
 from dataclasses import asdict
 from typing import Any
 
-from rich.console import Group
+from rich.console import Group, RenderableType
+from rich.table import Table
 
 from tithe.cli.views import config_line, table
 from tithe.search.brackets import Bracket, plan
+from tithe.search.playoff import RepeatsAndPlayoff
 from tithe.spec import StudySpec
+from tithe.spec.cell_defaults import sized_for
 from tithe.spec.problems import printable
-from tithe.spec.space import Choice, Constant, Parameter
+from tithe.spec.search import ConfigSearch, DartsPtSearch
+from tithe.spec.space import Choice, Constant, Parameter, Space
 
 MOST_BRACKETS_SHOWN = 12
 
 
+def _brackets(spec: StudySpec) -> list[Bracket]:
+    """Sizes that are left to the hardware are taken for a CPU, unless the spec asks for a GPU."""
+    search = sized_for(spec, gpu=spec.resources.gpus not in ("auto", 0)).search
+    return RepeatsAndPlayoff(search).brackets if isinstance(search, DartsPtSearch) else plan(search)
+
+
 def budget_document(spec: StudySpec) -> dict[str, Any]:
-    brackets = plan(spec.search)
-    configurations = sum(bracket.configurations for bracket in brackets)
+    brackets = _brackets(spec)
+    darts_pt = isinstance(spec.search, DartsPtSearch)
+    configurations = brackets[0].rungs[0].size if darts_pt else sum(each.configurations for each in brackets)
     return {
         "spec": spec,
         "brackets": [asdict(bracket) for bracket in brackets],
@@ -28,39 +39,64 @@ def budget_document(spec: StudySpec) -> dict[str, Any]:
 
 
 def budget_view(spec: StudySpec) -> Group:
-    totals, brackets = budget_document(spec), plan(spec.search)
-    space = table("Parameter", "Values")
+    totals, search = budget_document(spec), spec.search
+    heading = (
+        f"{spec.name} is valid: {search.algorithm} over {spec.model or search.space} on {spec.data.source}, "
+        f"selector {spec.subset.selector}"
+    )
+    parts: list[RenderableType] = [heading, ""]
+    parts += [_space_table(search.space) if isinstance(search, ConfigSearch) else _sizes_table(spec), ""]
+    if isinstance(search, DartsPtSearch):
+        parts.append("Search: each repeat finds an architecture. If they differ, a playoff ranks them.")
+    else:
+        parts += [_brackets_table(_brackets(spec)), ""]
+        parts.append(
+            f"Search: {totals['configurations']} configurations in {totals['trials']} trials and "
+            f"{totals['epochs']} epochs, which train on as many rows as "
+            f"{totals['epochs'] * spec.subset.fraction:.4g} full-data epochs."
+        )
+    length = f" for {spec.final.epochs} epochs each" if spec.final.epochs else ""
+    final = (
+        f"the top {totals['finalists']}{length} on all the data"
+        if totals["finalists"]
+        else "none, so no model is kept"
+    )
+    return Group(*parts, f"Final: {final}.")
+
+
+def _space_table(space: Space) -> Table:
+    made = table("Parameter", "Values")
     constants = {}
-    for name, parameter in spec.search.space.items():
+    for name, parameter in space.items():
         if isinstance(parameter, Constant) and not parameter.when:
             constants[name] = parameter.value
         else:
-            space.add_row(printable(name), printable(_describe(parameter)))
-    space.add_row("(constant)", config_line(constants))
-    rungs = table("Bracket", "Configurations @ epochs", "Epochs trained")
+            made.add_row(printable(name), printable(_describe(parameter)))
+    made.add_row("(constant)", config_line(constants))
+    return made
+
+
+def _sizes_table(spec: StudySpec) -> Table:
+    def sizes(gpu: bool) -> dict[str, Any]:
+        sized = sized_for(spec, gpu)
+        shown = {"channels", "cells", "repeats", "epochs", "tune_epochs", "playoff_epochs"}
+        final = {f"final.config.{name}": sized.final.config[name] for name in ("channels", "cells")}
+        return sized.search.model_dump(include=shown) | final | {"final.epochs": sized.final.epochs}
+
+    made, on_gpu = table("Size", "On CPUs", "On a GPU"), sizes(gpu=True)
+    for name, value in sizes(gpu=False).items():
+        made.add_row(name, str(value), str(on_gpu[name]))
+    return made
+
+
+def _brackets_table(brackets: list[Bracket]) -> Table:
+    made = table("Bracket", "Configurations @ epochs", "Epochs trained")
     for number, bracket in enumerate(brackets[:MOST_BRACKETS_SHOWN]):
-        rungs.add_row(str(number), _rungs(bracket), str(bracket.epochs))
+        rungs = [f"{rung.size} @ {rung.epochs}" for rung in bracket.rungs]
+        made.add_row(str(number), (" -> " if bracket.promotes else " + ").join(rungs), str(bracket.epochs))
     if hidden := brackets[MOST_BRACKETS_SHOWN:]:
-        rungs.add_row("...", f"{len(hidden)} more brackets", str(sum(bracket.epochs for bracket in hidden)))
-    lines = [
-        f"Search: {totals['configurations']} configurations in {totals['trials']} trials and "
-        f"{totals['epochs']} epochs, which train on as many rows as "
-        f"{totals['epochs'] * spec.subset.fraction:.4g} full-data epochs.",
-        f"Final: the top {totals['finalists']} for {spec.final_epochs} epochs each on all the data."
-        if totals["finalists"]
-        else "Final: none, so no model is kept.",
-    ]
-    heading = (
-        f"{spec.name} is valid: {spec.search.algorithm} over {spec.model} on {spec.data.source}, "
-        f"selector {spec.subset.selector}"
-    )
-    return Group(heading, "", space, "", rungs, "", *lines)
-
-
-def _rungs(bracket: Bracket) -> str:
-    return (" -> " if bracket.promotes else " + ").join(
-        f"{rung.size} @ {rung.epochs}" for rung in bracket.rungs
-    )
+        made.add_row("...", f"{len(hidden)} more brackets", str(sum(bracket.epochs for bracket in hidden)))
+    return made
 
 
 def _describe(parameter: Parameter) -> str:

@@ -7,7 +7,7 @@ from rich import box
 from rich.table import Table
 
 from tithe.hyperparameters import Config
-from tithe.results import Study, Trial
+from tithe.results import Best, Study, Trial
 from tithe.spec.problems import printable
 
 
@@ -61,42 +61,60 @@ def progress_line(study: Study) -> str:
 
 
 def study_report(study: Study) -> str:
-    cost, progress, subset = study.cost, study.progress, study.spec["subset"]
+    cost, progress = study.cost, study.progress
     lines = [f"{study.name} ({study.id}): {progress_line(study) if study.active else study.state}"]
     if study.status and not study.active:
         lines[0] += f", {study.status}"
     if study.error:
         lines.append(f"Error   {plain(study.error)}")
-    if study.final:
-        final = study.final
-        lines.append(
-            f"Model   test accuracy {percent(final.test_accuracy)}, "
-            f"validation {percent(final.validation_accuracy)}, after {final.epochs} epochs on all the data"
+    if final := study.final:
+        scores = (
+            f"test accuracy {percent(final.test_accuracy)}, validation {percent(final.validation_accuracy)}"
         )
-        lines.append(f"        {config_line(final.config)}")
-    if study.best:
-        rows = (
-            "all the data"
-            if subset["selector"] == "full"
-            else f"{subset['selector']} {subset['fraction'] * 100:g}% subsets"
+        lines += [
+            f"Model   {scores}, after {final.epochs} epochs on all the data",
+            *_configuration(final, study),
+        ]
+    if best := study.best:
+        subset = study.spec["subset"]
+        share = f"{subset['selector']} {subset['fraction'] * 100:g}% subsets"
+        effort = f"{best.epochs} epochs on {'all the data' if subset['selector'] == 'full' else share}"
+        lines.append(f"Search  best validation accuracy {percent(best.validation_accuracy)}, after {effort}")
+        same = final and (
+            final.config == best.config or (best.architecture and final.architecture == best.architecture)
         )
-        lines.append(
-            f"Search  best validation accuracy {percent(study.best.validation_accuracy)}, "
-            f"after {study.best.epochs} epochs on {rows}"
-        )
-        same = study.final and study.final.config == study.best.config
-        lines.append(f"        {'the same configuration' if same else config_line(study.best.config)}")
+        lines += ["        the same one"] if same else _configuration(best, study)
     if progress.trials_done:
+        tried = "searches" if study.spec["search"]["algorithm"] == "darts-pt" else "configurations"
         failed = f", {progress.trials_failed} failed" if progress.trials_failed else ""
-        lines.append(
-            f"Tried   {progress.configurations} configurations in {progress.trials_done} trials{failed}"
-        )
-        share = cost.selection_seconds / cost.worker_seconds if cost.worker_seconds else 0
+        lines.append(f"Tried   {progress.configurations} {tried} in {progress.trials_done} trials{failed}")
+        selecting = cost.selection_seconds / cost.worker_seconds if cost.worker_seconds else 0
         lines.append(
             f"Cost    {duration(cost.wall_seconds)} in all: search {duration(cost.search_seconds)} "
-            f"({share:.0%} of it selection), final training {duration(cost.final_seconds)}"
+            f"({selecting:.0%} of it selection), final training {duration(cost.final_seconds)}"
         )
     return "\n".join(lines)
+
+
+def _configuration(best: Best, study: Study) -> list[str]:
+    """What was found. The space's constants are in the spec already."""
+    space = study.spec["search"]["space"]
+    constants = (
+        {name: each["value"] for name, each in space.items() if "value" in each}
+        if study.spec["model"]
+        else {}
+    )
+    found = {
+        name: value
+        for name, value in best.config.items()
+        if name not in constants or constants[name] != value
+    }
+    settings = {
+        name: value
+        for name, value in (found or best.config).items()
+        if not (best.architecture and name == "architecture")
+    }
+    return [f"        {printable(line)}" for line in (best.architecture, config_line(settings)) if line]
 
 
 def studies_table(studies: Iterable[Study]) -> Table:
@@ -124,6 +142,7 @@ def trials_table(trials: list[Trial]) -> Table:
             for name, value in trial.config.items()
             if any(other.config.get(name) != value for other in trials)
         }
+        varied |= {"architecture": trial.architecture} if trial.architecture else {}
         error = f"\n{printable(trial.error.splitlines()[0])}" if trial.error else ""
         made.add_row(
             str(trial.number),

@@ -1,6 +1,7 @@
-"""Random changes to a whole block of uint8 images (rows, height, width, channels) at once."""
+"""Random changes to a whole block of images (rows, height, width, channels) at once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -22,6 +23,25 @@ def crop(pixels: Tensor, rng: np.random.Generator) -> Tensor:
     corners = torch.from_numpy(rng.integers(2 * margin + 1, size=(2, rows)))
     top, left = corners.to(pixels.device, non_blocking=True)
     return windows[torch.arange(rows, device=pixels.device), top, left]
+
+
+def cut_out(inputs: Tensor, share: float, rng: np.random.Generator) -> Tensor:
+    """Zero a square of normalised inputs, `share` of the side wide, centred anywhere in each image."""
+    within = []
+    for side in inputs.shape[1:3]:
+        length = round(share * side)
+        offsets = np.arange(side) - (rng.integers(side, size=(len(inputs), 1)) - length // 2)
+        within.append(
+            torch.from_numpy((offsets >= 0) & (offsets < length)).to(inputs.device, non_blocking=True)
+        )
+    return inputs.masked_fill_((within[0][:, :, None] & within[1][:, None, :])[..., None], 0)
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    rng: np.random.Generator
+    names: Sequence[str] = ()
+    cutout: float = 0
 
 
 AUGMENTATIONS: dict[str, Callable[[Tensor, np.random.Generator], Tensor]] = {"flip": flip, "crop": crop}

@@ -68,6 +68,14 @@ def stratified_split(labels: Indices, count: int, rng: np.random.Generator) -> t
     return np.flatnonzero(taken), np.flatnonzero(~taken)
 
 
+def split_off_test(images: Images) -> tuple[Images, Images]:
+    """For data with no test split of its own. Every study gets the same fifth."""
+    test, fitting = stratified_split(images.labels, max(1, len(images.labels) // 5), stream("test"))
+    return Images(images.pixels[fitting], images.labels[fitting]), Images(
+        images.pixels[test], images.labels[test]
+    )
+
+
 def make_splits(fitting: Images, test: Images, held_out_share: float, seed: int) -> Splits:
     total = len(fitting.labels)
     held_out_count = round(held_out_share * total)
@@ -80,6 +88,8 @@ def make_splits(fitting: Images, test: Images, held_out_share: float, seed: int)
     held_out, train = stratified_split(fitting.labels, held_out_count, rng)
     guide, validation = stratified_split(fitting.labels[held_out], held_out_count // 2, rng)
     classes = int(max(fitting.labels.max(), test.labels.max())) + 1
+    if len(np.unique(fitting.labels)) < 2:
+        raise TitheError("the training rows are all of one class")
     return Splits(
         train=Split(fitting, train),
         guide=Split(fitting, held_out[guide]),

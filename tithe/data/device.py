@@ -1,12 +1,11 @@
 """Splits as uint8 tensors on the training device, and the batches made from them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from tithe.data.augment import AUGMENTATIONS
+from tithe.data.augment import AUGMENTATIONS, Augmentation, cut_out
 from tithe.data.dataset import DataInfo, Indices, Split, Splits
 
 # Batches are prepared a block at a time: a few large operations instead of many small ones.
@@ -26,11 +25,7 @@ class DeviceSplit:
         return len(self._rows)
 
     def batches(
-        self,
-        positions: Indices,
-        batch_size: int,
-        augment: Sequence[str] = (),
-        rng: np.random.Generator | None = None,
+        self, positions: Indices, batch_size: int, augmentation: Augmentation | None = None
     ) -> Iterator[tuple[Tensor, Tensor]]:
         """Normalised channels-last inputs and their labels, in the order of `positions`."""
         device = self._pixels.device
@@ -38,11 +33,17 @@ class DeviceSplit:
         rows = torch.from_numpy(self._rows[positions]).to(device, non_blocking=True)
         labels = torch.from_numpy(self.labels[positions]).to(device, non_blocking=True)
         for block_rows, block_labels in zip(rows.split(block_size), labels.split(block_size), strict=True):
-            pixels = self._pixels.index_select(0, block_rows)
-            for name in augment:
-                pixels = AUGMENTATIONS[name](pixels, np.random.default_rng(rng))
-            inputs = pixels.contiguous().float().mul_(self._scale).sub_(self._shift).permute(0, 3, 1, 2)
+            inputs = self._prepare(self._pixels.index_select(0, block_rows), augmentation).permute(0, 3, 1, 2)
             yield from zip(inputs.split(batch_size), block_labels.split(batch_size), strict=True)
+
+    def _prepare(self, pixels: Tensor, augmentation: Augmentation | None) -> Tensor:
+        if augmentation:
+            for name in augmentation.names:
+                pixels = AUGMENTATIONS[name](pixels, augmentation.rng)
+        inputs = pixels.contiguous().float().mul_(self._scale).sub_(self._shift)
+        if augmentation and augmentation.cutout:
+            return cut_out(inputs, augmentation.cutout, augmentation.rng)
+        return inputs
 
 
 class DeviceData:

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from tithe.hyperparameters import Setting, proportion, whole_number
+from tithe.hyperparameters import Setting, amount, proportion, whole_number
+from tithe.models import notation
+from tithe.models.cell_spaces import BENCH_EDGES, CONV3, DARTS_EDGES, SEP3, Family
 
 
 @dataclass(frozen=True)
@@ -13,11 +15,25 @@ class BuiltinModel:
     space: dict[str, Any]
 
 
-_TRAINING_SPACE = {
+def _architecture(family: Family, default: str) -> Setting:
+    def objection(value: Any) -> str | None:
+        try:
+            notation.read(family, str(value))
+        except ValueError as error:
+            return str(error)
+        return None
+
+    return Setting(default, object, objection)
+
+
+_ALL_CONVOLUTIONS = notation.write("nas-bench-201", [(edge, CONV3) for edge in BENCH_EDGES])
+_ALL_SEPARABLE = notation.write("darts", [(edge, SEP3) for edge in DARTS_EDGES if edge.source < 2])
+
+_OPTIMIZER_SPACE = {
     "lr": {"low": 3e-3, "high": 0.2, "log": True},
     "weight_decay": {"low": 1e-5, "high": 3e-3, "log": True},
-    "dropout": {"low": 0.0, "high": 0.5},
 }
+_TRAINING_SPACE = _OPTIMIZER_SPACE | {"dropout": {"low": 0.0, "high": 0.5}}
 
 BUILTIN_MODELS = {
     "cnn": BuiltinModel(
@@ -40,6 +56,26 @@ BUILTIN_MODELS = {
         },
         space=_TRAINING_SPACE
         | {"layers": {"low": 1, "high": 3}, "hidden": {"low": 32, "high": 512, "log": True}},
+    ),
+    "nas-bench-201": BuiltinModel(
+        builder="tithe.models.cell_networks:bench_network",
+        settings={
+            "architecture": _architecture("nas-bench-201", _ALL_CONVOLUTIONS),
+            "channels": whole_number(16, 2, 256),
+            "cells": whole_number(1, 1, 50),
+        },
+        space=_OPTIMIZER_SPACE,
+    ),
+    "darts": BuiltinModel(
+        builder="tithe.models.cell_networks:darts_network",
+        settings={
+            "architecture": _architecture("darts", _ALL_SEPARABLE),
+            "channels": whole_number(16, 2, 256),
+            "cells": whole_number(5, 3, 50),
+            "drop_path": proportion(0.0),
+            "auxiliary": amount(0.0),
+        },
+        space=_OPTIMIZER_SPACE,
     ),
 }
 

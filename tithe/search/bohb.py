@@ -11,11 +11,11 @@ from hpbandster.optimizers.config_generators.bohb import BOHB
 
 from tithe.search.brackets import Bracket
 from tithe.search.proposer import Proposal
-from tithe.spec.study import SearchSpec
+from tithe.spec.search import BracketSearch
 
 
 class BohbProposer:
-    def __init__(self, space: ConfigurationSpace, search: SearchSpec, seed: int) -> None:
+    def __init__(self, space: ConfigurationSpace, search: BracketSearch, seed: int) -> None:
         self._random_state = np.random.RandomState(seed).get_state()
         with self._isolated():
             self._model = BOHB(space)

@@ -4,8 +4,8 @@ import itertools
 import math
 from dataclasses import dataclass
 
+from tithe.spec.search import BracketSearch, ConfigSearch
 from tithe.spec.space import Space, active_only, values_of
-from tithe.spec.study import SearchSpec
 
 MOST_COMBINATIONS_COUNTED = 20_000
 
@@ -36,7 +36,7 @@ class Bracket:
         return sum(rung.size * (rung.epochs - start) for rung, start in zip(self.rungs, starts, strict=False))
 
 
-def ladder(search: SearchSpec) -> list[int]:
+def ladder(search: BracketSearch) -> list[int]:
     """The epochs of each rung, rising to max_epochs."""
     levels = 1
     while (search.min_epochs or 1) * search.eta**levels <= search.max_epochs:
@@ -44,10 +44,12 @@ def ladder(search: SearchSpec) -> list[int]:
     return [round(search.max_epochs / search.eta**drop) for drop in reversed(range(levels))]
 
 
-def plan(search: SearchSpec) -> list[Bracket]:
+def plan(search: BracketSearch) -> list[Bracket]:
     """Brackets that end at max_epochs and try `trials` configurations, or all that a small space has."""
     epochs = ladder(search)
-    left = min(search.trials, _count_configurations(search.space))
+    left = search.trials  # every cell space is larger than the largest budget
+    if isinstance(search, ConfigSearch):
+        left = min(left, _count_configurations(search.space))
     if len(epochs) == 1:
         return [Bracket((Rung(epochs[0], left),))]
     brackets: list[Bracket] = []

@@ -16,7 +16,7 @@ from dehb.utils import SHBracketManager
 
 from tithe.search.brackets import Bracket, ladder
 from tithe.search.proposer import Proposal
-from tithe.spec.study import SearchSpec
+from tithe.spec.search import BracketSearch
 
 FEWEST_LEVELS = 3  # a shorter ladder would leave populations too small to evolve
 
@@ -37,7 +37,7 @@ class _SteeredDehb(DEHB):  # type: ignore[misc]
 
 
 class DehbProposer:
-    def __init__(self, space: ConfigurationSpace, search: SearchSpec, seed: int) -> None:
+    def __init__(self, space: ConfigurationSpace, search: BracketSearch, seed: int) -> None:
         epochs = ladder(search)
         levels = max(len(epochs), FEWEST_LEVELS)
         with warnings.catch_warnings(action="ignore"):

@@ -9,33 +9,23 @@ from collections import deque
 from dataclasses import dataclass, field
 
 from tithe.hyperparameters import Config
+from tithe.search.base import Suggestion
 from tithe.search.brackets import Bracket, plan
+from tithe.search.cell_encoding import cell_config, cell_parameters
 from tithe.search.encoding import config_space, decode
 from tithe.search.proposer import Proposal, Proposer, RandomProposer
 from tithe.seeding import derive_seed
-from tithe.spec.study import SearchSpec
+from tithe.spec.search import CellSearch, ConfigSearch
 
 # By name, because each library takes seconds to import.
 PROPOSERS = {
     "bohb": "tithe.search.bohb:BohbProposer",
     "dehb": "tithe.search.dehb:DehbProposer",
+    "evolution": "tithe.search.evolution:EvolutionProposer",
     "hyperband": "tithe.search.proposer:RandomProposer",
 }
-PROPOSER_ATTEMPTS = 3
+PROPOSER_ATTEMPTS = 10
 RANDOM_ATTEMPTS = 1000
-
-
-@dataclass(frozen=True)
-class Suggestion:
-    """Train one configuration up to one rung."""
-
-    config_id: int
-    config: Config
-    origin: str
-    bracket: int
-    start_epoch: int  # above 0 when it continues from its checkpoint
-    epochs: int
-    may_continue: bool
 
 
 @dataclass
@@ -48,15 +38,17 @@ class _Progress:
 
 
 class Hyperband:
-    def __init__(self, search: SearchSpec, seed: int) -> None:
-        self._space = search.space
-        self._random = RandomProposer(config_space(search.space, derive_seed(seed, "spare")), search, seed)
-        encoded = config_space(search.space, derive_seed(seed, "space"))
+    def __init__(self, search: ConfigSearch | CellSearch, seed: int) -> None:
+        self.brackets = plan(search)
+        self._search = search
+        self._space = search.space if isinstance(search, ConfigSearch) else cell_parameters(search)
+        self._random = RandomProposer(config_space(self._space, derive_seed(seed, "spare")), search, seed)
+        encoded = config_space(self._space, derive_seed(seed, "space"))
         build = pkgutil.resolve_name(PROPOSERS[search.algorithm]) if len(encoded) else RandomProposer
         self._proposer: Proposer = build(encoded, search, derive_seed(seed, "proposer"))
         self._open = {
             number: _Progress(bracket, unasked=deque([None] * bracket.rungs[0].size))
-            for number, bracket in enumerate(plan(search))
+            for number, bracket in enumerate(self.brackets)
         }
         self._proposals: list[Proposal] = []
         self._stand_ins: set[int] = set()
@@ -77,8 +69,9 @@ class Hyperband:
         config_id = self._propose(bracket, level) if promoted is None else promoted
         progress.running += 1
         return Suggestion(
+            phase="search",
             config_id=config_id,
-            config=decode(self._space, self._proposals[config_id].point),
+            config=self._config(self._proposals[config_id]),
             origin=self._proposals[config_id].origin,
             bracket=number,
             start_epoch=0 if promoted is None else bracket.rungs[level - 1].epochs,
@@ -86,7 +79,7 @@ class Hyperband:
             may_continue=bracket.promotes and level + 1 < len(bracket.rungs),
         )
 
-    def tell(self, suggestion: Suggestion, loss: float | None) -> None:
+    def tell(self, suggestion: Suggestion, loss: float | None, architecture: str | None = None) -> None:
         """Less is better. A trial without a finite loss has failed, and is never promoted."""
         if loss is None or not math.isfinite(loss):
             loss = math.inf
@@ -98,6 +91,10 @@ class Hyperband:
             progress.results.append((loss, suggestion.config_id))
         if not progress.running and not progress.unasked:
             self._close_rung(suggestion.bracket)
+
+    def _config(self, proposal: Proposal) -> Config:
+        values = decode(self._space, proposal.point)
+        return values if isinstance(self._search, ConfigSearch) else cell_config(self._search, values)
 
     def _close_rung(self, number: int) -> None:
         progress = self._open[number]
@@ -115,7 +112,7 @@ class Hyperband:
         for attempt in range(PROPOSER_ATTEMPTS + RANDOM_ATTEMPTS):
             proposer = self._proposer if attempt < PROPOSER_ATTEMPTS else self._random
             proposal = proposer.propose(bracket, level)
-            if (key := repr(decode(self._space, proposal.point))) not in self._seen:
+            if (key := repr(self._config(proposal))) not in self._seen:
                 break
         self._seen.add(key)
         if proposer is self._random:

@@ -7,7 +7,7 @@ from ConfigSpace import ConfigurationSpace
 
 from tithe.search.brackets import Bracket
 from tithe.search.encoding import Point
-from tithe.spec.study import SearchSpec
+from tithe.spec.search import BracketSearch
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +25,7 @@ class Proposer(Protocol):
 
 
 class RandomProposer:
-    def __init__(self, space: ConfigurationSpace, search: SearchSpec, seed: int) -> None:
+    def __init__(self, space: ConfigurationSpace, search: BracketSearch, seed: int) -> None:
         self._space = space
 
     def propose(self, bracket: Bracket, level: int) -> Proposal:

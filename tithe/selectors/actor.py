@@ -1,45 +1,89 @@
 """The study's shared selection actor. It needs no GPU, no torch and none of the user's code."""
 
+import threading
+import time
 from typing import Any
 
 import ray
 
-from tithe.data.dataset import Indices
-from tithe.selectors.base import Problem
+from tithe.selectors.base import Problem, Selection
 
 ACTOR_NAME = "selection"  # each Ray job has a namespace of its own
 RESTARTS = 3
+LEASE_SECONDS = 15.0  # a worker silent for so long has died, and another takes over its selection
+POLL_SECONDS = 0.25
 
 
 class SelectionActor:
-    def solve(self, problem: Problem) -> tuple[Indices, str | None]:
-        return problem(), ray.get_runtime_context().get_actor_id()
+    def __init__(self) -> None:
+        self._shared: dict[str, Selection] = {}
+        self._leased_until: dict[str, float] = {}
+        self._lock = threading.Lock()
+
+    def solve(self, problem: Problem) -> Selection:
+        return problem()
+
+    def claim(self, key: str) -> Selection | bool:
+        """The shared selection if there is one; otherwise whether the caller is to compute it."""
+        with self._lock:
+            if key in self._shared:
+                return self._shared[key]
+            if time.monotonic() < self._leased_until.get(key, 0):
+                return False
+            self.renew(key)
+            return True
+
+    def renew(self, key: str) -> None:
+        self._leased_until[key] = time.monotonic() + LEASE_SECONDS
+
+    def settle(self, key: str, selection: Selection | None) -> None:
+        """None if computing it failed."""
+        with self._lock:
+            if selection is not None:
+                self._shared.setdefault(key, selection)
+            self._leased_until.pop(key, None)
 
 
 def start_selection_actor(concurrency: int) -> Any:
     """Call from the driver and keep the handle. It reserves no CPU, or it would wait behind the trials."""
-    return (
-        ray.remote(SelectionActor)
-        .options(
-            name=ACTOR_NAME,
-            num_cpus=0,
-            max_concurrency=concurrency,
-            max_restarts=RESTARTS,
-            max_task_retries=RESTARTS,
-        )
-        .remote()
-    )
+    retries = {"max_restarts": RESTARTS, "max_task_retries": RESTARTS}
+    actor: Any = ray.remote(SelectionActor)
+    return actor.options(name=ACTOR_NAME, num_cpus=0, max_concurrency=concurrency, **retries).remote()
 
 
 class ActorSolver:
-    """Sends a trial's selection problems to the actor."""
+    """One trial's line to the actor."""
 
     def __init__(self) -> None:
         self.calls = 0
         self.answered_by: str | None = None
+        self._actor = ray.get_actor(ACTOR_NAME)
 
-    def __call__(self, problem: Problem) -> Indices:
-        rows: Indices
-        rows, self.answered_by = ray.get(ray.get_actor(ACTOR_NAME).solve.remote(problem))
+    def solve(self, problem: Problem) -> Selection:
+        return self._counted(ray.get(self._actor.solve.remote(problem)))
+
+    def share(self, key: str, compute: Problem) -> Selection:
+        """The work is done here, where the data and a reserved CPU are."""
+        while (answer := ray.get(self._actor.claim.remote(key))) is False:
+            time.sleep(POLL_SECONDS)
+        return self._counted(self._compute_for_all(key, compute) if answer is True else answer)
+
+    def _compute_for_all(self, key: str, compute: Problem) -> Selection:
+        finished, selection = threading.Event(), None
+
+        def keep_lease() -> None:
+            while not finished.wait(LEASE_SECONDS / 5):
+                self._actor.renew.remote(key)
+
+        threading.Thread(target=keep_lease, daemon=True).start()
+        try:
+            selection = compute()
+        finally:
+            finished.set()
+            ray.get(self._actor.settle.remote(key, selection))
+        return selection
+
+    def _counted(self, selection: Selection) -> Selection:
         self.calls += 1
-        return rows
+        self.answered_by = self._actor._actor_id.hex()
+        return selection

@@ -8,11 +8,18 @@ from typing import Literal, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from tithe.data.dataset import Indices
+from tithe.data.dataset import Indices, apportion
 
 Floats = NDArray[np.float32]
-Problem = Callable[[], Indices]
-Solver = Callable[[Problem], Indices]
+
+
+@dataclass(frozen=True)
+class Selection:
+    rows: Indices  # distinct positions in the training split
+    weights: Floats | None = None  # of each row's loss; equal if None
+
+
+Problem = Callable[[], Selection]
 
 
 @dataclass(frozen=True)
@@ -27,6 +34,29 @@ class LastLayer:
         return LastLayer(self.features[positions], self.logits[positions], self.labels[positions])
 
 
+class Solver(Protocol):
+    """Where selections are made: in a study, its shared actor."""
+
+    def solve(self, problem: Problem) -> Selection:
+        """Run a picklable problem."""
+
+    def share(self, key: str, compute: Problem) -> Selection:
+        """A selection that every trial can use. Only the first to ask computes it."""
+
+
+class LocalSolver:
+    def __init__(self) -> None:
+        self._shared: dict[str, Selection] = {}
+
+    def solve(self, problem: Problem) -> Selection:
+        return problem()
+
+    def share(self, key: str, compute: Problem) -> Selection:
+        if key not in self._shared:
+            self._shared[key] = compute()
+        return self._shared[key]
+
+
 @dataclass(frozen=True)
 class Learner:
     """A trial as selectors see it. It offers no way to reach the validation or test rows."""
@@ -37,18 +67,34 @@ class Learner:
     total_epochs: int
     seed: int
     score: Callable[[Literal["train", "guide"], Indices], LastLayer]  # runs the current weights
-    solve: Solver  # runs a picklable problem, in the study's shared actor if there is one
+    inputs: Callable[[Indices], Floats]  # training rows, normalised, flat and not augmented
+    proxy_logits: Callable[
+        [int], Floats
+    ]  # of every training row, from a small network trained so many epochs
+    solver: Solver
 
 
 class Selector(Protocol):
-    def select(self, learner: Learner, epoch: int) -> Indices | None:
-        """Distinct training rows for this epoch, or None to keep the last epoch's. Never None at epoch 0."""
-
-
-def solve_here(problem: Problem) -> Indices:
-    return problem()
+    def select(self, learner: Learner, epoch: int) -> Selection | None:
+        """The rows for this epoch, or None to keep the last epoch's. Never None at epoch 0."""
 
 
 def subset_size(fraction: float, rows: int) -> int:
     # Rounding first keeps 0.29 of 100 rows at 29.
     return max(1, math.floor(round(fraction * rows, 6)))
+
+
+def class_budgets(labels: Indices, budget: int) -> list[tuple[Indices, int]]:
+    """The rows of each class that gets a share of the budget, with that share."""
+    sizes = np.bincount(labels)
+    members = np.split(np.argsort(labels, kind="stable"), np.cumsum(sizes)[:-1])
+    return [
+        (rows, int(share)) for rows, share in zip(members, apportion(budget, sizes), strict=True) if share
+    ]
+
+
+def divide(rows: Indices, budget: int, parts: int, rng: np.random.Generator) -> list[tuple[Indices, int]]:
+    """Random parts of the rows, each with its share of the budget, so that work on a part stays bounded."""
+    pieces = np.array_split(rng.permutation(rows), parts)
+    shares = apportion(budget, np.array([len(piece) for piece in pieces]))
+    return [(piece, int(share)) for piece, share in zip(pieces, shares, strict=True) if share]

@@ -1,19 +1,18 @@
-"""Selectors that ignore the weights. All trials of a study see the same rows, so they compare fairly."""
+"""Selectors that ignore the data. All trials of a study see the same rows, so they compare fairly."""
 
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
-from tithe.data.dataset import Indices
 from tithe.seeding import stream
-from tithe.selectors.base import Learner, subset_size
+from tithe.selectors.base import Learner, Selection, subset_size
 
 
 @dataclass(frozen=True)
 class Full:
-    def select(self, learner: Learner, epoch: int) -> Indices:
-        return np.arange(len(learner.train_labels))
+    def select(self, learner: Learner, epoch: int) -> Selection:
+        return Selection(np.arange(len(learner.train_labels)))
 
 
 @dataclass(frozen=True)
@@ -21,10 +20,8 @@ class Random:
     fraction: float = 0.1
     refresh: int | Literal["never"] = 1
 
-    def select(self, learner: Learner, epoch: int) -> Indices | None:
+    def select(self, learner: Learner, epoch: int) -> Selection | None:
         if epoch > 0 and (self.refresh == "never" or epoch % self.refresh):
             return None
-        rows = len(learner.train_labels)
-        return stream(learner.seed, "random", epoch).choice(
-            rows, subset_size(self.fraction, rows), replace=False
-        )
+        rows, rng = len(learner.train_labels), stream(learner.seed, "random", epoch)
+        return Selection(rng.choice(rows, subset_size(self.fraction, rows), replace=False))

@@ -6,65 +6,38 @@ from typing import Literal
 
 import numpy as np
 
-from tithe.data.dataset import Indices, apportion, stratified_split
-from tithe.seeding import derive_seed, stream
-from tithe.selectors.base import LastLayer, Learner, subset_size
-from tithe.selectors.baselines import Full, Random
+from tithe.data.dataset import Indices, stratified_split
+from tithe.selectors.adaptive import Adaptive
+from tithe.selectors.base import LastLayer, Learner, Problem, Selection, class_budgets
 from tithe.selectors.greedy import GREEDY
 from tithe.selectors.lookahead import Lookahead
 
 PUBLISHED_ROUNDS = 15
 MOST_TOURNAMENT_ROUNDS = 100
-ROUND_REACH = 2.0
+ROUND_REACH = 2.0  # about how far one round may move the guide logits; see docs/selection.md
 
 
 @dataclass(frozen=True)
-class Glister:
-    """The defaults draw a fresh pool every epoch. docs/selection.md explains each setting."""
-
-    fraction: float = 0.1
-    refresh: int = 1
-    pool: float | Literal["all"] = 2.0
+class Glister(Adaptive):
     guide_rows: int | Literal["all"] = 1000
     greedy: Literal["tournament", "rounds", "stochastic"] = "tournament"
     rounds: int | Literal["auto"] = "auto"
     gradient: Literal["last-layer", "bias"] = "last-layer"
     per_class: bool = False
     step: float | Literal["auto"] = "auto"
-    warm_start: float = 0.0
 
-    def select(self, learner: Learner, epoch: int) -> Indices | None:
-        # A warm start spends the cost of its share of the subset epochs on fewer full-data epochs.
-        skipped_to = math.floor(self.warm_start * learner.total_epochs)
-        if epoch < math.ceil(round(self.fraction * skipped_to, 6)):
-            return Full().select(learner, epoch)
-        if epoch < skipped_to:
-            return np.arange(0)
-        if epoch == 0:  # untrained weights say nothing about the rows
-            return Random(self.fraction).select(learner, epoch)
-        if (epoch - skipped_to) % self.refresh:
-            return None
-        return self.refreshed(learner, epoch)
-
-    def refreshed(self, learner: Learner, epoch: int) -> Indices:
-        rows, guide_rows = len(learner.train_labels), len(learner.guide_labels)
-        budget = subset_size(self.fraction, rows)
-        if budget == rows:
-            return np.arange(rows)
-        rng = stream(learner.seed, "pool", epoch)
-        pool_size = rows if self.pool == "all" else min(rows, round(self.pool * budget))
-        guide_size = guide_rows if self.guide_rows == "all" else min(guide_rows, self.guide_rows)
-        pool = rng.choice(rows, pool_size, replace=False)
-        guide, _ = stratified_split(learner.guide_labels, guide_size, rng)
-        problem = GlisterProblem(
+    def problem(self, learner: Learner, pool: Indices, budget: int, rng: np.random.Generator) -> Problem:
+        available = len(learner.guide_labels)
+        size = available if self.guide_rows == "all" else min(available, self.guide_rows)
+        guide, _ = stratified_split(learner.guide_labels, size, rng)
+        return GlisterProblem(
             settings=self,
             candidates=self._needed(learner.score("train", pool)),
             guide=self._needed(learner.score("guide", guide)),
             budget=budget,
             batch_size=learner.batch_size,
-            seed=derive_seed(learner.seed, "greedy", epoch),
+            seed=int(rng.integers(2**32)),
         )
-        return pool[learner.solve(problem)]
 
     def _needed(self, scores: LastLayer) -> LastLayer:
         """The bias is the weight of a constant feature, so bias-only gains need no others."""
@@ -75,8 +48,6 @@ class Glister:
 
 @dataclass(frozen=True)
 class GlisterProblem:
-    """One selection, complete in itself: it needs neither the model nor the data."""
-
     settings: Glister
     candidates: LastLayer
     guide: LastLayer
@@ -84,18 +55,16 @@ class GlisterProblem:
     batch_size: int
     seed: int
 
-    def __call__(self) -> Indices:
+    def __call__(self) -> Selection:
         rng = np.random.default_rng(self.seed)
         if not self.settings.per_class:
-            return self._choose(self.candidates, self.guide, self.budget, rng)
+            return Selection(self._choose(self.candidates, self.guide, self.budget, rng))
         chosen = []
-        for label, budget in enumerate(apportion(self.budget, np.bincount(self.candidates.labels))):
-            if budget:
-                members = np.flatnonzero(self.candidates.labels == label)
-                guides = np.flatnonzero(self.guide.labels == label)
-                guide = self.guide.take(guides) if len(guides) else self.guide
-                chosen.append(members[self._choose(self.candidates.take(members), guide, int(budget), rng)])
-        return np.concatenate(chosen)
+        for members, budget in class_budgets(self.candidates.labels, self.budget):
+            guides = np.flatnonzero(self.guide.labels == self.candidates.labels[members[0]])
+            guide = self.guide.take(guides) if len(guides) else self.guide
+            chosen.append(members[self._choose(self.candidates.take(members), guide, budget, rng)])
+        return Selection(np.concatenate(chosen))
 
     def _choose(
         self, candidates: LastLayer, guide: LastLayer, budget: int, rng: np.random.Generator

@@ -9,10 +9,10 @@ from typing import Any
 
 from tithe.errors import TitheError
 from tithe.results import Final, Summary, Trial
-from tithe.search.brackets import plan
-from tithe.search.hyperband import Hyperband, Suggestion
+from tithe.search.base import Suggestion
+from tithe.search.registry import start_search
 from tithe.service.journal import Journal
-from tithe.service.summary import as_best, objective_loss, ranking, summarise
+from tithe.service.summary import as_best, contenders, objective_loss, ranking, summarise
 from tithe.settings import Home
 from tithe.spec import StudySpec
 from tithe.workers.jobs import Job, Outcome
@@ -28,8 +28,7 @@ class Conductor:
         self._deadline = deadline
         self._checkpoints = home.checkpoints(journal.study_id)
         self._model_folder = home.model(journal.study_id)
-        self._brackets = plan(spec.search)
-        self._search = Hyperband(spec.search, spec.seed)
+        self._search = start_search(spec.search, spec.seed)
         self._suggestions: dict[int, Suggestion] = {}
         self._trials: list[Trial] = []
         self._running: dict[int, float] = {}  # when each job was handed out, by trial number
@@ -64,10 +63,10 @@ class Conductor:
         trial = self._trials[job.trial] = Trial.model_validate(
             dict(self._trials[job.trial]) | ending | outcome
         )
-        self._journal.tell(trial, self._summary())
         self._tell_search(trial)
-        if job.load_from:
-            job.load_from.unlink(missing_ok=True)
+        self._journal.tell(trial, self._summary())
+        for spent in filter(None, (job.load_from, job.progress)):
+            spent.unlink(missing_ok=True)
         result = (
             trial.error or f"validation accuracy {trial.validation_accuracy:.4f} in {trial.seconds:.1f} s"
         )
@@ -92,7 +91,7 @@ class Conductor:
                 self._tell_search(trial)
                 continue
             self._trials.append(trial)
-            if trial.phase == "search":
+            if trial.phase != "final":
                 suggestion = self._search.ask()
                 if suggestion is None or (suggestion.config, suggestion.epochs) != (
                     trial.config,
@@ -105,8 +104,9 @@ class Conductor:
                 self._suggestions[trial.number] = suggestion
 
     def _tell_search(self, trial: Trial) -> None:
-        if trial.phase == "search":
-            self._search.tell(self._suggestions.pop(trial.number), objective_loss(trial, self._spec))
+        if trial.phase != "final":
+            loss = objective_loss(trial, self._spec)
+            self._search.tell(self._suggestions.pop(trial.number), loss, trial.architecture)
 
     def _next_trial(self) -> Trial | None:
         if self._out_of_time():
@@ -117,9 +117,10 @@ class Conductor:
         fields: dict[str, Any]
         if suggestion := self._search.ask():
             self._suggestions[len(self._trials)] = suggestion
-            fields = vars(suggestion) | {"phase": "search"}
+            fields = vars(suggestion)
         elif self._search.finished and (finalist := self._next_finalist()):
-            fields = finalist.model_dump(include={"config_id", "config", "origin"})
+            fields = finalist.model_dump(include={"config_id", "origin"})
+            fields["config"] = as_best(finalist).config | self._spec.final.config
             fields |= {"phase": "final", "epochs": self._spec.final_epochs}
         else:
             return None
@@ -130,7 +131,7 @@ class Conductor:
 
     def _next_finalist(self) -> Trial | None:
         started = sum(trial.phase == "final" for trial in self._trials)
-        return next(iter(self._ranking("search")[started : self._spec.final.top]), None)
+        return next(iter(contenders(self._trials, self._spec)[started : self._spec.final.top]), None)
 
     def _training_job(self, trial: Trial) -> Job:
         keep = trial.phase == "final" or self._suggestions[trial.number].may_continue
@@ -142,6 +143,7 @@ class Conductor:
             epochs=trial.epochs,
             load_from=self._checkpoint(trial, trial.start_epoch) if trial.start_epoch else None,
             save_to=self._checkpoint(trial, trial.epochs) if keep else None,
+            progress=self._checkpoints / f"progress-{trial.number}.pt",
             time_limit=self._spec.limits.trial_time,
             deadline=self._deadline,
         )
@@ -159,6 +161,7 @@ class Conductor:
             epochs=winner.epochs,
             load_from=self._checkpoint(winner, winner.epochs),
             save_to=self._model_folder,
+            progress=None,
             time_limit=self._spec.limits.trial_time,
             deadline=None,
         )
@@ -174,7 +177,7 @@ class Conductor:
         }
 
     def _failure(self) -> str | None:
-        for phase in ("search", "final"):
+        for phase in ("search", "playoff", "final"):
             trials = [trial for trial in self._trials if trial.phase == phase]
             if trials and all(trial.state == "failed" for trial in trials):
                 return f"all {len(trials)} {phase} trials failed. The first: {trials[0].error}"
@@ -194,4 +197,4 @@ class Conductor:
         return ranking(self._trials, phase, self._spec)
 
     def _summary(self) -> Summary:
-        return summarise(self._trials, self._spec, self._brackets, self.slots)
+        return summarise(self._trials, self._spec, self._search.brackets, self.slots)

@@ -15,7 +15,8 @@ from tithe.service.allocation import Demand, allocate
 from tithe.service.cluster import Cluster, ClusterError, Node
 from tithe.service.store import OpenStudy, Store
 from tithe.settings import Home
-from tithe.spec.study import ResourcesSpec
+from tithe.spec.cell_defaults import sized_for
+from tithe.spec.study import ResourcesSpec, StudySpec
 
 logger = logging.getLogger(__name__)
 
@@ -134,7 +135,8 @@ class Launcher:
     def _launch(self, study: OpenStudy, demand: Demand, slots: int) -> None:
         attempt = study.attempt + 1
         job = f"tithe-{study.id}-{attempt}"
-        if not self._store.launch(study, job, slots):
+        spec = sized_for(StudySpec.model_validate(study.spec), gpu=demand.gpus > 0)
+        if not self._store.launch(study, spec, job, slots):
             return
         self._home.study(study.id).mkdir(parents=True, exist_ok=True)
         # -P keeps the cluster's working folder off the import path. The copy of the log outlives the cluster.

@@ -118,7 +118,7 @@ class Store:
         )
         return [OpenStudy(*row) for row in self._read(query)]
 
-    def launch(self, study: OpenStudy, job: str, slots: int) -> bool:
+    def launch(self, study: OpenStudy, spec: StudySpec, job: str, slots: int) -> bool:
         """Begin the next attempt, unless the study has changed since it was read."""
         waiting = sa.and_(
             studies.c.id == study.id, studies.c.attempt == study.attempt, studies.c.state == "queued"
@@ -130,7 +130,7 @@ class Store:
             "job": job,
             "slots": slots,
         }
-        return self._update(waiting, **values, **clocked())
+        return self._update(waiting, **values, spec=spec.model_dump(mode="json"), **clocked())
 
     def requeue(self, study_id: str, attempt: int) -> None:
         """The driver went at some time after it last clocked in, so the time since then does not count."""

@@ -28,21 +28,33 @@ def ranking(trials: Iterable[Trial], phase: str, spec: StudySpec) -> list[Trial]
     return list(longest.values())
 
 
+def contenders(trials: Sequence[Trial], spec: StudySpec) -> list[Trial]:
+    """What the search found, best first."""
+    ranked = ranking(trials, "playoff", spec) or ranking(trials, "search", spec)
+    distinct: dict[str, Trial] = {}
+    for trial in ranked:  # several DARTS-PT searches may have found one architecture
+        distinct.setdefault(repr((trial.architecture, trial.config)), trial)
+    return list(distinct.values())
+
+
 def as_best(trial: Trial) -> Best:
-    return Best.model_validate({**dict(trial), "trial": trial.number})
+    config = ({"architecture": trial.architecture} if trial.architecture else {}) | trial.config
+    return Best.model_validate({**dict(trial), "trial": trial.number, "config": config})
 
 
 def summarise(trials: Sequence[Trial], spec: StudySpec, brackets: Sequence[Bracket], slots: int) -> Summary:
-    search = [trial for trial in trials if trial.phase == "search"]
+    search = [trial for trial in trials if trial.phase != "final"]
     finals = [trial for trial in trials if trial.phase == "final"]
-    ranked = ranking(search, "search", spec)
-    finalists = min(spec.final.top, sum(bracket.configurations for bracket in brackets))
+    ranked = contenders(search, spec)
+    finalists = min(
+        spec.final.top, len(ranked) if finals else sum(bracket.configurations for bracket in brackets)
+    )
     progress = Progress(
-        phase="final" if finals else "search",
-        trials_done=sum(trial.state != "running" for trial in trials),
+        phase=trials[-1].phase if trials else "starting",
+        trials_done=len(_ended(trials)),
         trials_failed=sum(trial.state == "failed" for trial in trials),
         trials_planned=finalists + (len(search) if finals else sum(bracket.trials for bracket in brackets)),
-        configurations=len({trial.config_id for trial in search}),
+        configurations=len({trial.config_id for trial in search if trial.phase == "search"}),
     )
     if ranked:
         epochs_left = 0 if finals else sum(bracket.epochs for bracket in brackets) - _epochs(_ended(search))
@@ -69,6 +81,7 @@ def _seconds_left(
     search: list[Trial], finals: list[Trial], epochs_left: int, finalists: int, spec: StudySpec, slots: int
 ) -> float:
     timed = [trial for trial in search if trial.state == "succeeded"]
+    timed = [trial for trial in timed if trial.phase == timed[-1].phase]  # a supernet's epochs cost far more
     epoch_seconds = sum(trial.seconds for trial in timed) / _epochs(timed)
     training_seconds = sum(trial.seconds - trial.selection_seconds for trial in timed) / _epochs(timed)
     measured = [trial.seconds for trial in finals if trial.state == "succeeded"]

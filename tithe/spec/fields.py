@@ -1,14 +1,19 @@
 """The building blocks of the spec's sections."""
 
 import re
+from collections.abc import Collection
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
     Field,
+    StringConstraints,
     ValidationError,
+    ValidationInfo,
     ValidatorFunctionWrapHandler,
     WrapValidator,
     model_validator,
@@ -16,6 +21,8 @@ from pydantic import (
 from pydantic_core import PydanticCustomError
 
 from tithe.spec.problems import printable, suggestion
+
+MOST_EPOCHS = 100_000
 
 
 class Section(BaseModel):
@@ -61,6 +68,36 @@ def lower_case(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+def named(kind: str, names: Collection[str]) -> BeforeValidator:
+    """One of the names, in any case."""
+
+    def validate(value: Any) -> Any:
+        if not isinstance(value, str) or lower_case(value) not in names:
+            raise ValueError(f"unknown {kind}; {suggestion(value if isinstance(value, str) else '', names)}")
+        return lower_case(value)
+
+    return BeforeValidator(validate)
+
+
+def or_auto(bounds: str) -> tuple[BeforeValidator, WrapValidator]:
+    return AnyCase, expecting(f"a whole number {bounds}, or auto")
+
+
+def _check_printable(text: str) -> str:
+    if not text.isprintable():
+        raise ValueError("must not hold line breaks or control characters")
+    return text
+
+
+def from_spec_folder(path: str, info: ValidationInfo) -> str:
+    if not info.context:  # a stored spec, whose paths are already absolute
+        return path
+    try:
+        return str(Path(info.context["folder"], Path(path).expanduser()).resolve())
+    except (OSError, RuntimeError) as error:
+        raise ValueError(f"is not a usable path: {error}") from None
+
+
 _UNIT_SECONDS = {"d": 86_400, "h": 3_600, "m": 60, "s": 1}
 _DURATION_PART = r"(\d+(?:\.\d+)?) ?([dhms]) ?"
 
@@ -75,6 +112,9 @@ AnyCase = BeforeValidator(lower_case)
 Whole = Annotated[int, BeforeValidator(_refuse_booleans)]
 Number = Annotated[float, BeforeValidator(_refuse_booleans)]
 Count = Annotated[int, Field(ge=1, le=10**9), BeforeValidator(_refuse_booleans)]
+Epochs = Annotated[int, Field(ge=1, le=MOST_EPOCHS), BeforeValidator(_refuse_booleans)]
+Line = Annotated[str, StringConstraints(min_length=1, max_length=1000), AfterValidator(_check_printable)]
+Folder = Annotated[Line, AfterValidator(from_spec_folder)]
 Seconds = Annotated[
     Number,
     Field(gt=0, le=365 * 86_400),

@@ -111,7 +111,7 @@ Parameter = Annotated[
         custom_error_type="parameter",
         custom_error_message="must be a constant, {low: ..., high: ...} or {choices: [...]}",
     ),
-    BeforeValidator(_expand_shorthand),
+    BeforeValidator(_expand_shorthand, json_schema_input_type=Range | Choice | Constant | Value),
 ]
 Space = dict[str, Parameter]
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from tithe.hyperparameters import TRAINING, Setting, Value, with_defaults
+from tithe.hyperparameters import SGD_ONLY, TRAINING, Value, with_defaults
 from tithe.models.catalog import BUILTIN_MODELS, settings_of
 from tithe.spec.fields import lower_case
 from tithe.spec.problems import Problem, suggestion
@@ -36,7 +36,7 @@ def normalised(raw_space: Mapping[Any, Any], model: str) -> dict[Any, Any]:
         }
         if isinstance(raw.get("when"), dict):
             fields["when"] = {parent: spelled(parent, values) for parent, values in raw["when"].items()}
-        if "low" in raw and name in settings and settings[name].kind is not str:
+        if "low" in raw and name in settings and settings[name].kind in (int, float):
             fields.setdefault("type", settings[name].kind.__name__)
         return fields
 
@@ -48,16 +48,12 @@ def space_problems(raw_space: Mapping[Any, Any], model: str) -> Iterator[Problem
     for name, raw in raw_space.items():
         with suppress(ValidationError):  # pydantic reports these
             space[name] = _PARAMETER.validate_python(raw)
-    settings = TRAINING | settings_of(model)
     for name in raw_space:
-        if model in BUILTIN_MODELS and name not in settings:
-            yield _at(
-                name, f"neither {model} nor the optimiser reads this key; {suggestion(str(name), settings)}"
-            )
-        elif name in space and name in settings:
-            yield from _value_problems(name, space[name], settings[name])
-    if model in BUILTIN_MODELS and "momentum" in space and "sgd" not in _optimizers(space):
-        yield _at("momentum", "only sgd reads it, and this space never chooses sgd")
+        if objection := _objection(name, _extremes(space[name]) if name in space else [], model):
+            yield _at(name, objection)
+    for name in SGD_ONLY:
+        if model in BUILTIN_MODELS and name in space and "sgd" not in _optimizers(space):
+            yield _at(name, "only sgd reads it, and this space never chooses sgd")
     yield from _condition_problems(space, raw_space)
 
 
@@ -70,13 +66,26 @@ def _optimizers(space: Space) -> set[Value]:
     )
 
 
-def _value_problems(name: str, parameter: Parameter, setting: Setting) -> Iterator[Problem]:
+def config_problems(config: Mapping[Any, Any], model: str) -> Iterator[Problem]:
+    """For `final.config`. Pydantic reports values that are not scalars."""
+    for name, value in config.items():
+        if objection := _objection(name, [value] if isinstance(value, Value) else [], model):
+            yield Problem.at(["final", "config", name], objection)
+
+
+def _extremes(parameter: Parameter) -> list[Value]:
     if isinstance(parameter, Range):
-        values = [parameter.cast(parameter.low), parameter.cast(parameter.high)]
-    else:
-        values = parameter.choices if isinstance(parameter, Choice) else [parameter.value]
-    if wrong := [repr(value) for value in values if not setting.accepts(value)]:
-        yield _at(name, f"must be {setting.expected}, not {' or '.join(wrong[:3])}")
+        return [parameter.cast(parameter.low), parameter.cast(parameter.high)]
+    return parameter.choices if isinstance(parameter, Choice) else [parameter.value]
+
+
+def _objection(name: Any, values: list[Value], model: str) -> str | None:
+    settings = TRAINING | settings_of(model)
+    if name in settings:
+        return next(filter(None, map(settings[name].objection, values)), None)
+    if model in BUILTIN_MODELS:
+        return f"neither {model} nor the optimiser reads this key; {suggestion(str(name), settings)}"
+    return None
 
 
 def _condition_problems(space: Space, raw_space: Mapping[Any, Any]) -> Iterator[Problem]:
@@ -106,7 +115,7 @@ def default_constants(space: Space, model: str) -> Space:
     """The keys that the space leaves to their defaults, except those that follow a searched optimiser."""
     optimizer, *others = _optimizers(space)
     defaults = with_defaults({"optimizer": optimizer}, settings_of(model))
-    left_out = {*space, *(["lr", "momentum"] if others else [])}
+    left_out = {*space, *(["lr", *SGD_ONLY] if others else [])}
     return {
         name: _PARAMETER.validate_python(value) for name, value in defaults.items() if name not in left_out
     }

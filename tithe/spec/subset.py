@@ -4,11 +4,15 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag, ValidationInfo, field_validator
 
+from tithe.selectors.adaptive import Adaptive
 from tithe.selectors.base import Selector
 from tithe.selectors.baselines import Random
+from tithe.selectors.entropy import Entropy
+from tithe.selectors.facility_location import FacilityLocation
 from tithe.selectors.glister import Glister
+from tithe.selectors.gradmatch import GradMatch
 from tithe.selectors.registry import SELECTORS
-from tithe.spec.fields import AnyCase, Count, Number, Section, expecting, lower_case
+from tithe.spec.fields import AnyCase, Count, Epochs, Number, Section, Whole, expecting, lower_case
 from tithe.spec.problems import suggestion
 
 Fraction = Annotated[Number, Field(gt=0, le=1)]
@@ -43,15 +47,42 @@ class RandomSubset(SubsetSection):
     )
 
 
-class GlisterSubset(SubsetSection):
-    selector: Literal["glister"] = "glister"
-    fraction: Fraction = Glister.fraction
-    refresh: Count = Glister.refresh
+class AdaptiveSubset(SubsetSection):
+    fraction: Fraction = Adaptive.fraction
+    refresh: Count = Adaptive.refresh
     pool: Annotated[
         Annotated[Number, Field(gt=1, le=1e6)] | Literal["all"],
         AnyCase,
         expecting("a number above 1, or all"),
-    ] = Glister.pool
+    ] = Adaptive.pool
+    warm_start: Annotated[Number, Field(ge=0, lt=1)] = Adaptive.warm_start
+
+
+class GradMatchSubset(AdaptiveSubset):
+    selector: Literal["gradmatch"]
+    per: Annotated[Literal["batch", "class"], AnyCase] = GradMatch.per
+    ridge: Annotated[
+        Annotated[Number, Field(ge=0, le=1e6)] | Literal["auto"],
+        AnyCase,
+        expecting("a number, 0 or more, or auto"),
+    ] = GradMatch.ridge
+
+
+class FacilityLocationSubset(SubsetSection):
+    selector: Literal["facility-location"]
+    fraction: Fraction = FacilityLocation.fraction
+    part_rows: Annotated[Whole, Field(ge=2, le=20_000)] = FacilityLocation.part_rows
+
+
+class EntropySubset(SubsetSection):
+    selector: Literal["entropy"]
+    fraction: Fraction = Entropy.fraction
+    proxy_epochs: Epochs = Entropy.proxy_epochs
+    bin_width: Annotated[Number, Field(ge=0.01, le=10)] = Entropy.bin_width
+
+
+class GlisterSubset(AdaptiveSubset):
+    selector: Literal["glister"] = "glister"
     guide_rows: Annotated[Count | Literal["all"], AnyCase, expecting("a number of rows, or all")] = (
         Glister.guide_rows
     )
@@ -66,7 +97,6 @@ class GlisterSubset(SubsetSection):
         AnyCase,
         expecting("a number above 0, or auto"),
     ] = Glister.step
-    warm_start: Annotated[Number, Field(ge=0, lt=1)] = Glister.warm_start
 
     @field_validator("rounds")
     @classmethod
@@ -105,6 +135,9 @@ def _tag(section: Any) -> str:
 
 Subset = Annotated[
     Annotated[GlisterSubset, Tag("<glister>")]
+    | Annotated[GradMatchSubset, Tag("<gradmatch>")]
+    | Annotated[FacilityLocationSubset, Tag("<facility-location>")]
+    | Annotated[EntropySubset, Tag("<entropy>")]
     | Annotated[RandomSubset, Tag("<random>")]
     | Annotated[FullSubset, Tag("<full>")],
     Discriminator(_tag),

@@ -5,28 +5,29 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-Step = Callable[[Tensor, Tensor], None]
-
 EAGER_STEPS = 2  # real steps, in which optimiser state and cuDNN plans come to exist
 
 
 class GraphedStep:
-    """For batches of one shape, and models whose forward makes no decision in Python."""
+    """For models whose forward makes no decision in Python. It records again when the shapes change."""
 
-    def __init__(self, step: Step) -> None:
-        self._step = step
+    def __init__(self) -> None:
+        self._shapes: list[torch.Size] = []
         self._calls = 0
-        self._graph = torch.cuda.CUDAGraph()
 
-    def __call__(self, inputs: Tensor, labels: Tensor) -> None:
+    def run(self, step: Callable[..., None], *batch: Tensor) -> None:
+        """`step` is not kept: that would tie its owner into a cycle, and hold GPU memory after the trial."""
+        if (shapes := [tensor.shape for tensor in batch]) != self._shapes:
+            self._shapes, self._calls = shapes, 0
         self._calls += 1
         if self._calls <= EAGER_STEPS:
-            self._step(inputs, labels)
+            step(*batch)
             return
         if self._calls == EAGER_STEPS + 1:
-            self._inputs, self._labels = torch.empty_like(inputs), torch.empty_like(labels)
+            self._batch = [torch.empty_like(tensor) for tensor in batch]
+            self._graph = torch.cuda.CUDAGraph()
             with torch.cuda.graph(self._graph):
-                self._step(self._inputs, self._labels)
-        self._inputs.copy_(inputs)
-        self._labels.copy_(labels)
+                step(*self._batch)
+        for recorded, tensor in zip(self._batch, batch, strict=True):
+            recorded.copy_(tensor)
         self._graph.replay()

@@ -16,17 +16,18 @@ Outcome = dict[str, Any]
 
 @dataclass(frozen=True)
 class Job:
-    kind: Literal["search", "final", "test"]
+    kind: Literal["search", "playoff", "final", "test"]
     trial: int
     config_id: int
     config: Config
     epochs: int
     load_from: Path | None
     save_to: Path | None
+    progress: Path | None  # saved now and then, so that an interrupted job need not start again
     time_limit: float | None
     deadline: float | None
 
 
 def load_splits(spec: StudySpec, home: Home) -> Splits:
-    root = Path(spec.data.root) if spec.data.root else home.downloads
-    return make_splits(*load_images(spec.data.source, root, home.cache), spec.data.validation, spec.seed)
+    images = load_images(spec.data.locate(home.downloads), home.cache)
+    return make_splits(*images, spec.data.validation, spec.seed)

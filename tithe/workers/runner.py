@@ -1,34 +1,36 @@
 """Runs a study's jobs one after another in a worker process, with the data loaded once."""
 
-import json
 import os
 import resource
 import sys
 import time
 import traceback
-from dataclasses import asdict
+from collections.abc import Callable
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-import safetensors.torch
 import torch
 
 from tithe.data.device import DeviceData
 from tithe.errors import TitheError
 from tithe.files import replacing
-from tithe.hyperparameters import with_defaults
-from tithe.models.catalog import settings_of
 from tithe.seeding import derive_seed
 from tithe.selectors.base import Solver
 from tithe.selectors.baselines import Full
 from tithe.settings import Home
 from tithe.spec import StudySpec
+from tithe.spec.search import DartsPtSearch
+from tithe.workers.darts_pt import DartsPt
 from tithe.workers.jobs import Job, Outcome, load_splits
+from tithe.workers.keeping import keep_model
 from tithe.workers.training import Recipe, Training
 from tithe.workers.tuning import claim_device, prepare_process
 
-MODEL_FORMAT = 1
 MOST_ERROR_CHARACTERS = 4000
+PROGRESS_SECONDS = 15.0
+
+Run = Training | DartsPt
 
 
 class JobRunner:
@@ -39,76 +41,82 @@ class JobRunner:
         self._spec = spec
         self._data = DeviceData(load_splits(spec, home), claim_device(gpus))
 
-    def run(self, job: Job, solve: Solver) -> Outcome:
+    def run(self, job: Job, solver: Solver) -> Outcome:
         """A failure is an outcome too: raising would cost the worker a restart."""
         outcome: Outcome = {"started_at": datetime.now(UTC)}
         started = time.perf_counter()
-        training = None
+        run = None
         try:
-            training = Training(self._recipe(job), self._data, solve)
-            outcome |= self._test(job, training) if job.kind == "test" else self._train(job, training)
+            run = self._begin(job, solver)
+            outcome |= self._test(job, run) if job.kind == "test" else self._train(job, run)
         except TitheError as error:
             outcome["error"] = str(error)
         except (Exception, SystemExit) as error:  # user code may raise anything
             headline = traceback.format_exception_only(error)[-1].strip()[:500]
             outcome["error"] = f"{headline}\n{traceback.format_exc()[-MOST_ERROR_CHARACTERS:]}"
-        if training is not None:
-            outcome |= {"selection_seconds": training.selection_seconds, "worker": self._worker(training)}
+        if run is not None:
+            outcome |= {"selection_seconds": run.subset.seconds, "worker": self._worker(run)}
         return outcome | {"seconds": time.perf_counter() - started}
 
-    def _recipe(self, job: Job) -> Recipe:
-        spec, searching = self._spec, job.kind == "search"
-        return Recipe(
-            model=spec.model,
+    def _begin(self, job: Job, solver: Solver) -> Run:
+        spec, search = self._spec, self._spec.search
+        recipe = Recipe(
+            model=spec.network,
             config=job.config,
-            selector=spec.subset.build() if searching else Full(),
-            total_epochs=spec.search.max_epochs if searching else job.epochs,
+            selector=spec.subset.build() if job.kind in ("search", "playoff") else Full(),
+            total_epochs=job.epochs,
             seed=derive_seed(spec.seed, "configuration", job.config_id),
             selection_seed=spec.seed,
-            augment=spec.data.augment,
+            augment=spec.data.augment or [],
             precision=spec.resources.precision,
         )
+        run: Run
+        if job.kind != "search":
+            run = Training(recipe, self._data, solver)
+        elif isinstance(search, DartsPtSearch):
+            run = DartsPt(replace(recipe, model=search.space, config=search.method()), self._data, solver)
+        else:
+            run = Training(replace(recipe, total_epochs=search.max_epochs), self._data, solver)
+        if checkpoint := job.progress if job.progress and job.progress.exists() else job.load_from:
+            run.restore(torch.load(checkpoint, map_location="cpu", weights_only=True))
+        return run
 
-    def _train(self, job: Job, training: Training) -> Outcome:
-        if job.load_from:
-            training.restore(job.load_from)
-        training.train_until(job.epochs)
-        scores = training.evaluate(self._data.validation)
+    def _train(self, job: Job, run: Run) -> Outcome:
+        if isinstance(run, DartsPt):
+            _advance(run, lambda: run.finished, job.progress)
+            found: Outcome = {"architecture": run.architecture, "decisions": run.decisions}
+        else:
+            _advance(run, lambda: run.epoch >= job.epochs, job.progress)
+            found = {"architecture": run.architecture}
+        scores = run.harness.evaluate(self._data.validation)
         if job.save_to:
-            with replacing(job.save_to) as scratch:
-                training.save(scratch)
-        return {"validation_accuracy": scores.accuracy, "validation_loss": scores.loss}
+            _save(run, job.save_to)
+        return found | {"validation_accuracy": scores.accuracy, "validation_loss": scores.loss}
 
-    def _test(self, job: Job, training: Training) -> Outcome:
-        assert job.load_from
+    def _test(self, job: Job, run: Run) -> Outcome:
         assert job.save_to
-        training.restore(job.load_from)
-        self._keep_model(job, training.model, job.save_to)
-        return {"test_accuracy": training.evaluate(self._data.test).accuracy}
+        keep_model(run.model, self._spec.network, job.config, self._data.info, job.save_to)
+        return {"test_accuracy": run.harness.evaluate(self._data.test).accuracy}
 
-    def _keep_model(self, job: Job, model: torch.nn.Module, folder: Path) -> None:
-        description = {
-            "format": MODEL_FORMAT,
-            "model": self._spec.model,
-            "config": with_defaults(job.config, settings_of(self._spec.model)),
-            "data": asdict(self._data.info),
-        }
-        # Copies, because safetensors refuses tied weights and channels-last layout.
-        weights = {
-            name: tensor.cpu().clone(memory_format=torch.contiguous_format)
-            for name, tensor in model.state_dict().items()
-        }
-        folder.mkdir(exist_ok=True)
-        with replacing(folder / "weights.safetensors") as scratch:
-            safetensors.torch.save_file(weights, scratch)
-        with replacing(folder / "model.json") as scratch:
-            scratch.write_text(json.dumps(description, indent=2))
-
-    def _worker(self, training: Training) -> dict[str, int | str]:
+    def _worker(self, run: Run) -> dict[str, int | str]:
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         return {
             "pid": os.getpid(),
             "device": self._data.device.type,
-            "precision": "bfloat16" if training.bfloat16 else "float32",
+            "precision": "bfloat16" if run.harness.bfloat16 else "float32",
             "peak_memory_bytes": peak if sys.platform == "darwin" else peak * 1024,
         }
+
+
+def _advance(run: Run, finished: Callable[[], bool], progress: Path | None) -> None:
+    saved_at = time.monotonic()
+    while not finished():
+        if progress and time.monotonic() - saved_at >= PROGRESS_SECONDS:
+            _save(run, progress)
+            saved_at = time.monotonic()
+        run.advance()
+
+
+def _save(run: Run, path: Path) -> None:
+    with replacing(path) as scratch:
+        torch.save(run.state(), scratch)

@@ -1,15 +1,14 @@
-"""The built-in data sets: where their files are, and how to read them."""
+"""MNIST and Fashion-MNIST: where their files are, and which set they hold."""
 
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
-from tithe.data.dataset import Images, stratified_split
+from tithe.data.dataset import Images
+from tithe.data.download import download
 from tithe.data.idx import read_idx, read_images
+from tithe.data.sources import Source
 from tithe.errors import TitheError
-from tithe.seeding import stream
 
 IDX_FILES = [
     "train-images-idx3-ubyte",
@@ -53,25 +52,24 @@ IDX_SETS = {
 }
 
 
-def locate(source: str, root: Path) -> list[Path]:
-    """The source's files under `root`, downloaded if they are not there."""
-    if source not in IDX_SETS:
-        return []
-    for folder in (root / source, root / IDX_SETS[source].torchvision_folder, root):
+def locate(source: Source) -> list[Path]:
+    published, root = IDX_SETS[source.name], source.root
+    downloads = root / source.name
+    for folder in (downloads, root / published.torchvision_folder, root):
         found = [_plain_or_gzipped(folder / name) for name in IDX_FILES]
         missing = [path.name for path in found if not path.exists()]
         if not missing:
-            _check_identity(source, found[1])
+            _check_identity(source.name, found[1])
             return found
-        if len(missing) < len(found) and folder != root / source:  # an interrupted download carries on
-            raise TitheError(f"data.root: {folder} has some files of {source}, but not {', '.join(missing)}")
-    return _download(source, root / source)
+        if len(missing) < len(found) and folder != downloads:  # an interrupted download carries on
+            raise TitheError(
+                f"data.root: {folder} has some files of {source.name}, but not {', '.join(missing)}"
+            )
+    checked = zip(IDX_FILES, published.md5, strict=True)
+    return [download(f"{published.url}{name}.gz", md5, downloads) for name, md5 in checked]
 
 
-def read(source: str, files: list[Path]) -> tuple[Images, Images]:
-    """The rows to fit and the test rows."""
-    if source == "digits":
-        return _read_digits()
+def read(source: Source, files: list[Path]) -> tuple[Images, Images]:
     fitting, test = read_images(*files[:2]), read_images(*files[2:])
     if fitting.pixels.shape[1:] != test.pixels.shape[1:]:
         raise TitheError(f"{files[0]} and {files[2]} hold images of different sizes")
@@ -87,30 +85,3 @@ def _check_identity(source: str, train_labels: Path) -> None:
     for name, other in IDX_SETS.items():
         if name != source and digest == other.train_labels_sha256:
             raise TitheError(f"data.root: {train_labels.parent} holds {name}, not {source}")
-
-
-def _download(source: str, folder: Path) -> list[Path]:
-    import pooch
-
-    published = IDX_SETS[source]
-    try:
-        return [
-            Path(pooch.retrieve(f"{published.url}{name}.gz", f"md5:{md5}", f"{name}.gz", folder))
-            for name, md5 in zip(IDX_FILES, published.md5, strict=True)
-        ]
-    except (OSError, ValueError) as error:
-        raise TitheError(
-            f"{source} is not in {folder.parent} and could not be downloaded. "
-            f"Set data.root to a folder with its four files. The cause: {error}"
-        ) from error
-
-
-def _read_digits() -> tuple[Images, Images]:
-    from sklearn.datasets import load_digits  # seconds to import, and needed only to fill the cache
-
-    digits = load_digits()
-    pixels = np.round(digits.images[..., None] * (255 / 16)).astype(np.uint8)
-    labels = digits.target.astype(np.int64)
-    # It has no published test split. This one is the same for every study.
-    test, fitting = stratified_split(labels, len(labels) // 5, stream("digits"))
-    return Images(pixels[fitting], labels[fitting]), Images(pixels[test], labels[test])

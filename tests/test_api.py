@@ -1,0 +1,122 @@
+"""The routes and the store, on a real HTTP server with no launcher behind it."""
+
+import socket
+import threading
+
+import httpx
+import pytest
+import uvicorn
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from tithe.client import Client
+from tithe.errors import TitheError
+from tithe.service.api import create_app
+from tithe.service.schema import metadata
+from tithe.service.store import Store
+from tithe.settings import Settings, stored_token
+
+SPEC = "data: digits\nmodel: cnn\n"
+
+
+@pytest.fixture
+def http(engine, home):
+    server = uvicorn.Server(
+        uvicorn.Config(create_app(Store(engine), home, "secret", "test", lambda: None), log_level="error")
+    )
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        thread = threading.Thread(target=server.run, args=([listener],))
+        thread.start()
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        with httpx.Client(
+            base_url=url, headers={"Authorization": "Bearer secret"}, trust_env=False
+        ) as client:
+            yield client
+        server.should_exit = True
+        thread.join()
+
+
+def test_the_migrations_build_the_schema(engine):
+    with engine.connect() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+
+
+def test_every_study_route_needs_the_token(http):
+    paths = http.get("/openapi.json").json()["paths"]
+    routes = [
+        (method, path.format(study_id="x")) for path in paths for method in paths[path] if path != "/healthz"
+    ]
+    assert len(routes) >= 9
+    for wrong in ["", "Bearer secre", "Basic secret", "Bearer sécret".encode()]:
+        assert {http.request(*route, headers={"Authorization": wrong}).status_code for route in routes} == {
+            401
+        }
+    assert http.get("/healthz", headers={"Authorization": ""}).json() == {"status": "ok"}
+
+
+def test_the_openapi_document_describes_the_spec_with_no_dangling_reference(http):
+    document = http.get("/openapi.json")
+    schemas = document.json()["components"]["schemas"]
+    referred = {text.partition('"')[0] for text in document.text.split("#/components/schemas/")[1:]}
+    assert {"StudySpec", "DartsPtSearch", "GlisterSubset", "Trial"} <= referred <= set(schemas)
+    assert http.get("/docs").status_code == 200
+
+
+def test_yaml_and_json_give_the_same_study(http):
+    from_yaml = http.post("/v1/studies", content=SPEC)
+    from_json = http.post("/v1/studies", json={"data": {"source": "digits"}, "model": "cnn"})
+    assert (from_yaml.status_code, from_yaml.json()["state"]) == (201, "queued")
+    assert from_yaml.json()["spec"] == from_json.json()["spec"]
+    assert http.get(from_yaml.headers["location"]).json() == from_yaml.json()
+
+
+def test_a_bad_request_is_refused_and_nothing_is_stored(http):
+    refused = http.post("/v1/studies", content=SPEC + "search: {algorithm: bhob, trials: 0}")
+    assert refused.status_code == 422
+    assert [problem["path"] for problem in refused.json()["detail"]] == ["search.algorithm", "search.trials"]
+    assert http.post("/v1/studies", content=b"\xff\x00\xfe").status_code == 422
+    assert http.post("/v1/studies", content=SPEC + "#" * 70_000).status_code == 413
+    assert http.get("/v1/studies?limit=0").status_code == 422
+    assert http.get("/v1/studies/missing/trials").status_code == 404
+    assert http.get("/v1/studies").json() == {"items": [], "next": None}
+
+
+def test_pages_hold_every_study_once_while_more_arrive(http):
+    submitted = [http.post("/v1/studies", content=SPEC).json()["id"] for _ in range(5)]
+    listed, query = [], {"limit": 2}
+    while query.get("cursor", 0) is not None:
+        page = http.get("/v1/studies", params=query).json()
+        listed, query["cursor"] = listed + [study["id"] for study in page["items"]], page["next"]
+        http.post("/v1/studies", content=SPEC)
+    assert listed == submitted[::-1]
+
+
+def test_a_study_changes_state_only_in_ways_that_make_sense(http, home):
+    kept, path = (http.post("/v1/studies", content=SPEC).headers["location"] for _ in range(2))
+    folders = [home.study(each.rpartition("/")[2]) for each in (kept, path)]
+    for folder in folders:
+        folder.mkdir(parents=True)
+    assert [http.delete(path).status_code, http.post(f"{path}/resume").status_code] == [409, 409]
+    assert http.get(f"{path}/export").status_code == 409
+    states = [
+        http.post(f"{path}/{action}").json()["state"] for action in ("cancel", "cancel", "resume", "cancel")
+    ]
+    assert states == ["cancelled", "cancelled", "queued", "cancelled"]
+    assert [http.delete(path).status_code, http.get(path).status_code, http.get(kept).status_code] == [
+        204,
+        404,
+        200,
+    ]
+    assert [folder.exists() for folder in folders] == [True, False]
+
+
+def test_the_token_is_private_lasting_and_found_by_a_local_client(http, home):
+    assert stored_token(home.token_file) == stored_token(home.token_file)
+    assert home.token_file.stat().st_mode & 0o077 == 0
+    home.url_file.write_text(str(http.base_url))
+    with pytest.raises(TitheError, match="refused the token"):
+        list(Client.from_settings(Settings(home=home.root)).studies())
+    home.token_file.write_text("secret\n")
+    assert list(Client.from_settings(Settings(home=home.root)).studies()) == []
+    elsewhere = Client.from_settings(Settings(home=home.root, url="https://tithe.invalid"))  # never called
+    assert "authorization" not in elsewhere._http.headers

@@ -1,0 +1,184 @@
+"""Whole studies on a real store, with the jobs run in this process instead of on Ray."""
+
+import json
+
+import pytest
+import safetensors.torch
+import torch
+
+from tests.specs import spec_of
+from tithe.data.dataset import DataInfo
+from tithe.data.device import DeviceData
+from tithe.models.build import build_model
+from tithe.selectors.base import LocalSolver
+from tithe.service.conductor import Conductor
+from tithe.service.journal import Journal, SupersededError
+from tithe.service.store import Store
+from tithe.spec.cell_defaults import sized_for
+from tithe.workers import runner
+from tithe.workers.darts_pt import DartsPt
+from tithe.workers.jobs import load_splits
+
+TUNING = {"search": {"trials": 7, "min_epochs": 1, "max_epochs": 3}, "final": {"top": 2, "epochs": 1}}
+CELLS = {
+    "model": None,
+    "search": {"algorithm": "darts-pt", "repeats": 3, "epochs": 2, "playoff_epochs": 2, "channels": 2},
+    "final": {"epochs": 1, "config": {"channels": 4}},
+}
+
+
+class Bench:
+    """Plays the launcher and the driver."""
+
+    def __init__(self, engine, home, **sections):
+        self.store, self.spec = Store(engine), sized_for(spec_of(**sections), gpu=False)
+        self.id = self.store.add(self.spec, "test").id
+        self.jobs = []
+        self._engine, self._home, self._worker = engine, home, runner.JobRunner(self.spec, home, gpus=0)
+
+    def launch(self, deadline=None):
+        (waiting,) = (study for study in self.store.open_studies() if study.id == self.id)
+        self.store.launch(waiting, self.spec, "job", 1)
+        return Conductor(self.spec, Journal(self._engine, self.id, waiting.attempt + 1), self._home, deadline)
+
+    def relaunch(self):
+        self.store.cancel(self.id)
+        self.store.resume(self.id, "test")
+        return self.launch()
+
+    def work(self, job):
+        self.jobs.append(job)
+        return self._worker.run(job, LocalSolver())
+
+    def finish(self, conductor=None):
+        conductor = conductor or self.launch()
+        while job := conductor.next_job():
+            conductor.record(job, self.work(job))
+        conductor.finish()
+        return self.store.get(self.id), self.store.list_trials(self.id, 1000, None).items
+
+
+def results(trials):
+    return [
+        (trial.phase, trial.config, trial.epochs, trial.architecture, trial.validation_loss)
+        for trial in trials
+    ]
+
+
+@pytest.mark.parametrize("sections", [TUNING, CELLS], ids=["tuning", "darts-pt"])
+def test_the_best_finalist_on_validation_is_tested_once_and_kept(engine, home, sections):
+    bench = Bench(engine, home, **sections)
+    study, trials = bench.finish()
+    assert study.state == "succeeded", study.error
+    finalists = [trial for trial in trials if trial.phase == "final"]
+    assert len(finalists) == bench.spec.final.top
+    assert finalists[0].config == study.best.config | bench.spec.final.config
+    assert study.final.validation_accuracy == max(trial.validation_accuracy for trial in finalists)
+    assert [job.kind == "test" for job in bench.jobs] == [False] * len(trials) + [True]
+    assert study.progress.trials_done == study.progress.trials_planned == len(trials)
+    assert not home.checkpoints(study.id).exists()
+
+    kept = json.loads((home.model(study.id) / "model.json").read_text())
+    model = build_model(kept["model"], kept["config"], DataInfo(**kept["data"])).eval()
+    model.load_state_dict(safetensors.torch.load_file(home.model(study.id) / "weights.safetensors"))
+    test = DeviceData(load_splits(bench.spec, home), torch.device("cpu")).test
+    inputs, labels = next(test.batches(range(len(test)), len(test)))
+    assert int((model(inputs).argmax(dim=1) == labels).sum()) / len(test) == study.final.test_accuracy
+
+
+@pytest.mark.parametrize("repeats", [1, 3])
+def test_without_finalists_the_best_architecture_is_still_given(engine, home, repeats):
+    sections = CELLS | {"search": CELLS["search"] | {"repeats": repeats}, "final": {"top": 0}}
+    study, trials = Bench(engine, home, **sections).finish()
+    playoff = [trial for trial in trials if trial.phase == "playoff"]
+    assert len(playoff) == (0 if repeats == 1 else len({trial.architecture for trial in trials[:repeats]}))
+    winner = max(playoff or trials, key=lambda trial: (trial.validation_accuracy, -trial.validation_loss))
+    assert (study.final, study.best.architecture) == (None, winner.architecture)
+    assert study.best.config["architecture"] == winner.architecture
+    assert len(trials[0].decisions) == 6
+
+
+@pytest.mark.parametrize(
+    "sections",
+    [
+        *(
+            TUNING | {"search": TUNING["search"] | {"algorithm": name}}
+            for name in ("bohb", "dehb", "evolution")
+        ),
+        CELLS,
+    ],
+    ids=["bohb", "dehb", "evolution", "darts-pt"],
+)
+def test_a_study_interrupted_in_every_trial_equals_an_unbroken_one(engine, home, sections):
+    unbroken, expected = Bench(engine, home, **sections).finish()
+    bench = Bench(engine, home, **sections)
+    conductor = bench.launch()
+    while (lost := conductor.next_job()).kind != "test":
+        conductor = bench.relaunch()
+        assert conductor.next_job() == lost
+        conductor.record(lost, bench.work(lost))
+    study, trials = bench.finish(bench.relaunch())
+    assert results(trials) == results(expected)
+    assert study.final == unbroken.final
+
+
+@pytest.mark.parametrize("advances", [1, 5], ids=["training the supernet", "projecting"])
+def test_an_interrupted_search_carries_on_from_its_checkpoint(engine, home, monkeypatch, advances):
+    sections = CELLS | {"search": CELLS["search"] | {"repeats": 1}, "final": {"top": 0}}
+    calls, advance = [], DartsPt.advance
+
+    def counted(run):
+        if len(calls) == stop_at:
+            raise KeyboardInterrupt
+        calls.append(advance(run))
+
+    monkeypatch.setattr(runner, "PROGRESS_SECONDS", 0)
+    monkeypatch.setattr(DartsPt, "advance", counted)
+    stop_at, bench = advances, Bench(engine, home, **sections)
+    with pytest.raises(KeyboardInterrupt):
+        bench.finish()
+    stop_at = None
+    _, trials = bench.finish(bench.relaunch())
+    assert len(calls) == 2 + 5 + 6  # epochs, fine-tuning and decisions, each once
+    assert results(trials) == results(Bench(engine, home, **sections).finish()[1])
+
+
+def test_a_result_that_arrives_after_a_cancel_is_ignored(engine, home):
+    bench = Bench(engine, home, **TUNING)
+    conductor = bench.launch()
+    job = conductor.next_job()
+    bench.relaunch()
+    with pytest.raises(SupersededError):
+        conductor.record(job, bench.work(job))
+    assert bench.store.list_trials(bench.id, 10, None).items[0].validation_accuracy is None
+
+
+@pytest.mark.parametrize(("rates", "state"), [([1e30, 0.05], "succeeded"), ([1e30, 1e31], "failed")])
+def test_a_diverged_trial_never_wins_and_with_none_finite_the_study_says_why(engine, home, rates, state):
+    search = TUNING["search"] | {"space": {"lr": {"choices": rates}, "batch_size": 8}}
+    study, trials = Bench(engine, home, model="mlp", search=search, final=TUNING["final"]).finish()
+    assert study.state == state
+    assert all(("diverged" in (trial.error or "")) == (trial.config["lr"] > 1) for trial in trials)
+    assert study.final.config["lr"] == 0.05 if study.final else "diverged" in study.error
+    json.dumps([each.model_dump(mode="json") for each in (study, *trials)], allow_nan=False)
+
+
+@pytest.mark.parametrize("budget", [{"min_epochs": 3}, {"trials": 2}, {"trials": 1}])
+def test_the_best_trial_reaches_max_epochs_on_an_odd_budget(engine, home, budget):
+    study, _ = Bench(engine, home, search=TUNING["search"] | budget, final={"top": 0}).finish()
+    assert (study.state, study.best.epochs) == ("succeeded", 3)
+
+
+def test_when_time_runs_out_the_best_so_far_stands(engine, home):
+    bench = Bench(engine, home, **TUNING)
+    conductor = bench.launch()
+    job = conductor.next_job()
+    conductor.record(job, bench.work(job))
+    bench.store.requeue(bench.id, 1)
+    study, trials = bench.finish(bench.launch(deadline=1))
+    assert (study.state, study.status, study.best.trial, len(trials)) == (
+        "succeeded",
+        "stopped early by limits.time",
+        0,
+        1,
+    )

@@ -1,0 +1,145 @@
+"""Studies through a real `tithe serve`: controller, Ray job, Ray Tune, workers and the selection actor."""
+
+import json
+
+import psutil
+import pytest
+
+from tests.data_files import encoded, write_parquet
+from tests.processes import eventually, tithe
+from tests.specs import spec_of
+from tests.synthetic import patterns
+from tithe.models import notation
+from tithe.models.cell_spaces import CELL_SPACES
+
+ONE_SLOT = {"parallel": 1, "gpus": 0}
+
+
+def troubled(space, **sections):
+    search = {"algorithm": "hyperband", "max_epochs": 2, "space": space}
+    fields = {"search": search, "final": {"top": 0}, "resources": ONE_SLOT} | sections
+    return spec_of(model="user_models:troubled", **fields)
+
+
+def test_a_study_from_submit_to_export_and_rm(service, tmp_path):
+    name = "[red]$(x) 'y'"  # stays text in the terminal and in the job's command
+    search = {"algorithm": "dehb", "trials": 9, "min_epochs": 2, "max_epochs": 6}
+    spec = {"name": name, "data": "digits", "model": "cnn", "search": search, "final": {"top": 2}}
+    (tmp_path / "study.json").write_text(json.dumps(spec))
+    finished = tithe(service.home, "submit", tmp_path / "study.json", "--watch", "--json")
+    assert finished.returncode == 0, finished.stdout + finished.stderr
+    study, trials = service.ended(json.loads(finished.stdout)["id"])
+    assert study.final.test_accuracy > 0.9
+    assert 0 < study.cost.selection_seconds < study.cost.worker_seconds
+    assert 0 < study.cost.search_seconds < study.cost.wall_seconds
+
+    searched = [trial for trial in trials if trial.phase == "search"]
+    assert any(trial.start_epoch for trial in searched)
+    assert all(trial.selections == trial.epochs - max(trial.start_epoch, 1) for trial in searched)
+    assert len({trial.selection_actor for trial in searched}) == 1
+    assert len({trial.worker.pid for trial in searched}) < len(searched) / 2  # workers are reused
+
+    assert name in tithe(service.home, "ls").stdout
+    assert f"{study.final.test_accuracy:.2%}" in tithe(service.home, "show", study.id, "--trials").stdout
+    log = tithe(service.home, "logs", study.id).stdout
+    assert "the study succeeded" in log
+    assert service.home.token_file.read_text() not in log
+    assert tithe(service.home, "export", study.id, tmp_path / "out").returncode == 0
+    assert {path.name for path in (tmp_path / "out").iterdir()} == {
+        "study.json",
+        "model.json",
+        "weights.safetensors",
+    }
+    assert "is not empty" in tithe(service.home, "export", study.id, tmp_path / "out").stderr
+    assert tithe(service.home, "rm", study.id).returncode == 0
+    assert not service.home.study(study.id).exists()
+
+
+@pytest.mark.skipif(psutil.cpu_count() < 2, reason="needs two CPUs")
+def test_studies_run_side_by_side_queue_and_can_be_cancelled_and_resumed(service, tmp_path):
+    client, gate = service.client, tmp_path / "gate"
+    space = {"gate": str(gate), "lr": {"choices": [0.01, 0.02]}}
+    first, second = (client.submit(troubled(space)).id for _ in range(2))
+    too_wide = client.submit(troubled(space, resources={"cpus": psutil.cpu_count(), "gpus": 0})).id
+    eventually(lambda: all(list(client.trials(study)) for study in (first, second)))
+    assert (client.study(too_wide).state, bool(client.study(too_wide).status)) == ("queued", True)
+    client.cancel(too_wide)
+
+    def drivers():
+        return [
+            each for each in service.process.children(recursive=True) if first in " ".join(each.cmdline())
+        ]
+
+    assert drivers()
+    assert client.cancel(first).state == "cancelled"
+    eventually(lambda: not drivers())
+    gate.touch()
+    client.resume(first)
+    (resumed, trials), (undisturbed, _) = service.ended(first), service.ended(second)
+    assert [(trial.state, trial.attempt) for trial in trials] == [("succeeded", 2)] * 2
+    assert resumed.best == undisturbed.best
+
+
+def test_trouble_in_a_trial_fails_that_trial_alone(service):
+    space = {"trouble": {"choices": ["raise", "hang", "die", "none"]}}
+    study, trials = service.run(troubled(space, limits={"trial_time": "5s"}, resources={"gpus": 0}))
+    errors = {trial.config["trouble"]: trial.error for trial in trials}
+    assert "ValueError: this setting is broken" in errors["raise"]
+    assert "user_models.py" in errors["raise"]
+    assert "limits.trial_time" in errors["hang"]
+    assert "process died" in errors["die"]
+    assert (study.state, study.best.config["trouble"]) == ("succeeded", "none")
+
+
+def test_a_study_that_cannot_run_fails_with_the_reason(service, tmp_path):
+    study, _ = service.run(spec_of(resources={"cpus": 1024}))
+    assert (study.state, "needs 1024 CPUs" in study.error) == ("failed", True)
+    (tmp_path / "study.yaml").write_text("data: .\nmodel: cnn")
+    finished = tithe(service.home, "submit", tmp_path / "study.yaml", "--watch")
+    assert (finished.returncode, "has no .parquet files" in finished.stdout) == (1, True)
+
+
+TINY = {"channels": 2, "batch_size": 16}
+DARTS_PT = TINY | {"algorithm": "darts-pt", "repeats": 1, "epochs": 2, "tune_epochs": 0}
+CANDIDATES = TINY | {"trials": 4, "min_epochs": 1, "max_epochs": 3}
+CELL_STUDIES = {
+    "nas-bench-201": ("glister", DARTS_PT | {"repeats": 3, "tune_epochs": 1, "playoff_epochs": 2}),
+    "darts": ("gradmatch", DARTS_PT | {"discretise": "largest-alpha", "order": "second"}),
+    "s1": ("facility-location", CANDIDATES | {"algorithm": "evolution", "max_epochs": 1}),
+    "s2": ("entropy", CANDIDATES | {"algorithm": "bohb"}),
+    "s3": ("random", DARTS_PT),
+    "s4": ("full", DARTS_PT),
+}
+
+
+@pytest.fixture(scope="module")
+def cell_studies(service, tmp_path_factory):
+    """Submitted together, so that they run side by side."""
+    folder, images = tmp_path_factory.mktemp("parquet"), patterns(200, side=12)
+    write_parquet(folder / "train.parquet", map(encoded, images.pixels), label=images.labels)
+    sections = {"model": None, "data": {"source": str(folder), "resize": 8}, "resources": ONE_SLOT}
+    sections["final"] = {"epochs": 2, "config": {"channels": 4, "cells": 3}}
+    specs = {
+        space: spec_of(
+            search=search | {"space": space}, subset={"selector": selector, "fraction": 0.25}, **sections
+        )
+        for space, (selector, search) in CELL_STUDIES.items()
+    }
+    return {space: service.client.submit(spec).id for space, spec in specs.items()}
+
+
+@pytest.mark.parametrize("name", CELL_STUDIES)
+def test_every_space_and_selector_gives_an_architecture_and_a_network(service, cell_studies, name):
+    study, trials = service.ended(cell_studies[name])
+    assert [trial.error for trial in trials if trial.error] == []
+    assert study.state == "succeeded", study.error
+    space = CELL_SPACES[name]
+    assert all(
+        each in space.operations[edge] for edge, each in notation.read(space.family, study.best.architecture)
+    )
+    assert study.final.architecture == study.best.architecture
+    assert study.spec["search"]["cells"] != "auto"
+    kept = json.loads((service.home.model(study.id) / "model.json").read_text())
+    assert kept["config"].get("auxiliary") == (0.4 if space.family == "darts" else None)
+    asked_the_actor = {trial.selection_actor is not None for trial in trials if trial.phase != "final"}
+    assert asked_the_actor == {study.spec["subset"]["selector"] not in ("random", "full")}

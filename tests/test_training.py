@@ -1,0 +1,110 @@
+import numpy as np
+import pytest
+import torch
+from torch.nn import functional
+
+from tests.synthetic import pattern_data, same_weights, through_a_file
+from tithe.errors import TitheError
+from tithe.models.networks import HalvingMaxPool
+from tithe.selectors.base import Selection
+from tithe.selectors.baselines import Full, Random
+from tithe.selectors.entropy import Entropy
+from tithe.selectors.glister import Glister
+from tithe.selectors.gradmatch import GradMatch
+from tithe.workers.harness import DivergedError
+from tithe.workers.training import Recipe, Training
+from tithe.workers.tuning import claim_device
+
+DARTS = {"channels": 4, "cells": 3, "drop_path": 0.3, "auxiliary": 0.4, "clip_norm": 1, "cutout": 0.5}
+
+
+def trained(recipe, epochs, data=None):
+    training = Training(recipe, data or pattern_data())
+    training.train_until(epochs)
+    return training
+
+
+@pytest.mark.parametrize("model", ["cnn", "mlp", "nas-bench-201", "tests.user_models:Viewing"])
+@pytest.mark.parametrize("optimizer", ["sgd", "adam"])
+def test_a_model_learns_from_glisters_subsets(model, optimizer):
+    data = pattern_data()
+    training = trained(
+        Recipe(model, {"optimizer": optimizer, "batch_size": 16}, Glister(0.2), 16, seed=0), 16, data
+    )
+    assert training.harness.evaluate(data.validation).accuracy > 0.8
+
+
+@pytest.mark.parametrize(
+    ("model", "config", "selector"),
+    [
+        ("cnn", {"optimizer": "sgd", "nesterov": True}, Glister(0.2)),
+        ("cnn", {"optimizer": "adam"}, Glister(0.2, refresh=3)),
+        ("mlp", {"optimizer": "adamw"}, GradMatch(0.2, refresh=3, per="class")),
+        ("mlp", {"optimizer": "adadelta"}, Random(0.2, refresh="never")),
+        ("mlp", {}, Entropy(0.2, proxy_epochs=1)),
+        ("darts", DARTS, Glister(0.1)),
+    ],
+)
+def test_a_trial_continued_from_a_checkpoint_equals_an_unbroken_one(model, config, selector):
+    recipe = Recipe(model, config | {"batch_size": 16}, selector, 6, seed=1, augment=("crop", "flip"))
+    stopped = trained(recipe, 4)
+    continued = trained(recipe, 0)
+    continued.restore(through_a_file(stopped.state()))
+    continued.train_until(6)
+    assert same_weights(continued.model, trained(recipe, 6).model)
+    assert not same_weights(continued.model, stopped.model)
+
+
+def test_a_rows_weight_counts_as_copies_of_it():
+    class Given:
+        def __init__(self, rows, weights=None):
+            self.selection = Selection(np.array(rows), weights and np.array(weights, np.float32))
+
+        def select(self, learner, epoch):
+            return self.selection
+
+    def weights_after(selector):
+        model = trained(Recipe("mlp", {"dropout": 0.0}, selector, 2, seed=0), 2).model
+        return torch.nn.utils.parameters_to_vector(model.parameters())
+
+    weighted = weights_after(Given([0, 1, 2], [30, 10, 10]))
+    torch.testing.assert_close(weighted, weights_after(Given([0, 0, 0, 1, 2])))
+    assert not torch.allclose(weighted, weights_after(Given([0, 1, 2])), atol=1e-4)
+
+
+def test_training_never_reads_the_validation_or_test_rows():
+    data, recipe = pattern_data(), Recipe("cnn", {}, Glister(0.2), 3, seed=0)
+    data.validation = data.test = None
+    assert same_weights(trained(recipe, 3, data).model, trained(recipe, 3).model)
+
+
+@pytest.mark.parametrize("selector", [Full(), Glister(0.1)])
+def test_divergence_is_an_error_that_says_so(selector):
+    with pytest.raises(DivergedError, match="diverged"):
+        trained(Recipe("mlp", {"lr": 1e30}, selector, 4, seed=0), 4)
+
+
+def test_a_model_without_a_last_linear_layer_needs_another_selector():
+    model = "tests.user_models:without_linear"
+    assert trained(Recipe(model, {}, Random(), 2, seed=0), 2).epoch == 2
+    with pytest.raises(TitheError, match=r"torch\.nn\.Linear with 4 outputs"):
+        trained(Recipe(model, {}, Glister(), 2, seed=0), 2)
+
+
+def test_bfloat16_trains_too():
+    data = pattern_data()
+    training = trained(Recipe("mlp", {"hidden": 32}, Glister(0.5), 5, seed=0, precision="bfloat16"), 5, data)
+    assert training.harness.bfloat16
+    assert training.harness.evaluate(data.validation).accuracy > 0.8
+
+
+@pytest.mark.parametrize("side", [4, 7])
+def test_the_quick_pooling_equals_torchs(side):
+    inputs = torch.randn(3, 2, side, side + 1)
+    assert torch.equal(HalvingMaxPool()(inputs), functional.max_pool2d(inputs, 2))
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without CUDA")
+def test_a_gpu_that_torch_cannot_use_fails_loudly():
+    with pytest.raises(TitheError, match="cannot use"):
+        claim_device(0.5)

@@ -1,0 +1,52 @@
+"""What the selectors that follow a trial's weights have in common: when they choose, and from which rows."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from tithe.data.dataset import Indices
+from tithe.seeding import stream
+from tithe.selectors.base import Learner, Problem, Selection, subset_size
+from tithe.selectors.baselines import Full, Random
+
+
+@dataclass(frozen=True)
+class Adaptive(ABC):
+    """The defaults draw a fresh pool every epoch. docs/selection.md explains each setting."""
+
+    fraction: float = 0.1
+    refresh: int = 1
+    pool: float | Literal["all"] = 2.0
+    warm_start: float = 0.0
+
+    @abstractmethod
+    def problem(self, learner: Learner, pool: Indices, budget: int, rng: np.random.Generator) -> Problem:
+        """The choice of `budget` positions in the pool. It needs neither the model nor the data."""
+
+    def select(self, learner: Learner, epoch: int) -> Selection | None:
+        # A warm start spends the cost of its share of the subset epochs on fewer full-data epochs.
+        skipped_to = math.floor(self.warm_start * learner.total_epochs)
+        if epoch < math.ceil(round(self.fraction * skipped_to, 6)):
+            return Full().select(learner, epoch)
+        if epoch < skipped_to:
+            return Selection(np.arange(0))
+        if epoch == 0:  # untrained weights say nothing about the rows
+            return Random(self.fraction).select(learner, epoch)
+        if (epoch - skipped_to) % self.refresh:
+            return None
+        return self._refreshed(learner, epoch)
+
+    def _refreshed(self, learner: Learner, epoch: int) -> Selection:
+        rows = len(learner.train_labels)
+        budget = subset_size(self.fraction, rows)
+        if budget == rows:
+            return Full().select(learner, epoch)
+        rng = stream(learner.seed, "pool", epoch)
+        pool = rng.choice(
+            rows, rows if self.pool == "all" else min(rows, round(self.pool * budget)), replace=False
+        )
+        chosen = learner.solver.solve(self.problem(learner, pool, budget, rng))
+        return Selection(pool[chosen.rows], chosen.weights)

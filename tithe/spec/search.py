@@ -1,0 +1,121 @@
+"""The `search` section, in its three forms: a space of settings, a cell space, and DARTS-PT."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Discriminator, Field, Tag, ValidationInfo, field_validator
+
+from tithe.models.cell_spaces import CELL_SPACES
+from tithe.spec.fields import MOST_EPOCHS, AnyCase, Epochs, Number, Section, Whole, lower_case, named, or_auto
+from tithe.spec.space import MOST_PARAMETERS, Space
+
+MOST_TRIALS = 10_000
+FEWEST_DARTS_CELLS = 3
+
+KnownAlgorithm = named("algorithm", ["bohb", "dehb", "hyperband", "evolution", "darts-pt"])
+
+
+class BracketSearch(Section):
+    algorithm: Annotated[Literal["bohb", "dehb", "hyperband", "evolution"], KnownAlgorithm] = "bohb"
+    trials: Annotated[Whole, Field(ge=1, le=MOST_TRIALS)] = 40
+    max_epochs: Epochs = 27
+    min_epochs: Epochs | None = Field(None, description="3 by default, or max_epochs if that is less.")
+    eta: Annotated[Whole, Field(ge=2, le=10)] = 3
+    population: Annotated[Whole, Field(ge=2, le=MOST_TRIALS)] | None = Field(
+        None, description="For evolution."
+    )
+
+    @field_validator("min_epochs")
+    @classmethod
+    def _check_epochs(cls, min_epochs: int | None, info: ValidationInfo) -> int:
+        max_epochs: int = info.data.get("max_epochs", MOST_EPOCHS)
+        if min_epochs is not None and min_epochs > max_epochs:
+            raise ValueError(f"must not be above max_epochs ({max_epochs})")
+        return max_epochs if info.data.get("algorithm") == "evolution" else min_epochs or min(3, max_epochs)
+
+    @field_validator("population")
+    @classmethod
+    def _check_population(cls, population: int | None, info: ValidationInfo) -> int | None:
+        if info.data.get("algorithm", "evolution") == "evolution":
+            return population or min(max(info.data.get("trials", 0) // 4, 2), 50)
+        if population is not None:
+            raise ValueError("applies to evolution alone")
+        return None
+
+
+class ConfigSearch(BracketSearch):
+    space: Space = Field({}, max_length=MOST_PARAMETERS)
+
+
+class OverCells(Section):
+    """`auto` is settled when the study first starts, by whether its trials get a GPU."""
+
+    space: Annotated[str, named("cell space", CELL_SPACES), Field(json_schema_extra={"enum": [*CELL_SPACES]})]
+    channels: Annotated[
+        Annotated[Whole, Field(ge=2, le=256)] | Literal["auto"], *or_auto("from 2 to 256")
+    ] = "auto"
+    cells: Annotated[Annotated[Whole, Field(ge=1, le=50)] | Literal["auto"], *or_auto("from 1 to 50")] = (
+        "auto"
+    )
+    batch_size: Annotated[Whole, Field(ge=2, le=65_536)] = 64
+
+    @field_validator("cells")
+    @classmethod
+    def _check_depth(cls, cells: int | str, info: ValidationInfo) -> int | str:
+        darts = "space" in info.data and CELL_SPACES[info.data["space"]].family == "darts"
+        if darts and isinstance(cells, int) and cells < FEWEST_DARTS_CELLS:
+            raise ValueError(f"must be at least {FEWEST_DARTS_CELLS} in this space: two of its cells reduce")
+        return cells
+
+    def sizes(self) -> dict[str, Any]:
+        return self.model_dump(include={"channels", "cells", "batch_size"})
+
+
+class CellSearch(OverCells, BracketSearch):
+    pass
+
+
+AutoEpochs = Annotated[Epochs | Literal["auto"], *or_auto(f"from 1 to {MOST_EPOCHS}")]
+
+
+class DartsPtSearch(OverCells):
+    algorithm: Annotated[Literal["darts-pt"], AnyCase]
+    repeats: Annotated[
+        Annotated[Whole, Field(ge=1, le=1000)] | Literal["auto"], *or_auto("from 1 to 1000")
+    ] = "auto"
+    epochs: AutoEpochs = "auto"
+    tune_epochs: Annotated[
+        Annotated[Whole, Field(ge=0, le=100)] | Literal["auto"], *or_auto("from 0 to 100")
+    ] = "auto"
+    playoff_epochs: AutoEpochs = "auto"
+    lr: Annotated[Number, Field(gt=0, le=100)] = 0.025
+    alpha_lr: Annotated[Number, Field(gt=0, le=100)] = 3e-4
+    order: Annotated[Literal["first", "second"], AnyCase] = "first"
+    discretise: Annotated[Literal["projection", "largest-alpha"], AnyCase] = "projection"
+    projection: Annotated[Literal["subset", "all"], AnyCase] = "subset"
+    criterion: Annotated[Literal["accuracy", "loss"], AnyCase] = "accuracy"
+
+    def method(self) -> dict[str, Any]:
+        """The settings of one search."""
+        return self.model_dump(exclude={"algorithm", "space", "repeats", "epochs", "playoff_epochs"})
+
+
+def search_form(section: Any) -> str:
+    fields = dict(section) if isinstance(section, dict | Section) else {}
+    if lower_case(fields.get("algorithm")) == "darts-pt":
+        return "<darts-pt>"
+    return "<cells>" if isinstance(fields.get("space"), str) else "<settings>"
+
+
+def _with_default_space(section: Any) -> Any:
+    if isinstance(section, dict) and search_form(section) == "<darts-pt>" and section.get("space") is None:
+        return section | {"space": "nas-bench-201"}
+    return section
+
+
+Search = Annotated[
+    Annotated[ConfigSearch, Tag("<settings>")]
+    | Annotated[CellSearch, Tag("<cells>")]
+    | Annotated[DartsPtSearch, Tag("<darts-pt>")],
+    Discriminator(search_form),
+    BeforeValidator(_with_default_space),
+]

@@ -1,0 +1,82 @@
+"""From a trained supernet to one architecture."""
+
+from collections.abc import Callable, Iterator
+from typing import TypedDict
+
+import numpy as np
+
+from tithe.models.cell_spaces import INPUTS_PER_DARTS_NODE, NONE, Architecture, CellSpace, Edge
+from tithe.models.supernet import Supernet
+
+Measure = Callable[[], float]  # of the supernet as it stands, on the same batches each time; more is better
+
+
+class Decision(TypedDict):
+    subject: str
+    without: dict[str, float]  # the supernet's score with each candidate left out
+    outcome: str
+
+
+def rounds_of(space: CellSpace) -> int:
+    """A round decides one edge of each kind of cell or, once all are decided, the inputs of one node."""
+    edges = sum(edge.cell == "normal" for edge in space.operations)
+    return edges + len(_crowded_nodes(space, dict(space.operations), "normal"))
+
+
+def project_round(model: Supernet, measure: Measure, rng: np.random.Generator) -> Iterator[Decision]:
+    for cell in dict.fromkeys(edge.cell for edge in model.remaining):
+        if edges := [edge for edge in model.undecided if edge.cell == cell]:
+            yield _choose_operation(model, edges[rng.integers(len(edges))], measure)
+        else:
+            nodes = _crowded_nodes(model.space, model.remaining, cell)
+            yield from _choose_inputs(model, nodes[rng.integers(len(nodes))], measure)
+
+
+def _choose_operation(model: Supernet, edge: Edge, measure: Measure) -> Decision:
+    """Keep the operation that is missed most."""
+    scores = {name: _measure_without(model, edge, name, measure) for name in model.remaining[edge]}
+    kept = min(scores, key=scores.__getitem__)
+    model.remaining[edge] = (kept,)
+    return Decision(subject=str(edge), without=scores, outcome=f"keep {kept}")
+
+
+def _choose_inputs(model: Supernet, edges: list[Edge], measure: Measure) -> Iterator[Decision]:
+    """Drop the edge that is missed least, again and again."""
+    while len(edges) > INPUTS_PER_DARTS_NODE:
+        scores = {edge: _measure_without(model, edge, model.remaining[edge][0], measure) for edge in edges}
+        dropped = max(scores, key=scores.__getitem__)
+        model.remaining[dropped] = ()
+        edges.remove(dropped)
+        without = {str(edge): score for edge, score in scores.items()}
+        yield Decision(
+            subject=f"{dropped.cell} node {dropped.target}", without=without, outcome=f"drop {dropped}"
+        )
+
+
+def _measure_without(model: Supernet, edge: Edge, name: str, measure: Measure) -> float:
+    with model.without(edge, name):
+        return measure()
+
+
+def _crowded_nodes(space: CellSpace, remaining: dict[Edge, tuple[str, ...]], cell: str) -> list[list[Edge]]:
+    """The live inputs of each node that has more than a DARTS cell allows."""
+    nodes = ([edge for edge in edges if remaining[edge]] for edges in space.inputs_by_node().values())
+    crowded = [edges for edges in nodes if len(edges) > INPUTS_PER_DARTS_NODE and edges[0].cell == cell]
+    return crowded if space.family == "darts" else []
+
+
+def projected(model: Supernet) -> Architecture:
+    return [(edge, names[0]) for edge, names in model.remaining.items() if names]
+
+
+def largest_alpha(model: Supernet) -> Architecture:
+    """Plain DARTS: each edge's strongest operation and, in a DARTS cell, each node's two strongest edges."""
+    strengths, darts = model.strengths(), model.space.family == "darts"
+    architecture = []
+    for edges in model.space.inputs_by_node().values():
+        options = (
+            [(edge, name) for name in model.remaining[edge] if not (darts and name == NONE)] for edge in edges
+        )
+        best = [max(branches, key=strengths.__getitem__) for branches in options]
+        architecture += sorted(best, key=strengths.__getitem__)[-INPUTS_PER_DARTS_NODE:] if darts else best
+    return architecture

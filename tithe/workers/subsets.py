@@ -1,0 +1,80 @@
+"""A trial's current subset: refreshed by its selector, and dealt out in batches."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tithe.data.augment import Augmentation
+from tithe.data.dataset import Indices
+from tithe.selectors.base import Floats, Learner, Selection, Selector, Solver
+from tithe.workers.harness import Harness
+
+Batch = tuple[Tensor, ...]  # inputs, labels and, if the selector gave any, weights
+
+
+class SubsetFeed:
+    def __init__(
+        self,
+        harness: Harness,
+        total_epochs: int,
+        seed: int,
+        solver: Solver,
+        proxy_logits: Callable[[int], Floats],
+    ) -> None:
+        self.selection = Selection(np.arange(0))
+        self.seconds = 0.0
+        self._harness = harness
+        self._learner = Learner(
+            train_labels=harness.data.train.labels,
+            guide_labels=harness.data.guide.labels,
+            batch_size=harness.batch_size,
+            total_epochs=total_epochs,
+            seed=seed,
+            score=harness.score,
+            inputs=lambda positions: _flat_inputs(harness, positions),
+            proxy_logits=proxy_logits,
+            solver=solver,
+        )
+
+    @property
+    def batch_size(self) -> int:
+        return min(self._harness.batch_size, len(self.selection.rows))
+
+    @property
+    def steps(self) -> int:
+        return math.ceil(len(self.selection.rows) / self._harness.batch_size)
+
+    def refresh(self, selector: Selector, epoch: int) -> None:
+        started = time.perf_counter()
+        self.selection = selector.select(self._learner, epoch) or self.selection
+        self.seconds += time.perf_counter() - started
+
+    def batches(self, augmentation: Augmentation) -> Iterator[Batch]:
+        """One epoch. The last batch is topped up from the first, so no step is noisier than the others."""
+        rows, weights, data = self.selection.rows, self.selection.weights, self._harness.data
+        order = np.resize(augmentation.rng.permutation(len(rows)), self.steps * self.batch_size)
+        batches = self._harness.batches(data.train, rows[order], self.batch_size, augmentation)
+        if weights is None:
+            return batches
+        shares = torch.from_numpy(weights[order]).to(data.device, non_blocking=True).split(self.batch_size)
+        return ((*batch, share) for batch, share in zip(batches, shares, strict=True))
+
+    def state(self) -> dict[str, Any]:
+        return {
+            name: None if array is None else torch.tensor(array)
+            for name, array in vars(self.selection).items()
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        weights = state["weights"]
+        self.selection = Selection(state["rows"].numpy(), None if weights is None else weights.numpy())
+
+
+def _flat_inputs(harness: Harness, positions: Indices) -> Floats:
+    inputs, _ = next(harness.data.train.batches(positions, len(positions)))
+    return inputs.permute(0, 2, 3, 1).flatten(1).cpu().numpy()
