@@ -46,7 +46,7 @@ def plain_seconds(data):
 def compare_loops(data):
     times = {"Plain eager loop, all rows": plain_seconds(data)}
     if data.device.type == "cuda":
-        times["Tithe without its CUDA graph, all rows"] = tithe_seconds(data, {}, Full(), cuda_graph=False)
+        times["Tithe with a CUDA graph, all rows"] = tithe_seconds(data, {}, Full(), cuda_graph=True)
     times["Tithe, all rows"] = tithe_seconds(data, {}, Full())
     times["Tithe, GLISTER 10%"] = tithe_seconds(data, {}, Glister())
     times["Tithe, random 10%"] = tithe_seconds(data, {}, Random())

@@ -58,7 +58,7 @@ def single_search(folder, spec_document):
     identity = repr((spec.seed, spec.data, spec.subset, spec.search.epochs, spec.search.method()))
     kept = folder / "searches" / f"{hashlib.sha256(identity.encode()).hexdigest()[:16]}.json"
     if not kept.exists():
-        job = Job("search", 0, 0, {}, spec.search.epochs, None, None, None, None, None)
+        job = Job("search", 0, 0, {}, spec.search.epochs, None, None, None)
         outcome = JobRunner(spec, Home(folder), gpus=0).run(job, LocalSolver())
         if "error" in outcome:
             raise RuntimeError(outcome["error"])
@@ -69,7 +69,9 @@ def single_search(folder, spec_document):
 
 def run_searches(pool, args, arms):
     started = {
-        name: [pool.apply_async(single_search, (args.home, document(args.data, seed, *arm))) for seed in seeds]
+        name: [
+            pool.apply_async(single_search, (args.home, document(args.data, seed, *arm))) for seed in seeds
+        ]
         for name, (*arm, seeds) in arms.items()
     }
     return {name: [result.get() for result in results] for name, results in started.items()}
@@ -77,14 +79,26 @@ def run_searches(pool, args, arms):
 
 def summary(results, table):
     scores = [table[architecture] for architecture, _ in results]
-    return statistics.mean(scores), statistics.stdev(scores), statistics.mean(seconds for _, seconds in results)
+    return (
+        statistics.mean(scores),
+        statistics.stdev(scores),
+        statistics.mean(seconds for _, seconds in results),
+    )
 
 
 def print_results(heading, arms, table, full_seconds):
     rows = []
     for name, results in arms.items():
         mean, deviation, seconds = summary(results, table)
-        rows.append([name, f"{mean:.2f} ± {deviation:.2f}", f"{seconds:.0f} s", f"{full_seconds / seconds:.1f}x", len(results)])
+        rows.append(
+            [
+                name,
+                f"{mean:.2f} ± {deviation:.2f}",
+                f"{seconds:.0f} s",
+                f"{full_seconds / seconds:.1f}x",
+                len(results),
+            ]
+        )
     print_table([heading, "Table accuracy", "Time", "Speed-up", "Seeds"], rows)
 
 
@@ -93,12 +107,18 @@ def plot_sizes(by_size, table, baselines, path):
     axes = figure.subplots()
     means, _, seconds = zip(*(summary(results, table) for results in by_size.values()), strict=True)
     axes.plot(list(by_size), means, marker="o", label="mean")
-    points = [(share, table[architecture]) for share, results in by_size.items() for architecture, _ in results]
+    points = [
+        (share, table[architecture]) for share, results in by_size.items() for architecture, _ in results
+    ]
     axes.scatter(*zip(*points, strict=True), s=10, alpha=0.5, label="one search")
     for name, style in [("Every edge a 3x3 convolution", "--"), ("Median cell", ":")]:
         axes.axhline(baselines[name], color="grey", linestyle=style, label=name.lower())
-    axes.set(xscale="log", xlabel="Subset, and one search's time on one core", ylabel="NAS-Bench-201 accuracy (%)")
-    axes.set_xticks(list(by_size), [f"{share:.0%}\n{each:.0f} s" for share, each in zip(by_size, seconds, strict=True)])
+    axes.set(
+        xscale="log", xlabel="Subset, and one search's time on one core", ylabel="NAS-Bench-201 accuracy (%)"
+    )
+    axes.set_xticks(
+        list(by_size), [f"{share:.0%}\n{each:.0f} s" for share, each in zip(by_size, seconds, strict=True)]
+    )
     axes.minorticks_off()
     axes.legend(fontsize="small")
     figure.savefig(path, dpi=120)
@@ -129,11 +149,21 @@ def main():
     *_, full_seconds = summary(by_size[1], table)
     print(hardware("cpu"), "\n")
     print_results("One search", by_method, table, full_seconds)
-    print_table(["No search", "Table accuracy"], [[name, f"{score:.2f}"] for name, score in baselines.items()])
-    print_results("GLISTER at", {f"{share:.0%}": results for share, results in by_size.items()}, table, full_seconds)
-    rows = [[seed, f"{table[cell]:.2f}", f"{seconds:.0f} s", cell] for seed, (cell, seconds) in zip(STUDY_SEEDS, found, strict=True)]
+    print_table(
+        ["No search", "Table accuracy"], [[name, f"{score:.2f}"] for name, score in baselines.items()]
+    )
+    print_results(
+        "GLISTER at", {f"{share:.0%}": results for share, results in by_size.items()}, table, full_seconds
+    )
+    rows = [
+        [seed, f"{table[cell]:.2f}", f"{seconds:.0f} s", cell]
+        for seed, (cell, seconds) in zip(STUDY_SEEDS, found, strict=True)
+    ]
     mean, _, seconds = summary(found, table)
-    print_table(["Whole study", "Table accuracy", "Time", "Cell"], [*rows, ["Mean", f"{mean:.2f}", f"{seconds:.0f} s", ""]])
+    print_table(
+        ["Whole study", "Table accuracy", "Time", "Cell"],
+        [*rows, ["Mean", f"{mean:.2f}", f"{seconds:.0f} s", ""]],
+    )
     plot_sizes(by_size, table, baselines, args.plot)
 
 

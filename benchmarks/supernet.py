@@ -79,11 +79,8 @@ def main():
         "Tithe": lambda space: tithe_epoch(space, data),
     }
     if on_gpu:
-        arms["Tithe without its CUDA graph"] = lambda space: tithe_epoch(space, data, cuda_graph=False)
-        for precision in ("float32", "bfloat16"):
-            arms[f"Tithe in {precision}"] = lambda space, chosen=precision: tithe_epoch(
-                space, data, precision=chosen
-            )
+        arms["Tithe with a CUDA graph"] = lambda space: tithe_epoch(space, data, cuda_graph=True)
+        arms["Tithe in bfloat16"] = lambda space: tithe_epoch(space, data, precision="bfloat16")
     print(hardware(args.device.type), "\n")
     for space in args.spaces:
         seconds = {name: median_seconds(build(space), args.device) / steps for name, build in arms.items()}

@@ -11,7 +11,7 @@ search:
   tune_epochs: 5
   channels: 16
   cells: 5
-  criterion: accuracy
+  lr: 0.025
 subset:
   selector: glister
   fraction: 0.1

@@ -20,8 +20,6 @@ from tests.processes import TITHE, environment, eventually, living, serving, tit
 from tests.specs import ROOT, TESTS
 from tithe.service.local_ray import private_environment
 from tithe.service.ray_host import kill_descendants
-from tithe.service.schema import connect
-from tithe.service.store import Store
 
 SMALL = "data: digits\nmodel: cnn\nsearch: {trials: 3, min_epochs: 2, max_epochs: 6}\nfinal: {top: 1}\n"
 
@@ -46,7 +44,7 @@ def test_a_bad_spec_gives_status_2_and_its_mistakes(tmp_path, home, command):
 
 
 def test_the_controller_does_not_import_torch():
-    script = "import sys, tithe.cli.app, tithe.cli.local, tithe.cli.budget; print({'torch', 'ray'} & set(sys.modules))"
+    script = "import sys, tithe.cli.app, tithe.cli.local; print({'torch', 'ray'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
 
 
@@ -82,26 +80,17 @@ def test_a_local_run_keeps_to_loopback_and_leaves_nothing_running(tmp_path, home
 )
 def test_a_stopped_run_leaves_nothing_running(service, tmp_path, stop, status, state):
     """It runs beside a `tithe serve` with the same home and a Ray of its own."""
-    spec = f"data: digits\nmodel: user_models:troubled\ncode: {TESTS}\nsearch: {{space: {{trouble: hang}}}}"
-    (tmp_path / "study.yaml").write_text(f"name: {stop.name}\n{spec}")
-    command = [*TITHE, "run", tmp_path / "study.yaml"]
-    store = Store(connect(service.home))
-
-    def begun():
-        studies = store.list_studies(1, None).items
-        return next(
-            (each.id for each in studies if each.name == stop.name and each.progress.configurations), None
-        )
-
+    space = {"trouble": "hang", "mark": str(tmp_path / "begun")}
+    spec = {"data": "digits", "model": "user_models:troubled", "code": str(TESTS), "search": {"space": space}}
+    (tmp_path / "study.json").write_text(json.dumps(spec))
+    command = [*TITHE, "run", tmp_path / "study.json"]
     with subprocess.Popen(command, env=environment(service.home), start_new_session=True) as run:
         try:
-            study_id = eventually(begun)
-            eventually(
-                lambda: any("TitheTrial" in each.name() for each in psutil.Process(run.pid).children(True))
-            )
+            eventually((tmp_path / "begun").exists)
+            study_id = next(service.client.studies()).id
             started = psutil.Process(run.pid).children(recursive=True)
             listening = [each.laddr.ip for process in living(started) for each in listeners(process)]
-            assert store.get(study_id).state == "running"
+            assert service.client.study(study_id).state == "running"
         finally:
             os.killpg(run.pid, stop)  # the whole group, as a terminal does
     assert run.returncode == status

@@ -27,7 +27,9 @@ def trained(recipe, device, epochs):
 
 def glister_recipe(optimizer, **options):
     config = {"optimizer": optimizer, "batch_size": 16, "weight_decay": 1e-3}
-    return Recipe("cnn", config, Glister(fraction=0.3), 4, seed=1, augment=("flip", "crop"), **options)
+    return Recipe(
+        "cnn", config, Glister(fraction=0.3), 4, seed=1, augment=("flip", "crop"), cuda_graph=True, **options
+    )
 
 
 def test_batches_equal_the_cpus():
@@ -95,7 +97,7 @@ def test_a_reused_worker_gives_its_memory_back():
 
 def test_a_graph_equals_eager_steps_with_the_darts_recipe_and_weighted_rows():
     config = {"channels": 8, "cells": 3, "drop_path": 0.3, "auxiliary": 0.4, "clip_norm": 1, "cutout": 0.5}
-    recipe = Recipe("darts", config | {"batch_size": 16}, GradMatch(0.3), 3, seed=1)
+    recipe = Recipe("darts", config | {"batch_size": 16}, GradMatch(0.3), 3, seed=1, cuda_graph=True)
     graphed, eager = trained(recipe, "cuda", 3), trained(replace(recipe, cuda_graph=False), "cuda", 3)
     assert same_weights(graphed.model, eager.model)
 

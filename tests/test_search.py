@@ -136,7 +136,11 @@ def test_a_small_space_is_tried_once_over(algorithm):
     results = run(
         search_of(algorithm, {"a": {"choices": [1, 2, 3]}, "b": {"low": 0, "high": 1}}), lambda _: 1
     )
-    new = [(suggestion.config["a"], suggestion.config["b"]) for suggestion, _ in results if not suggestion.start_epoch]
+    new = [
+        (suggestion.config["a"], suggestion.config["b"])
+        for suggestion, _ in results
+        if not suggestion.start_epoch
+    ]
     assert sorted(new) == [(a, b) for a in (1, 2, 3) for b in (0, 1)]
 
 

@@ -8,7 +8,9 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from tests.synthetic import made_up_learner, pattern_data
+from tests.synthetic import made_up_learner, pattern_data, patterns
+from tithe.data.dataset import Split, make_splits
+from tithe.data.device import DeviceData
 from tithe.selectors.base import LastLayer
 from tithe.selectors.baselines import Full
 from tithe.selectors.entropy import sampling_chances
@@ -63,13 +65,18 @@ def test_factored_gains_equal_autograds(gradient):
 
 
 @pytest.mark.parametrize("optimizer", ["sgd", "adam"])
-def test_glister_avoids_wrongly_labelled_rows(optimizer):
-    data = pattern_data(rows=3000)
-    wrong = np.random.default_rng(0).random(len(data.train)) < 0.4
-    data.train.labels[wrong] = (data.train.labels[wrong] + 1) % 4
-    training = Training(Recipe("cnn", {"optimizer": optimizer, "batch_size": 16}, Glister(), 8, seed=0), data)
-    training.train_until(3)
-    assert wrong[training.subset.selection.rows].mean() < 0.3
+def test_glister_favours_the_classes_that_the_training_rows_lack(optimizer):
+    splits = make_splits(patterns(6000), patterns(10), 0.1, seed=0)
+    common = (splits.train.labels > 0) | (np.arange(len(splits.train.rows)) % 10 == 0)
+    data = DeviceData(
+        replace(splits, train=Split(splits.train.images, splits.train.rows[common])), torch.device("cpu")
+    )
+    training = Training(Recipe("cnn", {"optimizer": optimizer, "batch_size": 32}, Glister(), 8, seed=0), data)
+    shares = []
+    for _ in range(4):
+        training.advance()
+        shares.append(np.mean(data.train.labels[training.subset.selection.rows] == 0))
+    assert np.mean(shares[1:]) > 1.4 * np.mean(data.train.labels == 0)  # a pool of two allows twice at most
 
 
 def test_refresh_and_warm_start_follow_the_published_schedule():

@@ -87,6 +87,7 @@ def test_trouble_in_a_trial_fails_that_trial_alone(service):
     assert "ValueError: this setting is broken" in errors["raise"]
     assert "user_models.py" in errors["raise"]
     assert "limits.trial_time" in errors["hang"]
+    assert 'user_models.py", line' in service.client.logs(study.id).partition("was killed here")[2]
     assert "process died" in errors["die"]
     assert (study.state, study.best.config["trouble"]) == ("succeeded", "none")
 
@@ -141,5 +142,9 @@ def test_every_space_and_selector_gives_an_architecture_and_a_network(service, c
     assert study.spec["search"]["cells"] != "auto"
     kept = json.loads((service.home.model(study.id) / "model.json").read_text())
     assert kept["config"].get("auxiliary") == (0.4 if space.family == "darts" else None)
-    asked_the_actor = {trial.selection_actor is not None for trial in trials if trial.phase != "final"}
+    asked_the_actor = {
+        trial.selection_actor is not None
+        for trial in trials
+        if trial.phase == "search" and not trial.start_epoch
+    }
     assert asked_the_actor == {study.spec["subset"]["selector"] not in ("random", "full")}

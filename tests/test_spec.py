@@ -106,7 +106,8 @@ def test_a_mistake_is_named_by_path_and_cause(text, path, cause):
 
 def test_aliases_cannot_blow_a_spec_up():
     levels = "".join(f"k{level}: &k{level} [{', '.join([f'*k{level - 1}'] * 9)}]\n" for level in range(1, 15))
-    uses = "data: *k14\nmodel: cnn\nsearch: {space: {optimizer: {choices: *k14}, lr: *k14}}\nfinal: {config: {lr: *k14}}"
+    uses = "data: *k14\nmodel: cnn\nsearch: {space: {optimizer: {choices: *k14}, lr: *k14}}\n"
+    uses += "final: {config: {lr: *k14}}"
     assert "data" in problems_of("k0: &k0 [x]\n" + levels + uses)
 
 

@@ -27,7 +27,9 @@ def without_linear(config, data):
 
 
 def troubled(config, data):
-    """It can also wait for a file, which lets a test decide when a trial ends."""
+    """Through files, a test can also see when a trial has begun and decide when it goes on."""
+    if "mark" in config:
+        Path(config["mark"]).touch()
     while "gate" in config and not Path(config["gate"]).exists():
         time.sleep(0.05)
     match config.get("trouble"):

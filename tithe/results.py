@@ -58,6 +58,7 @@ class Best(BaseModel):
     validation_loss: float
     architecture: str | None = None
     trial: int
+    phase: Literal["search", "playoff", "final"]
     epochs: int
 
 

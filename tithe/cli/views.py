@@ -78,7 +78,8 @@ def study_report(study: Study) -> str:
     if best := study.best:
         subset = study.spec["subset"]
         share = f"{subset['selector']} {subset['fraction'] * 100:g}% subsets"
-        effort = f"{best.epochs} epochs on {'all the data' if subset['selector'] == 'full' else share}"
+        everything = subset["selector"] == "full" or best.phase == "playoff"
+        effort = f"{best.epochs} epochs on {'all the data' if everything else share}"
         lines.append(f"Search  best validation accuracy {percent(best.validation_accuracy)}, after {effort}")
         same = final and (
             final.config == best.config or (best.architecture and final.architecture == best.architecture)

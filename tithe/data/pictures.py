@@ -4,7 +4,7 @@ import io
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 Pixels = NDArray[np.uint8]
 
@@ -16,7 +16,7 @@ def decode(content: bytes, side: int | None) -> Pixels:
         if image.mode.startswith(("I", "F")):  # Pillow would clip its values to 255
             raise ValueError("it has more than 8 bits a channel")
         return _as_pixels(image.convert("L" if image.mode in ("1", "L", "LA") else "RGB"), side)
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise ValueError("it is in no known image format") from None
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:
         raise ValueError(str(error)) from None
@@ -30,4 +30,5 @@ def resized(pixels: Pixels, side: int | None) -> Pixels:
 
 
 def _as_pixels(image: Image.Image, side: int | None) -> Pixels:
-    return np.atleast_3d(np.asarray(image.resize((side, side), Image.Resampling.BILINEAR) if side else image))
+    image = image.resize((side, side), Image.Resampling.BILINEAR) if side else image
+    return np.asarray(image, np.uint8).reshape(image.height, image.width, -1)

@@ -13,12 +13,16 @@ from tithe.search.brackets import Bracket
 from tithe.search.proposer import Proposal
 from tithe.spec.search import BracketSearch
 
+# With hpbandster's own 0.001 and 64, the model collapses onto its first good points and stalls there.
+LEAST_BANDWIDTH = 0.05
+CANDIDATES = 24
+
 
 class BohbProposer:
     def __init__(self, space: ConfigurationSpace, search: BracketSearch, seed: int) -> None:
         self._random_state = np.random.RandomState(seed).get_state()
         with self._isolated():
-            self._model = BOHB(space)
+            self._model = BOHB(space, min_bandwidth=LEAST_BANDWIDTH, num_samples=CANDIDATES)
         # It dumps both data sets whenever the bad trials all share a category, and then carries on soundly.
         self._model.logger.setLevel("ERROR")
 

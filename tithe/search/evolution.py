@@ -1,4 +1,4 @@
-"""Regularised evolution (Real et al., 2019): mutate the winner of a small tournament, and retire the oldest."""
+"""Regularised evolution (Real et al., 2019): mutate a small tournament's winner, and retire the oldest."""
 
 from collections import deque
 from typing import Any

@@ -85,6 +85,7 @@ class Hyperband:
             loss = math.inf
         if suggestion.config_id not in self._stand_ins:
             self._proposer.observe(self._proposals[suggestion.config_id], suggestion.epochs, loss)
+        assert suggestion.bracket is not None
         progress = self._open[suggestion.bracket]
         progress.running -= 1
         if loss < math.inf:

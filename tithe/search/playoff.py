@@ -6,6 +6,8 @@ from tithe.search.base import Suggestion
 from tithe.search.brackets import Bracket, Rung
 from tithe.spec.search import DartsPtSearch
 
+PLAYOFF_RECIPE = {"lr": 0.1, "nesterov": True, "weight_decay": 5e-4}
+
 
 class RepeatsAndPlayoff:
     def __init__(self, search: DartsPtSearch) -> None:
@@ -50,5 +52,5 @@ class RepeatsAndPlayoff:
         if len(distinct) > 1:
             epochs = int(self._search.playoff_epochs)
             for number, architecture in enumerate(distinct, self._repeats):
-                config = {"architecture": architecture} | self._search.sizes()
+                config = {"architecture": architecture} | self._search.sizes() | PLAYOFF_RECIPE
                 self._unasked.append(Suggestion("playoff", number, config, "supernet", epochs))

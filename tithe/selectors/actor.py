@@ -60,11 +60,11 @@ class ActorSolver:
         self._actor = ray.get_actor(ACTOR_NAME)
 
     def solve(self, problem: Problem) -> Selection:
-        return self._counted(ray.get(self._actor.solve.remote(problem)))
+        return self._counted(self._call("solve", problem))
 
     def share(self, key: str, compute: Problem) -> Selection:
         """The work is done here, where the data and a reserved CPU are."""
-        while (answer := ray.get(self._actor.claim.remote(key))) is False:
+        while (answer := self._call("claim", key)) is False:
             time.sleep(POLL_SECONDS)
         return self._counted(self._compute_for_all(key, compute) if answer is True else answer)
 
@@ -80,8 +80,11 @@ class ActorSolver:
             selection = compute()
         finally:
             finished.set()
-            ray.get(self._actor.settle.remote(key, selection))
+            self._call("settle", key, selection)
         return selection
+
+    def _call(self, method: str, *arguments: Any) -> Any:
+        return ray.get(getattr(self._actor, method).remote(*arguments))
 
     def _counted(self, selection: Selection) -> Selection:
         self.calls += 1

@@ -35,4 +35,5 @@ def sampling_chances(logits: Floats, bin_width: float) -> NDArray[np.float64]:
         np.floor(np.log10(entropy) / bin_width), return_inverse=True, return_counts=True
     )
     weights: NDArray[np.float64] = ((counts.max() - counts + 1) / counts)[bins]
-    return weights / weights.sum()
+    weights /= weights.sum()
+    return weights

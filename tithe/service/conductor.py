@@ -31,7 +31,7 @@ class Conductor:
         self._search = start_search(spec.search, spec.seed)
         self._suggestions: dict[int, Suggestion] = {}
         self._trials: list[Trial] = []
-        self._running: dict[int, float] = {}  # when each job was handed out, by trial number
+        self._running: set[int] = set()
         self._test_outcome: Outcome | None = None
         self._cut_short = False
         self._replay()
@@ -49,13 +49,13 @@ class Conductor:
         trial = self._next_trial()
         job = self._training_job(trial) if trial else self._test_job()
         if job:
-            self._running[job.trial] = time.time()
+            self._running.add(job.trial)
         return job
 
     def record(self, job: Job, outcome: Outcome | None) -> None:
         """`outcome` is None if the worker's process ended."""
-        seconds = time.time() - self._running.pop(job.trial)
-        outcome = outcome or self._explain_death(job, seconds)
+        self._running.remove(job.trial)
+        outcome = outcome or self._explain_death(job)
         if job.kind == "test":
             self._test_outcome = outcome
             return
@@ -146,6 +146,7 @@ class Conductor:
             progress=self._checkpoints / f"progress-{trial.number}.pt",
             time_limit=self._spec.limits.trial_time,
             deadline=self._deadline,
+            hang_report=self._checkpoints / f"hang-{trial.number}.txt",
         )
 
     def _test_job(self) -> Job | None:
@@ -163,15 +164,16 @@ class Conductor:
             save_to=self._model_folder,
             progress=None,
             time_limit=self._spec.limits.trial_time,
-            deadline=None,
+            hang_report=self._checkpoints / "hang-test.txt",
         )
 
-    def _explain_death(self, job: Job, seconds: float) -> Outcome:
+    def _explain_death(self, job: Job) -> Outcome:
         if job.deadline and self._out_of_time():
             self._cut_short = True
             return {"state": "cancelled", "error": "stopped by limits.time"}
-        if job.time_limit and seconds >= job.time_limit:
-            return {"error": f"killed after limits.trial_time ({job.time_limit:g} s)"}
+        if job.hang_report and job.hang_report.exists() and (stacks := job.hang_report.read_text()):
+            logger.info("trial %d was killed here: %s", job.trial, stacks)
+            return {"error": f"killed after limits.trial_time ({job.time_limit:g} s); the log shows where"}
         return {
             "error": "the worker process died, perhaps for lack of memory; the study's log has Ray's report"
         }

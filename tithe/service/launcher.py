@@ -151,4 +151,7 @@ class Launcher:
         ]
         pipeline = f"{shlex.join(driver)} 2>&1 | tee -a {shlex.quote(str(self._home.log(study.id)))}"
         command = shlex.join(["bash", "-o", "pipefail", "-c", pipeline])
-        self._cluster.submit(job, command, {"TITHE_HOME": str(self._home.root)}, {"study": study.name})
+        try:
+            self._cluster.submit(job, command, {"TITHE_HOME": str(self._home.root)}, {"study": study.name})
+        except ClusterError as error:
+            self._store.fail(study.id, attempt, f"Ray did not take the study, which can be resumed: {error}")

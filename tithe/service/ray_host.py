@@ -10,6 +10,7 @@ import tempfile
 import threading
 import traceback
 from contextlib import suppress
+from functools import partial
 from typing import NoReturn
 
 import psutil
@@ -34,7 +35,10 @@ def kill_descendants(root: psutil.Process) -> None:
 def start_ray(scratch: str, report: int) -> None:
     try:
         import ray
+        from ray._private import parameter
 
+        # ray.init has no option for the job agent's fixed port, without which a second local Ray runs no job.
+        parameter.RayParams = partial(parameter.RayParams, dashboard_agent_listen_port=0)  # type: ignore[misc,assignment]
         context = ray.init(address="local", include_dashboard=True, log_to_driver=False, _temp_dir=scratch)
         os.write(report, f"http://{context.dashboard_url}\n".encode())
     except Exception:

@@ -81,11 +81,12 @@ def _seconds_left(
     search: list[Trial], finals: list[Trial], epochs_left: int, finalists: int, spec: StudySpec, slots: int
 ) -> float:
     timed = [trial for trial in search if trial.state == "succeeded"]
-    timed = [trial for trial in timed if trial.phase == timed[-1].phase]  # a supernet's epochs cost far more
+    timed = [trial for trial in timed if trial.phase == timed[-1].phase]  # their epochs differ in cost
+    share = 1 if timed[-1].phase == "playoff" else spec.subset.fraction
     epoch_seconds = sum(trial.seconds for trial in timed) / _epochs(timed)
     training_seconds = sum(trial.seconds - trial.selection_seconds for trial in timed) / _epochs(timed)
     measured = [trial.seconds for trial in finals if trial.state == "succeeded"]
-    finalist_seconds = max(measured, default=training_seconds / spec.subset.fraction * spec.final_epochs)
+    finalist_seconds = max(measured, default=training_seconds / share * spec.final_epochs)
     waves = -((len(_ended(finals)) - finalists) // slots)
     return epochs_left * epoch_seconds / slots + waves * finalist_seconds
 

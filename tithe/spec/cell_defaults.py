@@ -1,6 +1,6 @@
 """What a search of a cell space takes where its spec is silent."""
 
-from typing import Any
+from typing import Any, Literal
 
 from tithe.models.cell_spaces import Family
 from tithe.spec.search import OverCells
@@ -23,10 +23,10 @@ FINAL_RECIPES: dict[Family, dict[str, Any]] = {
 # By family and by whether trials get a GPU.
 _SEARCH_KEYS = ("channels", "cells", "repeats", "epochs", "tune_epochs", "playoff_epochs")
 _SEARCH = {
-    ("nas-bench-201", False): (8, 1, 8, 15, 1, 30),
-    ("nas-bench-201", True): (16, 5, 4, 100, 5, 50),
-    ("darts", False): (8, 3, 2, 10, 1, 20),
-    ("darts", True): (16, 8, 4, 50, 5, 50),
+    ("nas-bench-201", False): (8, 1, 6, 8, 1, 5),
+    ("nas-bench-201", True): (16, 5, 4, 100, 5, 10),
+    ("darts", False): (8, 3, 2, 10, 1, 5),
+    ("darts", True): (16, 8, 4, 50, 5, 10),
 }
 _FINAL = {  # channels, cells, epochs
     ("nas-bench-201", False): (16, 1, 12),
@@ -36,7 +36,7 @@ _FINAL = {  # channels, cells, epochs
 }
 
 
-def default_augmentation(source: str) -> list[str]:
+def default_augmentation(source: str) -> list[Literal["flip", "crop"]]:
     return ["crop"] if source in ("digits", "mnist") else ["crop", "flip"]  # a mirrored digit is no digit
 
 

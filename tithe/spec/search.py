@@ -87,7 +87,7 @@ class DartsPtSearch(OverCells):
         Annotated[Whole, Field(ge=0, le=100)] | Literal["auto"], *or_auto("from 0 to 100")
     ] = "auto"
     playoff_epochs: AutoEpochs = "auto"
-    lr: Annotated[Number, Field(gt=0, le=100)] = 0.025
+    lr: Annotated[Number, Field(gt=0, le=100)] = 0.05
     alpha_lr: Annotated[Number, Field(gt=0, le=100)] = 3e-4
     order: Annotated[Literal["first", "second"], AnyCase] = "first"
     discretise: Annotated[Literal["projection", "largest-alpha"], AnyCase] = "projection"

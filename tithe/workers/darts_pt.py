@@ -39,7 +39,7 @@ class Method:
     cells: int
     tune_epochs: int
     batch_size: int = 64
-    lr: float = 0.025
+    lr: float = 0.05
     alpha_lr: float = 3e-4
     order: Literal["first", "second"] = "first"
     discretise: Literal["projection", "largest-alpha"] = "projection"
@@ -143,7 +143,7 @@ class DartsPt:
         self._graph = self._new_graph()
 
     def _new_graph(self) -> GraphedStep | None:
-        """A graph holds one choice of operations. The second-order step's use of random state cannot be in one."""
+        """A graph holds one choice of operations, and cannot hold the second-order step's fork_rng."""
         recordable = self._recipe.cuda_graph and self._lr.is_cuda and self._method.order == "first"
         return GraphedStep() if recordable else None
 

@@ -24,8 +24,9 @@ class Job:
     load_from: Path | None
     save_to: Path | None
     progress: Path | None  # saved now and then, so that an interrupted job need not start again
-    time_limit: float | None
-    deadline: float | None
+    time_limit: float | None = None
+    deadline: float | None = None
+    hang_report: Path | None = None  # where it writes its stack if either of those ends it
 
 
 def load_splits(spec: StudySpec, home: Home) -> Splits:

@@ -63,11 +63,13 @@ class JobRunner:
         recipe = Recipe(
             model=spec.network,
             config=job.config,
-            selector=spec.subset.build() if job.kind in ("search", "playoff") else Full(),
+            selector=spec.subset.build() if job.kind == "search" else Full(),
             total_epochs=job.epochs,
             seed=derive_seed(spec.seed, "configuration", job.config_id),
             selection_seed=spec.seed,
-            augment=spec.data.augment or [],
+            augment=()
+            if job.kind == "playoff"
+            else spec.data.augment or (),  # it only slows so short a training
             precision=spec.resources.precision,
         )
         run: Run

@@ -38,7 +38,7 @@ class Recipe:
     selection_seed: int = 0
     augment: Sequence[str] = ()
     precision: Precision = "auto"
-    cuda_graph: bool = True  # applies to built-in models; a user's forward may not be safe to record
+    cuda_graph: bool = False  # off until tests/test_gpu.py has passed on a GPU; for built-in models alone
 
 
 class Training:

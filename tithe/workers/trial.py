@@ -2,6 +2,8 @@
 
 import faulthandler
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from ray import tune
@@ -14,8 +16,6 @@ from tithe.workers.jobs import Job, Outcome
 
 if TYPE_CHECKING:
     from tithe.workers.runner import JobRunner
-
-STDERR = 2
 
 
 class TitheTrial(tune.Trainable):
@@ -37,11 +37,23 @@ class TitheTrial(tune.Trainable):
             self._runner = self._runner or JobRunner(*self._arguments)
         except TitheError as error:
             return {"error": str(error)}
-        limits = [limit for limit in (job.time_limit, job.deadline and job.deadline - time.time()) if limit]
-        if limits:
-            # A watchdog in C: it ends the process even if the trial hangs while holding the GIL.
-            faulthandler.dump_traceback_later(max(min(limits), 1e-3), file=STDERR, exit=True)
         solver = ActorSolver()
-        outcome = self._runner.run(job, solver)
-        faulthandler.cancel_dump_traceback_later()
+        with _watchdog(job):
+            outcome = self._runner.run(job, solver)
         return outcome | {"selections": solver.calls, "selection_actor": solver.answered_by}
+
+
+@contextmanager
+def _watchdog(job: Job) -> Iterator[None]:
+    """It is written in C, so it ends the process even if the trial hangs while holding the GIL."""
+    limits = [limit for limit in (job.time_limit, job.deadline and job.deadline - time.time()) if limit]
+    if not limits or not job.hang_report:
+        yield
+        return
+    with job.hang_report.open("w") as report:
+        faulthandler.dump_traceback_later(max(min(limits), 1e-3), file=report, exit=True)
+        try:
+            yield
+        finally:
+            faulthandler.cancel_dump_traceback_later()
+    job.hang_report.unlink(missing_ok=True)

@@ -13,8 +13,7 @@ from tithe.selectors.probe import inference
 
 Precision = Literal["auto", "float32", "bfloat16"]
 
-# Forward operations per step above which bfloat16 pays for its conversions. See docs/benchmarks.md.
-BFLOAT16_FROM_FLOPS = {"cpu": 1e9, "cuda": 2e10}
+BFLOAT16_FROM_FLOPS = 1e10  # forward operations per step; small steps lose more to conversions than they gain
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
@@ -63,15 +62,9 @@ def choose_layout(model: nn.Module, sample: Tensor, classes: int) -> torch.memor
 def wants_bfloat16(precision: Precision, model: nn.Module, sample: Tensor, batch_size: int) -> bool:
     if precision != "auto":
         return precision == "bfloat16"
-    if not _has_bfloat16_units(sample.device):
+    if sample.is_cuda or not torch.cpu._is_amx_tile_supported():  # on a GPU its gain is unmeasured
         return False
     with inference(model), FlopCounterMode(display=False) as counter:
         model(sample)
     flops: int = counter.get_total_flops()
-    return flops / len(sample) * batch_size >= BFLOAT16_FROM_FLOPS[sample.device.type]
-
-
-def _has_bfloat16_units(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return bool(torch.cpu._is_amx_tile_supported())
+    return flops / len(sample) * batch_size >= BFLOAT16_FROM_FLOPS
