@@ -12,6 +12,7 @@ search:
   channels: 16
   cells: 8
   lr: 0.025
+  criterion: accuracy
 subset:
   selector: glister
   fraction: 0.1

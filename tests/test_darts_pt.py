@@ -38,9 +38,10 @@ def finished(run):
 
 
 @pytest.mark.parametrize("planted", ["skip_connect", "nor_conv_1x1", "nor_conv_3x3", "avg_pool_3x3"])
-def test_projection_finds_a_planted_operation_that_alpha_does_not_favour(planted):
+@pytest.mark.parametrize("criterion", ["accuracy", "loss"])
+def test_projection_finds_a_planted_operation_that_alpha_does_not_favour(planted, criterion):
     """The network is trained with one way through its cells. Untrained rivals then get more of alpha."""
-    run = search(epochs=12, selector=Random(0.5), channels=8, lr=0.1, tune_epochs=0, criterion="loss")
+    run = search(epochs=12, selector=Random(0.5), channels=8, lr=0.1, tune_epochs=0, criterion=criterion)
     model, edge = run.model, BENCH_EDGES[3]
     model.remaining = dict.fromkeys(BENCH_EDGES, ("none",)) | {edge: (planted,)}
     for _ in range(12):
@@ -55,8 +56,16 @@ def test_projection_finds_a_planted_operation_that_alpha_does_not_favour(planted
 
 def test_on_s4_with_real_images_no_noise_edge_is_kept():
     data = DeviceData(make_splits(*digits.read(None, []), 0.4, seed=0), torch.device("cpu"))
-    run = search("s4", 30, data, Glister(0.25), channels=8, batch_size=54, lr=0.1, criterion="loss")
+    run = search("s4", 20, data, Glister(0.25), batch_size=43, tune_epochs=0, alpha_lr=0.03)
     assert "noise" not in finished(run).architecture
+
+
+def test_leaving_one_noise_edge_out_leaves_the_other_edges_noise_alone():
+    run = search("s4")
+    run.model.alpha.data[0] = torch.tensor([-50.0, 0.0])
+    before = run.harness.evaluate(run.harness.data.guide)
+    with run.model.without(DARTS_EDGES[0], "noise"):
+        assert run.harness.evaluate(run.harness.data.guide).loss == pytest.approx(before.loss, abs=1e-6)
 
 
 def test_topology_drops_the_edges_that_are_missed_least_and_a_surviving_none_stays_none():

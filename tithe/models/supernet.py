@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from tithe.data.dataset import DataInfo
 from tithe.models.cell_networks import BenchNetwork, DartsNetwork
-from tithe.models.cell_spaces import CellSpace, Edge
+from tithe.models.cell_spaces import NOISE, CellSpace, Edge
 
 ALPHA_SCALE = 1e-3
 
@@ -26,11 +26,12 @@ class Supernet(nn.Module):
         self._removed: Collection[tuple[Edge, str]] = ()
 
     def forward(self, inputs: Tensor) -> Tensor:
-        mixture = {
-            (edge, name): weight if len(self.remaining[edge]) > 1 else None
-            for (edge, name), weight in zip(self._branches, self.alpha.softmax(dim=1).flatten(), strict=True)
-            if name in self.remaining[edge] and (edge, name) not in self._removed
-        }
+        mixture: dict[tuple[Edge, str], Tensor | None] = {}
+        for (edge, name), weight in zip(self._branches, self.alpha.softmax(dim=1).flatten(), strict=True):
+            if name in self.remaining[edge] and (edge, name) not in self._removed:
+                mixture[edge, name] = weight if len(self.remaining[edge]) > 1 else None
+            elif name == NOISE and (edge, name) in self._removed:
+                mixture[edge, name] = 0 * weight  # still drawn, so that the other edges' noise stays the same
         logits: Tensor = self.network(inputs, mixture)
         return logits
 

@@ -78,8 +78,7 @@ def gradient_products(scores: LastLayer, groups: Indices) -> Doubles:
         return products
     sums = errors.reshape(*groups.shape, -1).transpose(0, 2, 1) @ features.reshape(*groups.shape, -1)
     means = sums.reshape(len(groups), -1).astype(np.float64) / groups.shape[1]
-    products = means @ means.T
-    return products
+    return np.asarray(means @ means.T)
 
 
 def matching_pursuit(products: Doubles, picks: int, ridge: float) -> Doubles:

@@ -92,7 +92,7 @@ class DartsPtSearch(OverCells):
     order: Annotated[Literal["first", "second"], AnyCase] = "first"
     discretise: Annotated[Literal["projection", "largest-alpha"], AnyCase] = "projection"
     projection: Annotated[Literal["subset", "all"], AnyCase] = "subset"
-    criterion: Annotated[Literal["accuracy", "loss"], AnyCase] = "accuracy"
+    criterion: Annotated[Literal["accuracy", "loss"], AnyCase] = "loss"
 
     def method(self) -> dict[str, Any]:
         """The settings of one search."""

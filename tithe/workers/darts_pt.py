@@ -44,7 +44,7 @@ class Method:
     order: Literal["first", "second"] = "first"
     discretise: Literal["projection", "largest-alpha"] = "projection"
     projection: Literal["subset", "all"] = "subset"
-    criterion: Literal["accuracy", "loss"] = "accuracy"
+    criterion: Literal["accuracy", "loss"] = "loss"
 
 
 class DartsPt:
