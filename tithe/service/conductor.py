@@ -171,7 +171,8 @@ class Conductor:
         if job.deadline and self._out_of_time():
             self._cut_short = True
             return {"state": "cancelled", "error": "stopped by limits.time"}
-        if job.hang_report and job.hang_report.exists() and (stacks := job.hang_report.read_text()):
+        report = job.hang_report
+        if job.time_limit and report and report.exists() and (stacks := report.read_text()):
             logger.info("trial %d was killed here: %s", job.trial, stacks)
             return {"error": f"killed after limits.trial_time ({job.time_limit:g} s); the log shows where"}
         return {

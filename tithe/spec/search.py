@@ -86,7 +86,7 @@ class DartsPtSearch(OverCells):
     tune_epochs: Annotated[
         Annotated[Whole, Field(ge=0, le=100)] | Literal["auto"], *or_auto("from 0 to 100")
     ] = "auto"
-    playoff_epochs: AutoEpochs = "auto"
+    playoff_epochs: AutoEpochs = Field("auto", description="On all the training rows.")
     lr: Annotated[Number, Field(gt=0, le=100)] = 0.05
     alpha_lr: Annotated[Number, Field(gt=0, le=100)] = 3e-4
     order: Annotated[Literal["first", "second"], AnyCase] = "first"

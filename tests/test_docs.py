@@ -1,0 +1,31 @@
+"""What the docs show must work, and what the product has must be in them."""
+
+import re
+
+import pytest
+
+from tests.specs import ROOT, from_text
+from tithe.hyperparameters import TRAINING
+from tithe.models.catalog import BUILTIN_MODELS
+from tithe.spec import StudySpec
+
+PAGES = {path: path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def test_a_pages_specs_are_valid_and_its_links_lead_somewhere(path):
+    for block in re.findall(r"```yaml\n(.*?)```", PAGES[path], re.S):
+        assert from_text(block).network
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", PAGES[path]):
+        linked = (path.parent / target).resolve() if target else path
+        assert linked.exists(), target
+        if anchor:
+            assert anchor.replace("-", " ") in re.findall(r"^#+ (.*)", PAGES[linked].lower(), re.M)
+
+
+def test_every_key_of_the_spec_is_documented():
+    sections = [section for section in StudySpec.model_json_schema()["$defs"].values() if "properties" in section]
+    keys = {key for section in sections for key in section["properties"]} | set(TRAINING)
+    keys |= {key for model in BUILTIN_MODELS.values() for key in model.settings}
+    code = " ".join(re.findall(r"`([^`\n]+)`", "\n".join(PAGES.values())))
+    assert keys - set(re.findall(r"\w+", code)) == set()
