@@ -24,7 +24,9 @@ def test_a_pages_specs_are_valid_and_its_links_lead_somewhere(path):
 
 
 def test_every_key_of_the_spec_is_documented():
-    sections = [section for section in StudySpec.model_json_schema()["$defs"].values() if "properties" in section]
+    sections = [
+        section for section in StudySpec.model_json_schema()["$defs"].values() if "properties" in section
+    ]
     keys = {key for section in sections for key in section["properties"]} | set(TRAINING)
     keys |= {key for model in BUILTIN_MODELS.values() for key in model.settings}
     code = " ".join(re.findall(r"`([^`\n]+)`", "\n".join(PAGES.values())))

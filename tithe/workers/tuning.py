@@ -4,6 +4,7 @@ import ctypes
 import platform
 from typing import Literal
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
@@ -19,6 +20,8 @@ M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 def prepare_process(threads: int) -> None:
     torch.set_num_threads(threads)
+    for kind in (np.float32, np.float64):
+        np.finfo(kind)  # NumPy warns if it first looks once denormals are flushed
     torch.set_flush_denormal(True)  # decayed weights otherwise slow a CPU many times over
     torch.backends.cudnn.deterministic = True
     torch.optim.SGD([torch.zeros(1)])  # the first optimiser imports for seconds; that is no trial's time
