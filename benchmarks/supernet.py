@@ -65,7 +65,7 @@ def tithe_epoch(space, data, **options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", type=torch.device, default="cpu")
-    parser.add_argument("--spaces", nargs="+", choices=FULL_SIZE, default=list(FULL_SIZE))
+    parser.add_argument("--spaces", nargs="+", choices=FULL_SIZE, default=["nas-bench-201"])
     args = parser.parse_args()
     prepare_process(threads=1)
     on_gpu = args.device.type == "cuda"

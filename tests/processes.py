@@ -37,6 +37,12 @@ def eventually(check, seconds=180):
     return found
 
 
+def command_line(process):
+    with suppress(psutil.NoSuchProcess):
+        return " ".join(process.cmdline())
+    return ""
+
+
 def living(processes):
     def alive(process):
         with suppress(psutil.NoSuchProcess):

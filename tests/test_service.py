@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from tests.data_files import encoded, write_parquet
-from tests.processes import eventually, tithe
+from tests.processes import command_line, eventually, living, tithe
 from tests.specs import spec_of
 from tests.synthetic import patterns
 from tithe.models import notation
@@ -65,14 +65,10 @@ def test_studies_run_side_by_side_queue_and_can_be_cancelled_and_resumed(service
     assert (client.study(too_wide).state, bool(client.study(too_wide).status)) == ("queued", True)
     client.cancel(too_wide)
 
-    def drivers():
-        return [
-            each for each in service.process.children(recursive=True) if first in " ".join(each.cmdline())
-        ]
-
-    assert drivers()
+    job = [each for each in service.process.children(recursive=True) if first in command_line(each)]
+    assert job
     assert client.cancel(first).state == "cancelled"
-    eventually(lambda: not drivers())
+    eventually(lambda: not living(job))
     gate.touch()
     client.resume(first)
     (resumed, trials), (undisturbed, _) = service.ended(first), service.ended(second)
