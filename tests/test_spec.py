@@ -117,6 +117,7 @@ def test_aliases_cannot_blow_a_spec_up():
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
         CLEAN.replace("\n", "\r\n\r\n"),
+        CLEAN + '    batch_size: "64"\n    weight_decay: "0"\nname:\n',
         "# My study\n---\n" + CLEAN + "final:\n",
         CLEAN.replace("digits", "Digits")
         .replace("cnn", "CNN")
@@ -124,10 +125,15 @@ def test_aliases_cannot_blow_a_spec_up():
         .replace("adam", "Adam"),
         json.dumps(from_text(CLEAN).model_dump(mode="json"), indent="\t"),
     ],
-    ids=["byte-order mark", "utf-16", "crlf", "title", "case", "json with tabs"],
+    ids=["byte-order mark", "utf-16", "crlf", "quoted and empty", "title", "case", "json with tabs"],
 )
 def test_a_spec_as_people_save_it_equals_the_clean_one(saved):
     assert from_text(saved) == from_text(CLEAN)
+
+
+def test_a_name_may_hold_any_text_that_people_type():
+    name = "caf\u00e9\u00a0\U0001f469\u200d\U0001f52c"
+    assert spec_of(name=name).name == name
 
 
 def test_defaults_are_filled_in():

@@ -1,6 +1,7 @@
 """The building blocks of the spec's sections."""
 
 import re
+import unicodedata
 from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any
@@ -84,7 +85,7 @@ def or_auto(bounds: str) -> tuple[BeforeValidator, WrapValidator]:
 
 
 def _check_printable(text: str) -> str:
-    if not text.isprintable():
+    if any(unicodedata.category(letter) in ("Cc", "Cs", "Zl", "Zp") for letter in text):
         raise ValueError("must not hold line breaks or control characters")
     return text
 

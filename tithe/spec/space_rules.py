@@ -24,9 +24,8 @@ def normalised(raw_space: Mapping[Any, Any], model: str) -> dict[Any, Any]:
     settings = TRAINING | settings_of(model)
 
     def spelled(name: Any, value: Any) -> Any:
-        if name not in settings or settings[name].kind is not str:
-            return value
-        return [lower_case(each) for each in value] if isinstance(value, list) else lower_case(value)
+        kind = settings[name].kind if name in settings else object
+        return [_as_kind(kind, each) for each in value] if isinstance(value, list) else _as_kind(kind, value)
 
     def parameter(name: Any, raw: Any) -> Any:
         if not isinstance(raw, dict):
@@ -41,6 +40,13 @@ def normalised(raw_space: Mapping[Any, Any], model: str) -> dict[Any, Any]:
         return fields
 
     return {name: parameter(name, raw) for name, raw in raw_space.items()}
+
+
+def _as_kind(kind: type, value: Any) -> Any:
+    if kind in (int, float) and isinstance(value, str):  # a number in quotes
+        with suppress(ValueError):
+            return kind(value)
+    return lower_case(value) if kind is str else value
 
 
 def space_problems(raw_space: Mapping[Any, Any], model: str) -> Iterator[Problem]:

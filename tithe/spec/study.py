@@ -64,7 +64,9 @@ class LimitsSpec(Section):
     trial_time: Seconds | None = None
 
 
-def _number_as_text(name: Any) -> Any:
+def _name_as_text(name: Any) -> Any:
+    if name is None:
+        return StudySpec.model_fields["name"].default
     return str(name) if type(name) in (int, float) else name
 
 
@@ -73,7 +75,7 @@ def _source_alone(data: Any) -> Any:
 
 
 class StudySpec(Section):
-    name: Annotated[Line, Field(max_length=100), BeforeValidator(_number_as_text)] = "study"
+    name: Annotated[Line, Field(max_length=100), BeforeValidator(_name_as_text)] = "study"
     seed: Annotated[Whole, Field(ge=0, lt=2**53)] = 0
     data: Annotated[DataSpec, BeforeValidator(_source_alone, json_schema_input_type=DataSpec | str)]
     model: Annotated[Line | None, BeforeValidator(model_name)] = Field(
