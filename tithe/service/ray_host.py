@@ -3,11 +3,13 @@
 The pipe closes however the controller ends, SIGKILL included.
 """
 
+import ctypes
 import os
 import shutil
 import sys
 import tempfile
 import threading
+import time
 import traceback
 from contextlib import suppress
 from functools import partial
@@ -16,20 +18,24 @@ from typing import NoReturn
 import psutil
 
 EXIT_WAIT_SECONDS = 10
+PR_SET_CHILD_SUBREAPER = 36
 
 
 def kill_descendants(root: psutil.Process) -> None:
-    """Freeze them all first, so that none can start another in between. Nothing in Ray needs saving."""
-    frozen: set[psutil.Process] = set()
-    while found := set(root.children(recursive=True)) - frozen:
+    """Until none is left, since one may start another in between. Nothing in Ray needs saving."""
+    deadline = time.monotonic() + EXIT_WAIT_SECONDS
+    while (found := list(filter(_alive, root.children(recursive=True)))) and time.monotonic() < deadline:
         for process in found:
             with suppress(psutil.NoSuchProcess):
-                process.suspend()
-        frozen |= found
-    for process in frozen:
-        with suppress(psutil.NoSuchProcess):
-            process.kill()
-    psutil.wait_procs(list(frozen), timeout=EXIT_WAIT_SECONDS)
+                process.kill()
+        while any(map(_alive, found)) and time.monotonic() < deadline:
+            time.sleep(0.01)
+
+
+def _alive(process: psutil.Process) -> bool:
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 def start_ray(scratch: str, report: int) -> None:
@@ -54,6 +60,8 @@ def main() -> NoReturn:
     scratch = tempfile.mkdtemp(prefix="tithe-", dir="/tmp")
     threading.Thread(target=start_ray, args=(scratch, report), daemon=True).start()
     sys.stdin.read()
+    if sys.platform == "linux":  # the children of a killed process then come here, where they can be found
+        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     kill_descendants(psutil.Process())
     shutil.rmtree(scratch, ignore_errors=True)
     os._exit(0)
