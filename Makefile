@@ -1,7 +1,7 @@
 PYTHON ?= $(shell command -v python3.11 || command -v python3.12 || echo python3)
 BIN := .venv/bin
 
-.PHONY: install demo test lint
+.PHONY: install demo test test-cluster lint
 
 install: .venv/installed
 
@@ -14,7 +14,11 @@ demo: install
 	$(BIN)/tithe run examples/digits.yaml
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# Needs root, and the programs that docs/kubernetes.md lists.
+test-cluster: install
+	$(BIN)/pytest tests/cluster/test_*.py
 
 lint: install
 	$(BIN)/ruff check .

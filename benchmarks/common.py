@@ -1,14 +1,18 @@
 """Shared by the benchmarks of the training core, which need only torch and NumPy."""
 
+import json
+import multiprocessing
 import platform
 import statistics
 import time
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 
 import torch
 
 from tithe.data.idx import read_images
 
+RUNS = Path(__file__).with_name("runs")
 REPEATS = 3  # after one run to warm up
 
 
@@ -40,3 +44,16 @@ def print_table(header, rows):
     for row in [header, ["---"] * len(header), *rows]:
         print("| " + " | ".join(map(str, row)) + " |")
     print(flush=True)
+
+
+def resumable(path, function, runs, processes=2):
+    """`function(*run)` by run. Those that `path` has are not worked out again."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    done = dict(map(json.loads, path.read_text().splitlines())) if path.exists() else {}
+    with ProcessPoolExecutor(processes, multiprocessing.get_context("spawn")) as pool:
+        pending = {pool.submit(function, *run): repr(run) for run in runs if repr(run) not in done}
+        for future in as_completed(pending):
+            done[pending[future]] = future.result()
+            with path.open("a") as file:
+                print(json.dumps([pending[future], future.result()]), file=file)
+    return {run: done[repr(run)] for run in runs}

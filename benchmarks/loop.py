@@ -8,8 +8,9 @@ import torch
 from torch.nn import functional
 
 from benchmarks.common import hardware, median_seconds, print_table, read_mnist_layout
-from tithe.data.dataset import Split, make_splits
+from tithe.data.dataset import Split
 from tithe.data.device import DeviceData
+from tithe.data.splitting import make_splits
 from tithe.hyperparameters import with_defaults
 from tithe.models.build import build_model
 from tithe.models.catalog import settings_of
@@ -83,7 +84,7 @@ def main():
     splits = make_splits(*read_mnist_layout(args.root), 0.2, seed=0)
     compare_loops(DeviceData(splits, device))
     if args.precision_rows:
-        train = Split(splits.train.images, splits.train.rows[: args.precision_rows])
+        train = Split(splits.train.examples, splits.train.rows[: args.precision_rows])
         compare_precisions(DeviceData(replace(splits, train=train), device))
 
 

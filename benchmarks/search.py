@@ -8,6 +8,7 @@ import itertools
 
 from benchmarks.common import hardware, print_table
 from benchmarks.service import add_home_argument, benchmark_service
+from tithe.service.insights import insights
 
 ALGORITHMS = ["bohb", "dehb"]
 SELECTORS = ["glister", "full"]
@@ -33,7 +34,7 @@ def document(root, algorithm, selector, seed):
             "max_epochs": 9,
         },
         "subset": {"selector": selector, "fraction": 0.1},
-        "final": {"top": 2, "epochs": 9},
+        "final": {"top": 2, "epochs": 9, "race": False},
         "resources": {"cpus": 1, "gpus": 0, "parallel": 2},
     }
 
@@ -42,15 +43,18 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("root", help="a folder with the four files of Fashion-MNIST")
     parser.add_argument("--seed", type=int, default=10)
+    parser.add_argument("--algorithms", nargs="+", default=ALGORITHMS)
     add_home_argument(parser)
     args = parser.parse_args()
     with benchmark_service(args.home) as run:
         results = {
-            arm: run(document(args.root, *arm, args.seed)) for arm in itertools.product(ALGORITHMS, SELECTORS)
+            arm: run(document(args.root, *arm, args.seed))
+            for arm in itertools.product(args.algorithms, SELECTORS)
         }
     rows = []
     for (algorithm, selector), (study, trials) in results.items():
         cost, full = study.cost, results[algorithm, "full"][0].cost
+        saving = insights(study, trials, with_importance=False).saving
         rows.append(
             [
                 algorithm,
@@ -60,13 +64,14 @@ def main():
                 f"{cost.selection_seconds / cost.worker_seconds:.0%}",
                 f"{cost.wall_seconds:.0f} s",
                 f"{full.wall_seconds / cost.wall_seconds:.1f}x",
+                f"{saving.search:.1f}x, {saving.study:.1f}x" if saving else "",
                 f"{study.final.test_accuracy:.2%}",
                 f"{max(trial.worker.peak_memory_bytes for trial in trials) / 1e9:.2f} GB",
             ]
         )
     print(hardware("cpu"), "\n")
     header = ["Algorithm", "Subset", "Search", "Speed-up", "Selection", "Whole study", "Speed-up"]
-    print_table([*header, "Test accuracy", "Largest worker"], rows)
+    print_table([*header, "Estimated", "Test accuracy", "Largest worker"], rows)
 
 
 if __name__ == "__main__":

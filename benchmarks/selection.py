@@ -10,8 +10,9 @@ import numpy as np
 import torch
 
 from benchmarks.common import hardware, print_table, read_mnist_layout
-from tithe.data.dataset import Images, Split, make_splits
+from tithe.data.dataset import Examples, Split
 from tithe.data.device import DeviceData
+from tithe.data.splitting import make_splits
 from tithe.selectors.baselines import Random
 from tithe.selectors.glister import Glister
 from tithe.workers.training import Recipe, Training
@@ -45,13 +46,13 @@ read_once = functools.cache(read_mnist_layout)
 def damaged(train, condition, rng):
     """Only the training rows are damaged; the guide, validation and test rows stay clean."""
     if condition == "noisy":
-        labels = train.images.labels.copy()
+        labels = train.examples.labels.copy()
         redrawn = rng.choice(train.rows, round(0.4 * len(train.rows)), replace=False)
         labels[redrawn] = rng.integers(10, size=len(redrawn))
-        return Split(Images(train.images.pixels, labels), train.rows)
+        return Split(Examples(train.examples.inputs, labels), train.rows)
     if condition == "skewed":
         rare = np.isin(train.labels, rng.choice(10, 5, replace=False))
-        return Split(train.images, train.rows[~rare | (rng.random(len(rare)) < 0.05)])
+        return Split(train.examples, train.rows[~rare | (rng.random(len(rare)) < 0.05)])
     return train
 
 

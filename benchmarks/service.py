@@ -5,25 +5,25 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+from benchmarks.common import RUNS
 from tithe.cli.progress import follow
 from tithe.cli.views import study_report
 from tithe.client import Client
 from tithe.service.controller import running_controller
-from tithe.settings import Home
+from tithe.settings import Settings
 from tithe.spec import parse_spec
 
 
 def add_home_argument(parser):
-    default = Path(__file__).with_name("runs") / "home"
+    default = RUNS / "home"
     parser.add_argument("--home", type=Path, default=default, help="delete it to measure afresh")
 
 
 @contextmanager
 def benchmark_service(folder):
     """Gives a function from a spec document to its finished study and trials."""
-    home, token = Home(folder.absolute()), secrets.token_hex(32)
-    home.create()
-    with running_controller(home, token) as controller:
+    token = secrets.token_hex(32)
+    with running_controller(Settings(home=folder), token) as controller:
         client = Client(controller.url, token)
         for study in client.studies():
             if study.active:  # a study's times count only if it ran unbroken

@@ -9,8 +9,9 @@ from torch.nn import functional
 
 from benchmarks.common import hardware, median_seconds, print_table
 from benchmarks.plain_cells import make_cells_plain
-from tithe.data.dataset import Images, make_splits
+from tithe.data.dataset import Examples
 from tithe.data.device import DeviceData
+from tithe.data.splitting import make_splits
 from tithe.models.cell_spaces import CELL_SPACES
 from tithe.models.supernet import Supernet
 from tithe.selectors.baselines import Full
@@ -25,7 +26,7 @@ BATCH_SIZE = 64
 def noise_data(steps, device):
     """CIFAR-10's shape, with `steps` batches to an epoch. Speed does not depend on the pixels."""
     rows, rng = 2 * steps * BATCH_SIZE, np.random.default_rng(0)
-    images = Images(rng.integers(256, size=(rows, 32, 32, 3), dtype=np.uint8), np.arange(rows) % 10)
+    images = Examples(rng.integers(256, size=(rows, 32, 32, 3), dtype=np.uint8), np.arange(rows) % 10)
     return DeviceData(make_splits(images, images, 0.5, seed=0), device)
 
 

@@ -17,4 +17,3 @@ search:
 subset:
   selector: glister
   fraction: 0.1
-final: {top: 3, epochs: 27}

@@ -5,4 +5,3 @@ data:
 model: cnn
 search: {algorithm: bohb, trials: 30, min_epochs: 1, max_epochs: 9}
 subset: {selector: glister, fraction: 0.1}
-final: {top: 2}

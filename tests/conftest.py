@@ -1,5 +1,7 @@
 """Imports only what a bare GPU machine has; the service's fixtures load the rest on use."""
 
+import sys
+
 import pytest
 import torch
 from hypothesis import settings
@@ -9,7 +11,9 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
-def _as_in_a_worker():
+def _as_in_a_worker(monkeypatch):
+    monkeypatch.chdir(".")  # a worker enters the study's code folder
+    monkeypatch.setattr(sys, "path", list(sys.path))
     torch.set_num_threads(1)
     torch.backends.cudnn.deterministic = True
     yield
@@ -37,8 +41,42 @@ def home(tmp_path):
 @pytest.fixture
 def engine(home):
     from tithe.service.schema import connect, migrate
+    from tithe.settings import Settings
 
-    connected = connect(home)
+    connected = connect(Settings(home=home.root))
     migrate(connected)
+    yield connected
+    connected.dispose()
+
+
+@pytest.fixture(scope="session")
+def postgres_url():
+    from tests.postgres import postgres, postgres_folder
+
+    if not postgres_folder():
+        pytest.skip("needs PostgreSQL")
+    with postgres() as url:
+        yield url
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def empty_store(request, home, monkeypatch):
+    """The variables then name it."""
+    import psycopg
+
+    monkeypatch.setenv("TITHE_HOME", str(home.root))
+    monkeypatch.setenv("PGPASSWORD", "")
+    if request.param == "postgresql":
+        monkeypatch.setenv("TITHE_DATABASE_URL", url := request.getfixturevalue("postgres_url"))
+        with psycopg.connect(url) as connection:
+            connection.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+
+
+@pytest.fixture
+def either_engine(empty_store):
+    from tithe.service.schema import connect, migrate
+    from tithe.settings import Settings
+
+    migrate(connected := connect(Settings()))
     yield connected
     connected.dispose()

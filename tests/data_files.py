@@ -9,6 +9,8 @@ from PIL import Image
 from pyarrow.parquet import write_table
 
 from tests.synthetic import patterns
+from tithe.data.loading import DataPlan, prepare_splits
+from tithe.data.sources import Source
 
 
 def write_mnist(folder, seed=0, suffix=".gz"):
@@ -16,7 +18,7 @@ def write_mnist(folder, seed=0, suffix=".gz"):
     parts = {"train": patterns(40, channels=1, seed=seed), "t10k": patterns(10, channels=1, seed=seed + 1)}
     for part, images in parts.items():
         for name, array in [
-            ("images-idx3", images.pixels[..., 0]),
+            ("images-idx3", images.inputs[..., 0]),
             ("labels-idx1", images.labels.astype("u1")),
         ]:
             content = struct.pack(f">HBB{array.ndim}I", 0, 8, array.ndim, *array.shape) + array.tobytes()
@@ -26,12 +28,25 @@ def write_mnist(folder, seed=0, suffix=".gz"):
     return parts["train"]
 
 
-def encoded(pixels, **options):
+def encoded(pixels, kind="PNG", **options):
     file = io.BytesIO()
-    Image.fromarray(pixels).save(file, "PNG", **options)
+    Image.fromarray(pixels).save(file, kind, **options)
     return file.getvalue()
 
 
 def write_parquet(path, contents, **columns):
     path.parent.mkdir(parents=True, exist_ok=True)
     write_table(pa.table({"img": [{"bytes": content, "path": None} for content in contents]} | columns), path)
+
+
+def write_folder(folder, examples):
+    for number, (pixels, label) in enumerate(zip(examples.inputs, examples.labels, strict=True)):
+        (folder / f"c{label}").mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels.squeeze()).save(folder / f"c{label}/{number}.png")
+    return folder
+
+
+def splits_of(name, folder, validation=None, version="", **options):
+    return prepare_splits(
+        DataPlan(Source(str(name), folder, **options), validation, version=version), 0, folder / "cache"
+    )

@@ -6,7 +6,6 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
@@ -52,12 +51,23 @@ def living(processes):
     return list(filter(alive, processes))
 
 
-@dataclass
 class Service:
-    home: Home
-    url: str
-    client: Client
-    process: psutil.Process
+    def __init__(self, folder, arguments, variables):
+        self.home = Home(folder / "home")
+        self._command, self._variables = [*TITHE, "serve", "--port", "0", *arguments], variables
+
+    def start(self):
+        self.home.url_file.unlink(missing_ok=True)
+        self.process = psutil.Popen(self._command, env=environment(self.home, **self._variables))
+        eventually(lambda: self.home.url_file.exists() or self.process.poll() is not None)
+        self.url, self.token = self.home.url_file.read_text(), self.home.token_file.read_text()
+        self.client = Client(self.url, self.token)
+
+    def folder(self, study_id):
+        return self.home.root / "studies" / study_id
+
+    def log(self, study_id, trial=None):
+        return "\n".join(entry["message"] for entry in self.client.logs(study_id, trial))
 
     def ended(self, study_id):
         eventually(lambda: not self.client.study(study_id).active, seconds=360)
@@ -69,12 +79,10 @@ class Service:
 
 @contextmanager
 def serving(folder: Path, *arguments, **variables):
-    home = Home(folder / "home")
-    command = [*TITHE, "serve", "--port", "0", *arguments]
-    with subprocess.Popen(command, env=environment(home, **variables)) as server:
-        try:
-            eventually(lambda: home.url_file.exists() or server.poll() is not None)
-            url = home.url_file.read_text()
-            yield Service(home, url, Client(url, home.token_file.read_text()), psutil.Process(server.pid))
-        finally:
-            server.send_signal(signal.SIGTERM)
+    service = Service(folder, arguments, variables)
+    try:
+        service.start()
+        yield service
+    finally:
+        service.process.send_signal(signal.SIGTERM)
+        service.process.wait()

@@ -5,8 +5,9 @@ import io
 import numpy as np
 import torch
 
-from tithe.data.dataset import Images, make_splits
+from tithe.data.dataset import Examples
 from tithe.data.device import DeviceData
+from tithe.data.splitting import make_splits
 from tithe.selectors.base import LastLayer, Learner, LocalSolver
 
 
@@ -16,7 +17,7 @@ def patterns(rows, classes=4, side=8, channels=3, seed=0):
     rng = np.random.default_rng(seed + 1)
     labels = rng.permutation(np.arange(rows) % classes)
     pixels = pictures[labels] + rng.normal(0, 60, (rows, side, side, channels))
-    return Images(pixels.clip(0, 255).astype(np.uint8), labels)
+    return Examples(pixels.clip(0, 255).astype(np.uint8), labels)
 
 
 def pattern_data(device="cpu", rows=500, **shape):

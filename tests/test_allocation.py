@@ -8,7 +8,11 @@ from tithe.service.cluster import Node
 from tithe.spec.study import ResourcesSpec
 
 DEMANDS = st.builds(
-    Demand, st.integers(1, 4), st.sampled_from([0, 0.25, 1]), st.sampled_from([1, 3, math.inf]), st.just(0)
+    Demand,
+    st.integers(1, 4),
+    st.sampled_from([0, 0.25, 1]),
+    st.sampled_from([1, 3, math.inf]),
+    st.just(False),
 )
 
 
@@ -28,12 +32,13 @@ def test_shares_fit_the_cluster_and_nobody_jumps_the_queue(nodes, demands):
 def test_trials_take_a_gpu_if_there_is_one_and_never_straddle_two():
     nodes = [Node(cpus=16, gpus=2)]
     shares = {
-        gpus: allocate(nodes, [Demand.of(ResourcesSpec(gpus=gpus), nodes, 0)]) for gpus in ("auto", 0, 0.4)
+        gpus: allocate(nodes, [Demand.of(ResourcesSpec(gpus=gpus), auto_gpus=1)]) for gpus in ("auto", 0, 0.4)
     }
     assert shares == {"auto": [2], 0: [16], 0.4: [4]}
 
 
-def test_a_running_study_keeps_its_slots_and_grows_into_freed_ones():
-    nodes, greedy = [Node(cpus=4, gpus=0)], Demand(1, 0, math.inf, held=1)
-    assert allocate(nodes, [greedy, Demand(1, 0, 2, held=2)]) == [2, 2]
-    assert allocate(nodes, [greedy]) == [4]
+def test_studies_share_evenly_and_take_what_others_leave():
+    nodes, greedy = [Node(cpus=6, gpus=0)], Demand(1, 0, math.inf, running=True)
+    assert allocate(nodes, [greedy]) == [6]
+    assert allocate(nodes, [greedy, Demand(1, 0, math.inf)]) == [3, 3]
+    assert allocate(nodes, [greedy, Demand(1, 0, 1), Demand(4, 0, 2)]) == [1, 1, 1]

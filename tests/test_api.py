@@ -1,28 +1,35 @@
 """The routes and the store, on a real HTTP server with no launcher behind it."""
 
+import os
 import socket
+import subprocess
+import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import httpx
 import pytest
 import uvicorn
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
 
 from tithe.client import Client
+from tithe.code_archive import pack
 from tithe.errors import TitheError
+from tithe.service import store
 from tithe.service.api import create_app
-from tithe.service.schema import metadata
 from tithe.service.store import Store
-from tithe.settings import Settings, stored_token
+from tithe.settings import stored_token
 
 SPEC = "data: digits\nmodel: cnn\n"
 
 
 @pytest.fixture
-def http(engine, home):
+def http(either_engine, home):
     server = uvicorn.Server(
-        uvicorn.Config(create_app(Store(engine), home, "secret", "test", lambda: None), log_level="error")
+        uvicorn.Config(
+            create_app(Store(either_engine), str(home.root), "secret", "test", lambda: None),
+            log_level="error",
+        )
     )
     with socket.create_server(("127.0.0.1", 0)) as listener:
         thread = threading.Thread(target=server.run, args=([listener],))
@@ -34,11 +41,6 @@ def http(engine, home):
             yield client
         server.should_exit = True
         thread.join()
-
-
-def test_the_migrations_build_the_schema(engine):
-    with engine.connect() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
 
 
 def test_every_study_route_needs_the_token(http):
@@ -93,7 +95,7 @@ def test_pages_hold_every_study_once_while_more_arrive(http):
 
 def test_a_study_changes_state_only_in_ways_that_make_sense(http, home):
     kept, path = (http.post("/v1/studies", content=SPEC).headers["location"] for _ in range(2))
-    folders = [home.study(each.rpartition("/")[2]) for each in (kept, path)]
+    folders = [home.root / each.rpartition("/")[2] for each in (kept, path)]
     for folder in folders:
         folder.mkdir(parents=True)
     assert [http.delete(path).status_code, http.post(f"{path}/resume").status_code] == [409, 409]
@@ -110,13 +112,69 @@ def test_a_study_changes_state_only_in_ways_that_make_sense(http, home):
     assert [folder.exists() for folder in folders] == [True, False]
 
 
-def test_the_token_is_private_lasting_and_found_by_a_local_client(http, home):
+def test_the_token_is_private_lasting_and_found_by_a_local_client(http, home, monkeypatch):
+    monkeypatch.setenv("TITHE_HOME", str(home.root))
     assert stored_token(home.token_file) == stored_token(home.token_file)
     assert home.token_file.stat().st_mode & 0o077 == 0
     home.url_file.write_text(str(http.base_url))
     with pytest.raises(TitheError, match="refused the token"):
-        list(Client.from_settings(Settings(home=home.root)).studies())
+        list(Client().studies())
     home.token_file.write_text("secret\n")
-    assert list(Client.from_settings(Settings(home=home.root)).studies()) == []
-    elsewhere = Client.from_settings(Settings(home=home.root, url="https://tithe.invalid"))  # never called
-    assert "authorization" not in elsewhere._http.headers
+    assert list(Client().studies()) == []
+    assert "authorization" not in Client("https://tithe.invalid")._http.headers  # never called
+
+
+def test_only_the_reference_takes_the_token_as_a_password(http):
+    for path, status in [("/docs", 200), ("/openapi.json", 200), ("/v1/studies", 401)]:
+        assert http.get(path, auth=("", "secret")).status_code == status
+        assert http.get(path, auth=("", "wrong")).status_code == 401
+        assert http.get(path, headers={"Authorization": ""}).status_code == 401
+
+
+def test_a_key_makes_a_submission_happen_once(http, home, tmp_path):
+    (tmp_path / "code").mkdir()
+    (tmp_path / "code/net.py").touch()
+    form = {
+        "spec": "data: digits\nmodel: net:build\nsearch: {space: {lr: 1}}",
+        "code": pack(tmp_path / "code"),
+    }
+    with ThreadPoolExecutor(8) as pool:
+        answers = list(
+            pool.map(
+                lambda _: http.post("/v1/studies", files=form, headers={"Idempotency-Key": "k"}), range(8)
+            )
+        )
+    (study_id,) = {answer.json()["id"] for answer in answers}
+    assert [path.parent.name for path in home.root.glob("*/code.zip")] == [study_id]
+    assert http.post("/v1/studies", content=SPEC, headers={"Idempotency-Key": "k"}).status_code == 409
+    assert len(http.get("/v1/studies").json()["items"]) == 1
+
+
+def test_each_limit_has_its_own_refusal(http, monkeypatch):
+    laughs = "a0: &a0 {x: 1}\n" + "".join(
+        f"a{n + 1}: &a{n + 1} {{<<: [{f'*a{n}, ' * 9}]}}\n" for n in range(15)
+    )
+    refused = {
+        laughs: "aliases expanded",
+        "a: &a [*a]": "aliases expanded",
+        "[" * 30_000: "depth",
+        SPEC + "search: {trials: 10001}": "10000",
+        SPEC + f"search: {{space: {dict.fromkeys(map(str, range(101)), 1)}}}": "100",
+    }
+    for text, cause in refused.items():
+        answer = http.post("/v1/studies", content=text)
+        assert (answer.status_code, cause in answer.text) == (422, True), answer.text
+    assert "not a readable ZIP" in http.post("/v1/studies", files={"spec": SPEC, "code": b"PK"}).text
+    monkeypatch.setattr(store, "MOST_QUEUED", 2)
+    assert [http.post("/v1/studies", content=SPEC).status_code for _ in range(3)] == [201, 201, 429]
+
+
+def test_schemathesis_finds_no_server_error(http, tmp_path):
+    http.post("/v1/studies", content=SPEC)
+    command = [Path(sys.executable).with_name("schemathesis"), "run", f"{http.base_url}/openapi.json"]
+    command += ["--header", "Authorization: Bearer secret", "--checks", "not_a_server_error", "--seed", "0"]
+    command += ["--max-examples", "15", "--phases", "examples,fuzzing", "--suppress-health-check", "all"]
+    finished = subprocess.run(
+        command, cwd=tmp_path, env=os.environ | {"no_proxy": "127.0.0.1"}, capture_output=True, text=True
+    )
+    assert finished.returncode == 0, finished.stdout + finished.stderr

@@ -96,7 +96,8 @@ def test_a_stopped_run_leaves_nothing_running(service, tmp_path, stop, status, s
     assert run.returncode == status
     assert {address.removeprefix("::ffff:") for address in listening} == {"127.0.0.1"}
     eventually(lambda: not living(started), seconds=30 if stop == signal.SIGKILL else 0)
-    assert service.ended(study_id)[0].state == state
+    study, trials = service.ended(study_id)
+    assert (study.state, trials[0].attempt) == (state, 1)  # its first driver found the right Ray
 
 
 def listeners(process):

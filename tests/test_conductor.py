@@ -1,23 +1,18 @@
-"""Whole studies on a real store, with the jobs run in this process instead of on Ray."""
+"""A study's course from search to test."""
 
 import json
 
+import numpy as np
 import pytest
 import safetensors.torch
-import torch
 
-from tests.specs import spec_of
+import tithe
+from tests.bench import Bench, results
 from tithe.data.dataset import DataInfo
-from tithe.data.device import DeviceData
 from tithe.models.build import build_model
-from tithe.selectors.base import LocalSolver
-from tithe.service.conductor import Conductor
-from tithe.service.journal import Journal, SupersededError
-from tithe.service.store import Store
-from tithe.spec.cell_defaults import sized_for
+from tithe.service.journal import SupersededError
 from tithe.workers import runner
 from tithe.workers.darts_pt import DartsPt
-from tithe.workers.jobs import load_splits
 
 TUNING = {"search": {"trials": 7, "min_epochs": 1, "max_epochs": 3}, "final": {"top": 2, "epochs": 1}}
 CELLS = {
@@ -25,44 +20,6 @@ CELLS = {
     "search": {"algorithm": "darts-pt", "repeats": 3, "epochs": 2, "playoff_epochs": 2, "channels": 2},
     "final": {"epochs": 1, "config": {"channels": 4}},
 }
-
-
-class Bench:
-    """Plays the launcher and the driver."""
-
-    def __init__(self, engine, home, **sections):
-        self.store, self.spec = Store(engine), sized_for(spec_of(**sections), gpu=False)
-        self.id = self.store.add(self.spec, "test").id
-        self.jobs = []
-        self._engine, self._home, self._worker = engine, home, runner.JobRunner(self.spec, home, gpus=0)
-
-    def launch(self, deadline=None):
-        (waiting,) = (study for study in self.store.open_studies() if study.id == self.id)
-        self.store.launch(waiting, self.spec, "job", 1)
-        return Conductor(self.spec, Journal(self._engine, self.id, waiting.attempt + 1), self._home, deadline)
-
-    def relaunch(self):
-        self.store.cancel(self.id)
-        self.store.resume(self.id, "test")
-        return self.launch()
-
-    def work(self, job):
-        self.jobs.append(job)
-        return self._worker.run(job, LocalSolver())
-
-    def finish(self, conductor=None):
-        conductor = conductor or self.launch()
-        while job := conductor.next_job():
-            conductor.record(job, self.work(job))
-        conductor.finish()
-        return self.store.get(self.id), self.store.list_trials(self.id, 1000, None).items
-
-
-def results(trials):
-    return [
-        (trial.phase, trial.config, trial.epochs, trial.architecture, trial.validation_loss)
-        for trial in trials
-    ]
 
 
 @pytest.mark.parametrize("sections", [TUNING, CELLS], ids=["tuning", "darts-pt"])
@@ -74,16 +31,16 @@ def test_the_best_finalist_on_validation_is_tested_once_and_kept(engine, home, s
     assert len(finalists) == bench.spec.final.top
     assert finalists[0].config == study.best.config | bench.spec.final.config
     assert study.final.validation_accuracy == max(trial.validation_accuracy for trial in finalists)
-    assert [job.kind == "test" for job in bench.jobs] == [False] * len(trials) + [True]
+    assert [job.test for job in bench.jobs] == [False] * len(trials) + [True]
     assert study.progress.trials_done == study.progress.trials_planned == len(trials)
-    assert not home.checkpoints(study.id).exists()
+    assert not bench.files.names("checkpoints")
 
-    kept = json.loads((home.model(study.id) / "model.json").read_text())
-    model = build_model(kept["model"], kept["config"], DataInfo(**kept["data"])).eval()
-    model.load_state_dict(safetensors.torch.load_file(home.model(study.id) / "weights.safetensors"))
-    test = DeviceData(load_splits(bench.spec, home), torch.device("cpu")).test
-    inputs, labels = next(test.batches(range(len(test)), len(test)))
-    assert int((model(inputs).argmax(dim=1) == labels).sum()) / len(test) == study.final.test_accuracy
+    kept, test = json.loads(bench.files.read("model/model.json")), bench.splits.test
+    model = build_model(kept["model"], kept["config"], DataInfo(**kept["data"]))
+    model.load_state_dict(safetensors.torch.load(bench.files.read("model/weights.safetensors")))
+    predicted = tithe.load(bench.folder / "model").predict(test.examples.inputs[test.rows])
+    assert np.mean(predicted == test.labels) == study.final.test_accuracy
+    assert "no_program" not in kept
 
 
 @pytest.mark.parametrize("repeats", [1, 3])
@@ -113,7 +70,7 @@ def test_a_study_interrupted_in_every_trial_equals_an_unbroken_one(engine, home,
     unbroken, expected = Bench(engine, home, **sections).finish()
     bench = Bench(engine, home, **sections)
     conductor = bench.launch()
-    while (lost := conductor.next_job()).kind != "test":
+    while not (lost := conductor.next_job()).test:
         conductor = bench.relaunch()
         assert conductor.next_job() == lost
         conductor.record(lost, bench.work(lost))
@@ -167,18 +124,3 @@ def test_a_diverged_trial_never_wins_and_with_none_finite_the_study_says_why(eng
 def test_the_best_trial_reaches_max_epochs_on_an_odd_budget(engine, home, budget):
     study, _ = Bench(engine, home, search=TUNING["search"] | budget, final={"top": 0}).finish()
     assert (study.state, study.best.epochs) == ("succeeded", 3)
-
-
-def test_when_time_runs_out_the_best_so_far_stands(engine, home):
-    bench = Bench(engine, home, **TUNING)
-    conductor = bench.launch()
-    job = conductor.next_job()
-    conductor.record(job, bench.work(job))
-    bench.store.requeue(bench.id, 1)
-    study, trials = bench.finish(bench.launch(deadline=1))
-    assert (study.state, study.status, study.best.trial, len(trials)) == (
-        "succeeded",
-        "stopped early by limits.time",
-        0,
-        1,
-    )

@@ -8,9 +8,9 @@ from torch.func import functional_call
 from torch.nn import functional
 from torch.profiler import profile
 
+from tests.data_files import splits_of
 from tests.synthetic import pattern_data, same_weights, through_a_file
-from tithe.data import digits
-from tithe.data.dataset import DataInfo, make_splits
+from tithe.data.dataset import DataInfo
 from tithe.data.device import DeviceData
 from tithe.models import notation
 from tithe.models.cell_spaces import BENCH_EDGES, CELL_SPACES, DARTS_EDGES
@@ -19,10 +19,14 @@ from tithe.selectors.baselines import Random
 from tithe.selectors.glister import Glister
 from tithe.workers import alpha
 from tithe.workers.darts_pt import DartsPt
+from tithe.workers.hooks import Hooks
 from tithe.workers.projection import largest_alpha, project_round, projected, rounds_of
+from tithe.workers.scoring import Scoring
 from tithe.workers.training import Recipe
 
 INFO = DataInfo((3, 8, 8), 4, (0,) * 3, (1,) * 3)
+
+SCORING = Scoring(DataInfo((3, 8, 8), 4), Hooks())
 
 
 def search(space="nas-bench-201", epochs=2, data=None, selector=None, seed=0, **method):
@@ -54,8 +58,8 @@ def test_projection_finds_a_planted_operation_that_alpha_does_not_favour(planted
     assert dict(projected(model))[edge] == planted
 
 
-def test_on_s4_with_real_images_no_noise_edge_is_kept():
-    data = DeviceData(make_splits(*digits.read(None, []), 0.4, seed=0), torch.device("cpu"))
+def test_on_s4_with_real_images_no_noise_edge_is_kept(tmp_path):
+    data = DeviceData(splits_of("digits", tmp_path, validation=0.4), torch.device("cpu"))
     run = search("s4", 20, data, Glister(0.25), batch_size=43, tune_epochs=0, alpha_lr=0.03)
     assert "noise" not in finished(run).architecture
 
@@ -138,7 +142,7 @@ def test_the_alpha_step_computes_no_weight_gradient():
         (torch.randn(4, 3, 8, 8), torch.arange(4)),
     )
     with profile(record_shapes=True) as trace:
-        assert alpha.first_order(model, batch, nullcontext).any()
+        assert alpha.first_order(model, batch, nullcontext, SCORING).any()
     wanted = [
         event.concrete_inputs[-1] for event in trace.events() if event.name == "aten::convolution_backward"
     ]
@@ -166,9 +170,9 @@ def test_the_second_order_gradient_equals_differentiating_through_the_step(monke
         functional.cross_entropy(functional_call(model, stepped, guide[0]), guide[1]), model.alpha
     )
     torch.testing.assert_close(
-        alpha.second_order(model, guide, train, optimizer), exact, atol=1e-6, rtol=1e-4
+        alpha.second_order(model, guide, train, optimizer, SCORING), exact, atol=1e-6, rtol=1e-4
     )
-    assert not torch.allclose(alpha.first_order(model, guide, nullcontext), exact, atol=1e-4)
+    assert not torch.allclose(alpha.first_order(model, guide, nullcontext, SCORING), exact, atol=1e-4)
 
 
 def test_alpha_learns_from_guide_rows_and_the_weights_do_not():

@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 from tests.data_files import write_mnist
 from tests.synthetic import pattern_data, patterns
 from tithe.data.augment import Augmentation
-from tithe.data.cache import load_images
-from tithe.data.dataset import Images, make_splits
+from tithe.data.cache import load_cached
+from tithe.data.dataset import Examples
 from tithe.data.sources import Source
+from tithe.data.splitting import make_splits
 from tithe.errors import TitheError
 
 
@@ -22,7 +23,7 @@ from tithe.errors import TitheError
 )
 def test_splits_are_disjoint_stratified_and_seeded(sizes, share, seed):
     labels = np.repeat(np.arange(len(sizes)), sizes)
-    images = Images(np.zeros((len(labels), 1, 1, 1), np.uint8), labels)
+    images = Examples(np.zeros((len(labels), 1, 1, 1), np.uint8), labels)
     splits, again = (make_splits(images, images, share, seed) for _ in range(2))
     parts = [splits.train, splits.guide, splits.validation]
     assert sorted(np.concatenate([part.rows for part in parts])) == list(range(len(labels)))
@@ -36,7 +37,7 @@ def test_splits_are_disjoint_stratified_and_seeded(sizes, share, seed):
 def test_normalisation_is_fitted_to_the_training_rows_alone():
     images = patterns(200)
     before = make_splits(images, patterns(50, seed=1), 0.5, seed=0)
-    images.pixels[np.concatenate([before.guide.rows, before.validation.rows])] = 0
+    images.inputs[np.concatenate([before.guide.rows, before.validation.rows])] = 0
     assert make_splits(images, patterns(50, seed=2), 0.5, seed=0).info == before.info
     inputs, _ = next(pattern_data().train.batches(np.arange(400), 400))
     torch.testing.assert_close(
@@ -88,12 +89,14 @@ def test_cutout_zeroes_one_square():
 def test_the_cache_is_memory_mapped_and_notices_a_changed_source(tmp_path):
     source, cache = Source("mnist", tmp_path), tmp_path / "cache"
     first = write_mnist(tmp_path, seed=0)
-    load_images(source, cache)
-    stamps = {path: path.stat().st_mtime_ns for path in cache.rglob("*.npy")}
-    fitting, _ = load_images(source, cache)
-    assert stamps == {path: path.stat().st_mtime_ns for path in cache.rglob("*.npy")}
-    assert isinstance(fitting.pixels.base, np.memmap)
-    np.testing.assert_array_equal(fitting.pixels, first.pixels)
+    load_cached(source, cache)
+    stamps = {path: path.stat().st_mtime_ns for path in cache.rglob("*.bin")}
+    cached = load_cached(source, cache)
+    assert stamps == {path: path.stat().st_mtime_ns for path in cache.rglob("*.bin")}
+    assert isinstance(cached.inputs.base, np.memmap)
     second = write_mnist(tmp_path, seed=1)
-    np.testing.assert_array_equal(load_images(source, cache)[0].pixels, second.pixels)
-    assert load_images(Source("mnist", tmp_path, resize=4), cache)[1].pixels.shape == (10, 4, 4, 1)
+    changed = load_cached(source, cache)
+    np.testing.assert_array_equal(changed.inputs[:40], second.inputs)
+    np.testing.assert_array_equal(cached.inputs[:40], first.inputs)  # a running study keeps its copy
+    assert changed.fingerprint != cached.fingerprint
+    assert load_cached(Source("mnist", tmp_path, resize=4), cache).inputs.shape == (50, 4, 4, 1)

@@ -1,3 +1,6 @@
+import runpy
+import shutil
+
 import pytest
 
 from tests.specs import ROOT
@@ -17,3 +20,23 @@ def test_the_mnist_networks_train_across_their_spaces(name, monkeypatch):
         training = Training(Recipe(spec.model, suggestion.config, Glister(), 2, seed=0), data)
         training.train_until(2)
         assert training.harness.evaluate(data.validation).loss > 0
+
+
+def test_the_sampler_trains_a_model_in_a_plain_loop(capsys):
+    runpy.run_path(ROOT / "examples/own_loop.py")
+    assert float(capsys.readouterr().out.split()[-1]) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("name", "good"), [("table", lambda rmse: rmse < 70), ("text", lambda recall: recall > 0.7)]
+)
+def test_an_example_runs_from_a_folder_of_its_own(service, tmp_path, name, good):
+    folder = shutil.copytree(ROOT / "examples" / name, tmp_path / name)
+    for script in folder.glob("make_*.py"):
+        runpy.run_path(script)
+    submitted = service.client.submit(folder / "study.yaml")
+    for script in folder.glob("*.py"):
+        script.unlink()  # the workers have their own copy
+    study = service.client.wait(submitted.id)
+    assert study.state == "succeeded", study.error
+    assert good(study.final.test_score)

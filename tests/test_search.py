@@ -110,7 +110,7 @@ def test_any_budget_is_spent_as_planned(algorithm, trials, min_epochs, further, 
         assert (type(config["whole"]), config["fixed"]) == (int, 7)
         assert 1e-20 <= config["a"] <= 1
         assert not suggestion.start_epoch or (suggestion.config_id, suggestion.start_epoch) in saved
-        saved |= {(suggestion.config_id, suggestion.epochs)} if suggestion.may_continue else set()
+        saved |= {(suggestion.config_id, suggestion.epochs)}
 
 
 @pytest.mark.parametrize("algorithm", ["bohb", "dehb", "hyperband"])

@@ -9,8 +9,9 @@ from torch import nn
 from torch.nn import functional
 
 from tests.synthetic import made_up_learner, pattern_data, patterns
-from tithe.data.dataset import Split, make_splits
+from tithe.data.dataset import Split
 from tithe.data.device import DeviceData
+from tithe.data.splitting import make_splits
 from tithe.selectors.base import LastLayer
 from tithe.selectors.baselines import Full
 from tithe.selectors.entropy import sampling_chances
@@ -69,12 +70,12 @@ def test_glister_favours_the_classes_that_the_training_rows_lack(optimizer):
     splits = make_splits(patterns(6000), patterns(10), 0.1, seed=0)
     common = (splits.train.labels > 0) | (np.arange(len(splits.train.rows)) % 10 == 0)
     data = DeviceData(
-        replace(splits, train=Split(splits.train.images, splits.train.rows[common])), torch.device("cpu")
+        replace(splits, train=Split(splits.train.examples, splits.train.rows[common])), torch.device("cpu")
     )
     training = Training(Recipe("cnn", {"optimizer": optimizer, "batch_size": 32}, Glister(), 8, seed=0), data)
     shares = []
     for _ in range(4):
-        training.advance()
+        training.train_until(training.epoch + 1)
         shares.append(np.mean(data.train.labels[training.subset.selection.rows] == 0))
     assert np.mean(shares[1:]) > 1.4 * np.mean(data.train.labels == 0)  # a pool of two allows twice at most
 

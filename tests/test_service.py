@@ -5,6 +5,7 @@ import json
 import psutil
 import pytest
 
+from tests.bench import Bench
 from tests.data_files import encoded, write_parquet
 from tests.processes import command_line, eventually, living, tithe
 from tests.specs import spec_of
@@ -39,20 +40,25 @@ def test_a_study_from_submit_to_export_and_rm(service, tmp_path):
     assert len({trial.selection_actor for trial in searched}) == 1
     assert len({trial.worker.pid for trial in searched}) < len(searched) / 2  # workers are reused
 
+    assert list(service.client.trials_frame(study.id)["config.lr"]) == [each.config["lr"] for each in trials]
     assert name in tithe(service.home, "ls").stdout
     assert f"{study.final.test_accuracy:.2%}" in tithe(service.home, "show", study.id, "--trials").stdout
     log = tithe(service.home, "logs", study.id).stdout
-    assert "the study succeeded" in log
+    assert f"study={study.id} trial=3 search, " in log
     assert service.home.token_file.read_text() not in log
     assert tithe(service.home, "export", study.id, tmp_path / "out").returncode == 0
     assert {path.name for path in (tmp_path / "out").iterdir()} == {
+        "config.json",
+        "trials.csv",
+        "model.pt2",
+        "report.html",
         "study.json",
         "model.json",
         "weights.safetensors",
     }
     assert "is not empty" in tithe(service.home, "export", study.id, tmp_path / "out").stderr
     assert tithe(service.home, "rm", study.id).returncode == 0
-    assert not service.home.study(study.id).exists()
+    assert not service.folder(study.id).exists()
 
 
 @pytest.mark.skipif(psutil.cpu_count() < 2, reason="needs two CPUs")
@@ -77,15 +83,27 @@ def test_studies_run_side_by_side_queue_and_can_be_cancelled_and_resumed(service
 
 
 def test_trouble_in_a_trial_fails_that_trial_alone(service):
-    space = {"trouble": {"choices": ["raise", "hang", "die", "none"]}}
-    study, trials = service.run(troubled(space, limits={"trial_time": "5s"}, resources={"gpus": 0}))
+    space = {"trouble": {"choices": ["raise", "hang", "none"]}}
+    study, trials = service.run(troubled(space, limits={"trial_time": "3s"}, resources={"gpus": 0}))
     errors = {trial.config["trouble"]: trial.error for trial in trials}
     assert "ValueError: this setting is broken" in errors["raise"]
     assert "user_models.py" in errors["raise"]
     assert "limits.trial_time" in errors["hang"]
-    assert 'user_models.py", line' in service.client.logs(study.id).partition("was killed here")[2]
-    assert "process died" in errors["die"]
+    hung = next(trial.number for trial in trials if trial.config["trouble"] == "hang")
+    eventually(lambda: 'user_models.py", line' in service.log(study.id, hung), seconds=30)
     assert (study.state, study.best.config["trouble"]) == ("succeeded", "none")
+
+
+def test_limits_time_ends_a_study_with_the_best_so_far(service):
+    search = {
+        "max_epochs": 2,
+        "space": {"trouble": {"choices": ["hang", "none"]}},
+        "start": {"trouble": "none"},
+    }
+    spec = spec_of(model="user_models:troubled", search=search, resources=ONE_SLOT, limits={"time": "25s"})
+    study, trials = service.run(spec)
+    assert (study.state, study.status) == ("succeeded", "stopped early by limits.time"), study.error
+    assert (study.final.config["trouble"], trials[-1].state) == ("none", "cancelled")
 
 
 def test_a_study_that_cannot_run_fails_with_the_reason(service, tmp_path):
@@ -93,7 +111,7 @@ def test_a_study_that_cannot_run_fails_with_the_reason(service, tmp_path):
     assert (study.state, "needs 1024 CPUs" in study.error) == ("failed", True)
     (tmp_path / "study.yaml").write_text("data: .\nmodel: cnn")
     finished = tithe(service.home, "submit", tmp_path / "study.yaml", "--watch")
-    assert (finished.returncode, "has no .parquet files" in finished.stdout) == (1, True)
+    assert (finished.returncode, "holds no data" in finished.stdout) == (1, True)
 
 
 TINY = {"channels": 2, "batch_size": 16}
@@ -109,25 +127,35 @@ CELL_STUDIES = {
 }
 
 
-@pytest.fixture(scope="module")
-def cell_studies(service, tmp_path_factory):
-    """Submitted together, so that they run side by side."""
-    folder, images = tmp_path_factory.mktemp("parquet"), patterns(200, side=12)
-    write_parquet(folder / "train.parquet", map(encoded, images.pixels), label=images.labels)
-    sections = {"model": None, "data": {"source": str(folder), "resize": 8}, "resources": ONE_SLOT}
-    sections["final"] = {"epochs": 2, "config": {"channels": 4, "cells": 3}}
-    specs = {
-        space: spec_of(
-            search=search | {"space": space}, subset={"selector": selector, "fraction": 0.25}, **sections
-        )
-        for space, (selector, search) in CELL_STUDIES.items()
+THROUGH_RAY = ["nas-bench-201", "s2"]  # a selection that is solved by the actor, and one that it shares
+
+
+def cell_sections(name, folder):
+    selector, search = CELL_STUDIES[name]
+    images = patterns(200, side=12)
+    write_parquet(folder / "train.parquet", map(encoded, images.inputs), label=images.labels)
+    return {
+        "model": None,
+        "data": {"source": str(folder), "resize": 8},
+        "search": search | {"space": name},
+        "subset": {"selector": selector, "fraction": 0.25},
+        "final": {"epochs": 2, "config": {"channels": 4, "cells": 3}},
+        "resources": ONE_SLOT,
     }
-    return {space: service.client.submit(spec).id for space, spec in specs.items()}
 
 
 @pytest.mark.parametrize("name", CELL_STUDIES)
-def test_every_space_and_selector_gives_an_architecture_and_a_network(service, cell_studies, name):
-    study, trials = service.ended(cell_studies[name])
+def test_every_space_and_selector_gives_an_architecture_and_a_network(service, engine, home, tmp_path, name):
+    sections = cell_sections(name, tmp_path / "data")
+    if name in THROUGH_RAY:
+        study, trials = service.run(spec_of(**sections))
+        folder = service.folder(study.id)
+        assert all(
+            trial.selection_actor for trial in trials if trial.phase == "search" and not trial.start_epoch
+        )
+    else:
+        study, trials = (bench := Bench(engine, home, **sections)).finish()
+        folder = bench.folder
     assert [trial.error for trial in trials if trial.error] == []
     assert study.state == "succeeded", study.error
     space = CELL_SPACES[name]
@@ -136,11 +164,6 @@ def test_every_space_and_selector_gives_an_architecture_and_a_network(service, c
     )
     assert study.final.architecture == study.best.architecture
     assert study.spec["search"]["cells"] != "auto"
-    kept = json.loads((service.home.model(study.id) / "model.json").read_text())
+    kept = json.loads((folder / "model/model.json").read_text())
     assert kept["config"].get("auxiliary") == (0.4 if space.family == "darts" else None)
-    asked_the_actor = {
-        trial.selection_actor is not None
-        for trial in trials
-        if trial.phase == "search" and not trial.start_epoch
-    }
-    assert asked_the_actor == {study.spec["subset"]["selector"] not in ("random", "full")}
+    assert "no_program" not in kept

@@ -17,8 +17,9 @@ from PIL import Image
 from tests.data_files import encoded, write_mnist, write_parquet
 from tests.synthetic import patterns
 from tithe.data import mnist
-from tithe.data.cache import load_images
+from tithe.data.cache import load_cached
 from tithe.data.cifar import BATCH_SETS
+from tithe.data.dataset import Examples
 from tithe.data.sources import Source
 from tithe.errors import TitheError
 
@@ -49,16 +50,13 @@ def root(tmp_path):
 
 
 def load(name, root, **options):
-    return load_images(Source(str(name), root, **options), root.parent / "cache")
+    cached = load_cached(Source(str(name), root, **options), root.parent / "cache")
+    return [Examples(cached.inputs[rows], cached.labels[rows]) for rows in cached.parts.values()]
 
 
 def test_digits_need_no_files(root):
-    fitting, test = load("digits", root)
-    assert (fitting.pixels.shape, test.pixels.shape, fitting.pixels.max()) == (
-        (1438, 8, 8, 1),
-        (359, 8, 8, 1),
-        255,
-    )
+    (rows,) = load("digits", root)
+    assert (rows.inputs.shape, rows.inputs.max()) == ((1797, 8, 8, 1), 255)
     assert not list(root.iterdir())
 
 
@@ -66,7 +64,7 @@ def test_digits_need_no_files(root):
 def test_mnist_is_found_in_the_usual_places(root, folder, suffix):
     written = write_mnist(root / folder, suffix=suffix)
     fitting, _ = load("mnist", root)
-    np.testing.assert_array_equal(fitting.pixels, written.pixels)
+    np.testing.assert_array_equal(fitting.inputs, written.inputs)
     np.testing.assert_array_equal(fitting.labels, written.labels)
 
 
@@ -77,7 +75,7 @@ def test_a_download_is_kept_only_if_its_checksum_matches(root, publisher, monkey
     assert not list(root.rglob("*.gz"))
     checksums = [hashlib.md5((publisher / f"{name}.gz").read_bytes()).hexdigest() for name in mnist.IDX_FILES]
     monkeypatch.setitem(mnist.IDX_SETS, "mnist", replace(mnist.IDX_SETS["mnist"], md5=checksums))
-    np.testing.assert_array_equal(load("mnist", root)[0].pixels, written.pixels)
+    np.testing.assert_array_equal(load("mnist", root)[0].inputs, written.inputs)
 
 
 def test_faulty_mnist_files_are_named(root, monkeypatch):
@@ -121,7 +119,7 @@ def python_2_pickle(flat, label_key, labels):
 def write_batches(name, root, labels):
     published = BATCH_SETS[name]
     (root / published.folder).mkdir()
-    pixels = patterns(len(labels), side=published.side).pixels
+    pixels = patterns(len(labels), side=published.side).inputs
     flat = pixels.transpose(0, 3, 1, 2).reshape(len(labels), -1)
     if name.startswith("cifar"):
         content = python_2_pickle(flat, published.label_key, labels)
@@ -144,7 +142,7 @@ def write_batches(name, root, labels):
 def test_publishers_batches_are_read(root, name, written, read):
     pixels = write_batches(name, root, written)
     fitting, test = load(name, root)
-    np.testing.assert_array_equal(test.pixels, pixels[:2])
+    np.testing.assert_array_equal(test.inputs, pixels[:2])
     assert fitting.labels.tolist() == read * (len(BATCH_SETS[name].batches) - 1)
 
 
@@ -154,7 +152,7 @@ def test_the_cifar_archive_is_downloaded_and_read_in_place(root, publisher, monk
         packed.add(publisher / "cifar-10-batches-py", "cifar-10-batches-py")
     checksum = hashlib.md5(archive.read_bytes()).hexdigest()
     monkeypatch.setitem(BATCH_SETS, "cifar10", replace(BATCH_SETS["cifar10"], md5=checksum))
-    np.testing.assert_array_equal(load("cifar10", root)[1].pixels, pixels)
+    np.testing.assert_array_equal(load("cifar10", root)[1].inputs, pixels)
     assert [path.name for path in root.rglob("*") if path.is_file()] == [archive.name]
 
 
@@ -183,7 +181,7 @@ def test_faulty_batches_are_named(root):
 
 
 IMAGES = patterns(10)
-PNGS = [encoded(image) for image in IMAGES.pixels]
+PNGS = [encoded(image) for image in IMAGES.inputs]
 LABELS = IMAGES.labels.tolist()
 
 
@@ -194,7 +192,7 @@ LABELS = IMAGES.labels.tolist()
             ["train-00000-of-00002.parquet", "train-00001-of-00002.parquet", "test-00000-of-00001.parquet"],
             "label",
         ),
-        (["data/Train.PARQUET", "data/Validation.PARQUET", "data/Test.PARQUET"], " Label"),
+        (["data/Train-1.PARQUET", "data/Train-2.PARQUET", "data/Test.PARQUET"], " Label"),
         (["train/0000.parquet", "train/0001.parquet", "val/0000.parquet"], "digit"),
     ],
 )
@@ -203,27 +201,20 @@ def test_parquet_layouts_give_the_same_images(root, files, column):
         write_parquet(root / name, PNGS[rows], **{column: LABELS[rows]})
     (root / "._train.parquet").write_text("left by a Mac")
     fitting, test = load(root, root)
-    np.testing.assert_array_equal(fitting.pixels, IMAGES.pixels[:8])
+    np.testing.assert_array_equal(fitting.inputs, IMAGES.inputs[:8])
     assert (fitting.labels.tolist(), test.labels.tolist()) == (LABELS[:8], LABELS[8:])
 
 
 def test_parquet_images_of_mixed_sizes_and_modes_are_made_alike(root):
     upside_down = Image.Exif()
     upside_down[0x0112] = 3
-    mixed = [encoded(np.full((20, 5), 77, np.uint8)), encoded(IMAGES.pixels[0], exif=upside_down)]
+    mixed = [encoded(np.full((20, 5), 77, np.uint8)), encoded(IMAGES.inputs[0], exif=upside_down)]
     write_parquet(root / "train.parquet", mixed, fine=[0, 1], coarse=[1, 1])
     write_parquet(root / "test.parquet", PNGS[:1], fine=[0], coarse=[1])
     with pytest.raises(TitheError, match=r"set data\.label .* img, fine, coarse"):
         load(root, root)
-    with pytest.raises(TitheError, match=r"row 1: the images differ in size.*data\.resize"):
-        load(root, root, label="fine")
-    fitting, _ = load(root, root, label="Fine", resize=8)
-    np.testing.assert_array_equal(fitting.pixels, [np.full((8, 8, 3), 77), IMAGES.pixels[0, ::-1, ::-1]])
-
-
-def test_parquet_without_a_test_split_gives_up_a_fifth(root):
-    write_parquet(root / "images.parquet", PNGS, label=LABELS)
-    assert [len(part.labels) for part in load(root, root)] == [8, 2]
+    fitting, _ = load(root, root, label="Fine")
+    np.testing.assert_array_equal(fitting.inputs, [np.full((8, 8, 3), 77), IMAGES.inputs[0, ::-1, ::-1]])
 
 
 @pytest.mark.parametrize(
@@ -232,11 +223,11 @@ def test_parquet_without_a_test_split_gives_up_a_fifth(root):
         (b"not an image", 0, "row 1: the image cannot be read"),
         (PNGS[0][:100], 0, "row 1: the image cannot be read"),
         (None, 0, "row 1: the image cannot be read"),
-        (encoded(np.zeros((8, 8), np.uint16)), 0, "more than 8 bits"),
-        (PNGS[0], None, "row 1: the label None"),
+        (encoded(np.zeros((8, 8), np.float32), "TIFF"), 0, "32 bits"),
+        (PNGS[0], None, "row 1: the label is missing"),
         (PNGS[0], -1, "row 1: the label -1"),
     ],
-    ids=["garbage", "cut short", "missing", "16-bit", "no label", "unlabelled"],
+    ids=["garbage", "cut short", "missing", "32-bit", "no label", "unlabelled"],
 )
 def test_a_faulty_parquet_row_is_named(root, content, label, cause):
     write_parquet(root / "train.parquet", [PNGS[0], content], label=[1, label])
@@ -247,7 +238,7 @@ def test_a_faulty_parquet_row_is_named(root, content, label, cause):
 @pytest.mark.parametrize(
     ("files", "cause"),
     [
-        ([], "no .parquet files"),
+        ([], "holds no data"),
         (["train.parquet", "extra.parquet"], "extra.parquet is named for none"),
         (["test.parquet"], "no train files"),
         (["small/train.parquet", "large/train.parquet"], "name one of them"),

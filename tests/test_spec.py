@@ -66,7 +66,7 @@ finale: {}
         (BASE + 'name: "a\\e[31m"', "name", "control characters"),
         (BASE + "seed: true", "seed", "number"),
         ("data: mnsit\nmodel: cnn", "data.source", "did you mean mnist?"),
-        ("data: {source: digits, label: y}\nmodel: cnn", "data.label", "only to a folder"),
+        ("data: {source: digits, label: y}\nmodel: cnn", "data.label", "only to your own data"),
         ("data: digits\nmodel: net.py:build\nsearch: {space: {}}", "model", "without .py"),
         (OWN, "search.space", "required for your own model"),
         (BASE + "search: {trials: 10001}", "search.trials", "10000"),
@@ -108,7 +108,7 @@ def test_aliases_cannot_blow_a_spec_up():
     levels = "".join(f"k{level}: &k{level} [{', '.join([f'*k{level - 1}'] * 9)}]\n" for level in range(1, 15))
     uses = "data: *k14\nmodel: cnn\nsearch: {space: {optimizer: {choices: *k14}, lr: *k14}}\n"
     uses += "final: {config: {lr: *k14}}"
-    assert "data" in problems_of("k0: &k0 [x]\n" + levels + uses)
+    assert "aliases expanded" in problems_of("k0: &k0 [x]\n" + levels + uses)[""]
 
 
 @pytest.mark.parametrize(

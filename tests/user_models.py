@@ -1,10 +1,13 @@
 """Models as users write them, some of them faulty."""
 
+import math
 import os
 import signal
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
+import torch
 from torch import nn
 
 
@@ -19,7 +22,7 @@ class Viewing(nn.Module):
         self.convolution = nn.Conv2d(channels, 4, 3, padding=1)
 
     def forward(self, inputs):
-        return self.classifier(self.convolution(inputs).relu().view(len(inputs), -1))
+        return self.classifier(self.convolution(inputs).relu().view(inputs.shape[0], -1))
 
 
 def without_linear(config, data):
@@ -32,11 +35,47 @@ def troubled(config, data):
         Path(config["mark"]).touch()
     while "gate" in config and not Path(config["gate"]).exists():
         time.sleep(0.05)
+    if "needs" in config:
+        Path(config["needs"]).stat()
     match config.get("trouble"):
         case "raise":
-            raise ValueError("this setting is broken")
+            raise ValueError(config.get("message", "this setting is broken"))
         case "hang":
             time.sleep(3600)
+        case "exhaust":
+            torch.empty(2**60, dtype=torch.uint8)
         case "die":
             os.kill(os.getpid(), signal.SIGKILL)
     return Viewing(config, data)
+
+
+class Wrapped(Viewing):
+    """Returns an object, as Hugging Face models do."""
+
+    def forward(self, inputs):
+        return SimpleNamespace(logits=super().forward(inputs))
+
+
+class Branching(Viewing):
+    def forward(self, inputs):
+        return super().forward(inputs if inputs.max() < 1e6 else -inputs)
+
+
+def one_logit(config, data):
+    return nn.Sequential(nn.Flatten(), nn.Linear(math.prod(data.shape), 1), nn.Flatten(0))
+
+
+def optimizer(model, config):
+    return {"rmsprop": torch.optim.RMSprop}[config["optimizer"]](model.parameters(), config["lr"])
+
+
+def schedule(progress, config):
+    return 1 - progress
+
+
+def loss(outputs, labels):
+    return 100 + nn.functional.cross_entropy(outputs, labels)
+
+
+def mistakes(outputs, labels):
+    return (outputs.argmax(dim=1) != labels).sum()

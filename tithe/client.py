@@ -1,53 +1,95 @@
-"""The CLI's way to a controller."""
+"""The way to a controller, for the CLI and for users' programs."""
 
+import io
+import secrets
+import time
+import zipfile
 from collections.abc import Iterator
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import httpx
 
+from tithe.code_archive import pack
 from tithe.errors import TitheError
-from tithe.results import Page, Study, Trial
+from tithe.logs import Entry
+from tithe.results import Insights, Page, Study, Trial
 from tithe.settings import DEFAULT_PORT, Settings, is_loopback
-from tithe.spec import Problem, SpecError, StudySpec
+from tithe.spec import Problem, SpecError, StudySpec, load_spec, parse_spec
+from tithe.trial_table import flat_rows
+
+if TYPE_CHECKING:
+    import pandas
 
 TIMEOUT_SECONDS = 60
 PAGE_SIZE = 1000
+POLL_SECONDS = 0.5
+OUTAGE_SECONDS = 120  # that a wait sits out, so that a controller can restart
+
+
+class UnreachableError(TitheError):
+    pass
 
 
 class Client:
-    def __init__(self, url: str, token: str | None) -> None:
+    """With no arguments, it finds the controller and its token as the `tithe` command does."""
+
+    def __init__(self, url: str | None = None, token: str | None = None) -> None:
+        self._url, token = _locate(Settings(), url, token)
         if token and not (token.isascii() and token.isprintable()):
             raise TitheError("the token must be printable ASCII")
-        self._url = url
         self._http = httpx.Client(
-            base_url=url,
+            base_url=self._url,
             headers={"Authorization": f"Bearer {token}"} if token else {},
             timeout=TIMEOUT_SECONDS,
-            trust_env=not is_loopback(httpx.URL(url).host),  # a proxy has no business seeing a local token
+            trust_env=not is_loopback(
+                httpx.URL(self._url).host
+            ),  # a proxy has no business seeing a local token
         )
 
-    @classmethod
-    def from_settings(cls, settings: Settings) -> "Client":
-        """The stored token is sent only to this machine."""
-        home = settings.paths
-        served = home.url_file.read_text() if home.url_file.exists() else f"http://127.0.0.1:{DEFAULT_PORT}"
-        url = settings.url or served
-        url = url if "://" in url else f"http://{url}"
+    def submit(
+        self, spec: StudySpec | dict[str, Any] | str | Path, *, upload: bool = True, key: str | None = None
+    ) -> Study:
+        """`spec` may be a file's path. Submitting again with the same `key` gives the same study."""
+        if not isinstance(spec, StudySpec):
+            spec = (
+                parse_spec(spec, Path.cwd(), True) if isinstance(spec, dict) else load_spec(Path(spec), True)
+            )
+        if key is not None and not (key.isascii() and key.isprintable() and key.strip() == key != ""):
+            raise TitheError("the key must be printable ASCII")
+        body: dict[str, Any] = {"content": spec.model_dump_json()}
+        if upload and spec.code:
+            data = [Path(path) for path in (*spec.data.sources, spec.data.root) if path]
+            body = {"files": {"spec": spec.model_dump_json(), "code": pack(Path(spec.code), data)}}
+        body["headers"] = {"Idempotency-Key": key or secrets.token_hex(16)}
         try:
-            local = url == served or is_loopback(httpx.URL(url).host)
-        except httpx.InvalidURL as error:
-            raise TitheError(f"TITHE_URL is not a URL: {error}") from None
-        if settings.token:
-            return cls(url, settings.token.get_secret_value())
-        return cls(url, home.token_file.read_text().strip() if local and home.token_file.exists() else None)
-
-    def submit(self, spec: StudySpec) -> Study:
-        return Study.model_validate_json(
-            self._call("POST", "/v1/studies", json=spec.model_dump(mode="json")).content
-        )
+            return Study.model_validate_json(self._call("POST", "/v1/studies", **body).content)
+        except UnreachableError:  # the answer may be all that was lost
+            return Study.model_validate_json(self._call("POST", "/v1/studies", **body).content)
 
     def study(self, study_id: str) -> Study:
         return Study.model_validate_json(self._call("GET", _path(study_id)).content)
+
+    def follow(self, study_id: str) -> Iterator[Study]:
+        """The study every half second, until it has ended."""
+        yield (study := self.study(study_id))
+        answered_at = time.monotonic()
+        while study.active:
+            time.sleep(POLL_SECONDS)
+            try:
+                study, answered_at = self.study(study_id), time.monotonic()
+            except UnreachableError:
+                if time.monotonic() - answered_at > OUTAGE_SECONDS:
+                    raise
+            yield study
+
+    def wait(self, study_id: str, timeout: float | None = None) -> Study:
+        """The study once it has ended, in whatever state. After `timeout` seconds it raises TimeoutError."""
+        started = time.monotonic()
+        for study in self.follow(study_id):
+            if study.active and timeout is not None and time.monotonic() - started >= timeout:
+                raise TimeoutError(f"study {study_id} is still {study.state}")
+        return study
 
     def studies(self) -> Iterator[Study]:
         return self._pages("/v1/studies", Page[Study])
@@ -55,20 +97,53 @@ class Client:
     def trials(self, study_id: str) -> Iterator[Trial]:
         return self._pages(_path(study_id, "trials"), Page[Trial])
 
+    def trials_frame(self, study_id: str) -> "pandas.DataFrame":
+        import pandas
+
+        return pandas.DataFrame(flat_rows(self.trials(study_id)))
+
+    def insights(self, study_id: str, importance: bool = True) -> Insights:
+        answer = self._call("GET", _path(study_id, "insights"), params={"importance": importance})
+        return Insights.model_validate_json(answer.content)
+
+    def report(self, study_id: str) -> str:
+        """The study's page, as self-contained HTML."""
+        return self._call("GET", _path(study_id, "report")).text
+
     def cancel(self, study_id: str) -> Study:
         return Study.model_validate_json(self._call("POST", _path(study_id, "cancel")).content)
 
-    def resume(self, study_id: str) -> Study:
-        return Study.model_validate_json(self._call("POST", _path(study_id, "resume")).content)
+    def resume(self, study_id: str, *, trials: int | None = None, time: float | str | None = None) -> Study:
+        """`trials` and `time` are added to the study's budget."""
+        answer = self._call("POST", _path(study_id, "resume"), json={"trials": trials, "time": time})
+        return Study.model_validate_json(answer.content)
 
     def delete(self, study_id: str) -> None:
         self._call("DELETE", _path(study_id))
 
-    def logs(self, study_id: str) -> str:
-        return self._call("GET", _path(study_id, "logs")).text
+    def logs(self, study_id: str, trial: int | None = None) -> list[Entry]:
+        query = {"format": "json"} | ({} if trial is None else {"trial": str(trial)})
+        entries: list[Entry] = self._call("GET", _path(study_id, "logs"), params=query).json()["items"]
+        return entries
 
-    def export(self, study_id: str) -> bytes:
-        return self._call("GET", _path(study_id, "export")).content
+    def download(self, study_id: str, folder: str | Path) -> Path:
+        """Export the study into a new or empty folder, which `tithe.load` then takes."""
+        folder = Path(folder)
+        try:
+            if folder.exists() and any(folder.iterdir()):
+                raise TitheError(f"{folder} is not empty")
+            zipfile.ZipFile(io.BytesIO(self._call("GET", _path(study_id, "export")).content)).extractall(
+                folder
+            )
+        except OSError as error:
+            raise TitheError(f"cannot write to {folder}: {error.strerror}") from None
+        return folder
+
+    def answers(self) -> bool:
+        try:
+            return self._call("GET", "/healthz").is_success
+        except TitheError:
+            return False
 
     def _pages(self, path: str, page_type: type[Page[Any]]) -> Iterator[Any]:
         query = {"limit": PAGE_SIZE}
@@ -83,7 +158,7 @@ class Client:
         try:
             response = self._http.request(method, path, **options)
         except httpx.HTTPError as error:
-            raise TitheError(
+            raise UnreachableError(
                 f"no controller answers at {self._url} ({error}). "
                 "Start one with `tithe serve`, or set TITHE_URL"
             ) from None
@@ -91,12 +166,27 @@ class Client:
             return response
         if response.status_code == 401:
             raise TitheError(f"the controller at {self._url} refused the token. Set TITHE_TOKEN to its token")
+        refusal = UnreachableError if response.status_code in (502, 503, 504) else TitheError
         if response.headers.get("content-type") != "application/json":
-            raise TitheError(f"{self._url} answered {response.status_code} {response.reason_phrase}")
+            raise refusal(f"{self._url} answered {response.status_code} {response.reason_phrase}")
         detail = response.json().get("detail")
         if response.status_code == 422:
             raise SpecError([Problem.model_validate(problem) for problem in detail])
-        raise TitheError(detail)
+        raise refusal(detail)
+
+
+def _locate(settings: Settings, url: str | None, token: str | None) -> tuple[str, str | None]:
+    """The stored token is sent only to this machine."""
+    home = settings.paths
+    served = home.url_file.read_text() if home.url_file.exists() else f"http://127.0.0.1:{DEFAULT_PORT}"
+    url = url or settings.url or served
+    url = url if "://" in url else f"http://{url}"
+    try:
+        local = is_loopback(httpx.URL(url).host) or url == served
+    except httpx.InvalidURL as error:
+        raise TitheError(f"the controller's address is not a URL: {error}") from None
+    token = token or (settings.token.get_secret_value() if settings.token else None)
+    return url, token or (home.token_file.read_text().strip() if local and home.token_file.exists() else None)
 
 
 def _path(study_id: str, *rest: str) -> str:

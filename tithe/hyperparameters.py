@@ -63,7 +63,7 @@ def with_defaults(config: Mapping[str, Any], model_settings: Mapping[str, Settin
     """The configuration with every key that the loop and the model will read."""
     defaults = {name: setting.default for name, setting in (TRAINING | dict(model_settings)).items()}
     optimizer = config.get("optimizer", defaults["optimizer"])
-    defaults["lr"] = DEFAULT_LR[optimizer]
+    defaults["lr"] = DEFAULT_LR.get(optimizer, DEFAULT_LR["adam"])  # hooks.optimizer may know others
     if optimizer != "sgd":
         defaults = {name: value for name, value in defaults.items() if name not in SGD_ONLY}
     return defaults | dict(config)

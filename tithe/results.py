@@ -7,11 +7,14 @@ from pydantic import BaseModel, Field
 
 from tithe.hyperparameters import Config
 
+MOST_CLASSES_COUNTED = 100
+
 StudyState = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 Item = TypeVar("Item")
 
 
 class Worker(BaseModel):
+    node: str | None = None
     pid: int
     device: str
     precision: str
@@ -26,6 +29,17 @@ class Decision(BaseModel):
     outcome: str
 
 
+class Strengths(BaseModel):
+    edge: str
+    weights: dict[str, float] = Field(description="The softmax of alpha.")
+
+
+class Pretrained(BaseModel):
+    epochs: int
+    fraction: float
+    q: float = Field(description="The subset's.")
+
+
 class Trial(BaseModel):
     """One configuration, trained up to one rung, in the playoff or as a finalist; or one DARTS-PT search."""
 
@@ -34,19 +48,30 @@ class Trial(BaseModel):
     state: Literal["running", "succeeded", "failed", "cancelled"] = "running"
     config_id: int
     config: Config
-    origin: str = Field(description="How the configuration was proposed: random, model, evolved or supernet.")
+    origin: str = Field(
+        description="How the configuration was proposed: random, model, evolved, start or supernet."
+    )
     bracket: int | None = None
     start_epoch: int = Field(0, description="Above 0 when the trial continued from a checkpoint.")
     epochs: int
     attempt: int = Field(description="Which launch of the study ran it; 1 unless the study was resumed.")
+    retries: int = Field(0, description="Times that its worker died, and it carried on.")
     architecture: str | None = None
     decisions: list[Decision] = Field([], description="A DARTS-PT search's projection, in order.")
+    alpha: list[Strengths] = []
+    validation_score: float | None = Field(None, description="The objective's value.")
     validation_accuracy: float | None = None
     validation_loss: float | None = None
+    parameters: int | None = None
+    q: float | None = Field(None, description="Training rows x outputs / parameters.")
+    pretraining: Pretrained | None = None
+    subset_classes: list[int] = Field([], description="Rows of each class in its last subset.")
     error: str | None = None
     started_at: datetime | None = None
     seconds: float = 0
+    training_seconds: float = 0
     selection_seconds: float = 0
+    validation_seconds: float = 0
     selections: int = Field(0, description="Selections that the shared actor made for it.")
     selection_actor: str | None = Field(None, description="The Ray id of the actor that answered.")
     worker: Worker | None = None
@@ -54,16 +79,28 @@ class Trial(BaseModel):
 
 class Best(BaseModel):
     config: Config
-    validation_accuracy: float
+    validation_score: float = Field(description="The objective's value.")
+    validation_accuracy: float | None = Field(description="Null in a regression.")
     validation_loss: float
     architecture: str | None = None
     trial: int
     phase: Literal["search", "playoff", "final"]
     epochs: int
+    parameters: int | None = None
+    q: float | None = None
+    pretraining: Pretrained | None = None
 
 
 class Final(Best):
-    test_accuracy: float
+    test_score: float | None = None
+    test_accuracy: float | None
+
+
+class DataSummary(BaseModel):
+    rows: dict[str, int] = Field(description="In each of the four splits.")
+    classes: list[str] = Field(description="Their names; empty for a regression or past 100 classes.")
+    class_rows: list[int] = Field(description="Training rows of each.")
+    fingerprint: str
 
 
 class Cost(BaseModel):
@@ -72,6 +109,7 @@ class Cost(BaseModel):
         0, description="From the first trial's start to the last search trial's end."
     )
     final_seconds: float = Field(0, description="The same span for the finalists.")
+    final_worker_seconds: float = Field(0, description="The finalists' times, added up.")
     worker_seconds: float = Field(0, description="The search trials' times, added up.")
     selection_seconds: float = Field(0, description="The part of worker_seconds spent choosing subsets.")
 
@@ -88,6 +126,8 @@ class Progress(BaseModel):
 class Summary(BaseModel):
     best: Best | None = None
     final: Final | None = None
+    starts: list[Best] = Field([], description="How far each of search.start got.")
+    data: DataSummary | None = None
     cost: Cost = Cost()
     progress: Progress = Progress()
 
@@ -101,10 +141,52 @@ class Study(Summary):
     spec: dict[str, Any] = Field(description="The StudySpec, with every default filled in.")
     created_at: datetime
     finished_at: datetime | None
+    dashboard: str | None = Field(None, description="Its latest job in the Ray dashboard.")
 
     @property
     def active(self) -> bool:
         return self.state in ("queued", "running")
+
+
+class TimeSpent(BaseModel):
+    """Seconds, added up over the workers."""
+
+    training: float
+    selection: float
+    validation: float
+    other: float = Field(description="Building models, checkpoints and, in DARTS-PT, projection.")
+    waiting: float = Field(description="Starting up, and standing idle.")
+    workers: int
+
+
+class Saving(BaseModel):
+    """An estimate of how many times longer it would have taken with all the data."""
+
+    search: float
+    study: float
+
+
+class Placing(BaseModel):
+    config_id: int
+    search_rank: int
+    search_score: float | None
+    final_rank: int
+    final_score: float | None
+    final_epochs: int
+
+
+class ClassShare(BaseModel):
+    name: str
+    of_subsets: float
+    of_data: float
+
+
+class Insights(BaseModel):
+    time: TimeSpent | None
+    saving: Saving | None
+    finalists: list[Placing]
+    classes: list[ClassShare] = Field(description="Most favoured first.")
+    importance: dict[str, float]
 
 
 class Page(BaseModel, Generic[Item]):

@@ -1,17 +1,20 @@
 """The TITHE_* variables, and the layout of the local state folder."""
 
 import ipaddress
+import re
 import secrets
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from pydantic import SecretStr
+from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from tithe.errors import TitheError
 from tithe.files import replacing
 
 DEFAULT_PORT = 8484
+RESERVE_BYTES = 2**21
 
 
 class Settings(BaseSettings):
@@ -20,6 +23,31 @@ class Settings(BaseSettings):
     home: Path = Path("~/.tithe")
     url: str | None = None
     token: SecretStr | None = None
+    database_url: SecretStr | None = None
+    storage: str | None = None
+    gpus: float | None = Field(None, ge=0, le=1)  # what `resources.gpus: auto` means
+    autoscale: bool = False
+    dashboard_url: str | None = Field(None, pattern="^https?://")  # as users reach it
+
+    def __init__(self, **values: Any) -> None:
+        try:
+            super().__init__(**values)
+        except ValidationError as error:
+            problems = (f"TITHE_{str(each['loc'][0]).upper()}: {each['msg']}" for each in error.errors())
+            raise TitheError("; ".join(problems).replace("Value error, ", "")) from None
+
+    @field_validator("storage")
+    @classmethod
+    def _check_storage(cls, storage: str | None) -> str | None:
+        if storage is None or re.fullmatch(r"s3://[\w.-]+(/[^?@]*)?", storage):
+            return storage
+        if "://" in storage:
+            raise ValueError("must be a folder, or s3://BUCKET/PREFIX")
+        return str(Path(storage).expanduser().absolute())
+
+    @property
+    def storage_root(self) -> str:
+        return self.storage or str(self.paths.root / "studies")
 
     @property
     def paths(self) -> "Home":
@@ -54,17 +82,14 @@ class Home:
     def lock(self, name: str) -> Path:
         return self.root / "locks" / f"{name}.lock"
 
-    def study(self, study_id: str) -> Path:
-        return self.root / "studies" / study_id
+    def reserve_space(self) -> None:
+        """Held back so that the store can still record that the disk is full."""
+        if not (path := self.root / "reserve").exists():
+            with replacing(path) as scratch:
+                scratch.write_bytes(secrets.token_bytes(RESERVE_BYTES))
 
-    def log(self, study_id: str) -> Path:
-        return self.study(study_id) / "log.txt"
-
-    def checkpoints(self, study_id: str) -> Path:
-        return self.study(study_id) / "checkpoints"
-
-    def model(self, study_id: str) -> Path:
-        return self.study(study_id) / "model"
+    def release_space(self) -> None:
+        (self.root / "reserve").unlink(missing_ok=True)
 
     def create(self) -> None:
         try:

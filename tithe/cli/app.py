@@ -1,9 +1,8 @@
 """The commands. Exit status: 0 done, 1 the study failed or was cancelled, 2 bad input, 130 interrupted."""
 
-import io
-import re
 import sys
-import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -15,9 +14,11 @@ from tithe.cli.output import emit, say
 from tithe.cli.progress import follow
 from tithe.client import Client
 from tithe.errors import TitheError
+from tithe.logs import as_text
 from tithe.results import Study
 from tithe.settings import DEFAULT_PORT, Settings
 from tithe.spec import SpecError, load_spec
+from tithe.storage import study_files
 
 app = typer.Typer(
     help="Hyperparameter and architecture search on a tenth of the data, proved on all of it.",
@@ -32,29 +33,58 @@ AsJson = Annotated[bool, typer.Option("--json", help="Put one JSON document on s
 Watch = Annotated[bool, typer.Option("--watch", "--wait", help="Show progress until the study ends.")]
 
 
-def _client() -> Client:
-    return Client.from_settings(Settings())
+def _alone(settings: Settings) -> bool:
+    """Whether this machine has studies, and no controller to ask about them."""
+    return not settings.url and settings.paths.database.exists() and not Client().answers()
 
 
-def _report(study: Study, as_json: bool) -> None:
-    emit(study, views.study_report(study), as_json)
+@contextmanager
+def _reader() -> Iterator[Client]:
+    """For commands that launch nothing, and so need no `tithe serve`."""
+    if _alone(settings := Settings()):
+        from tithe.cli.local import private_client  # the server's imports would slow every other command
+
+        with private_client(settings, launching=False) as client:
+            yield client
+    else:
+        yield Client()
+
+
+def _run_here(begin: Callable[[Client], Study], as_json: bool) -> None:
+    from tithe.cli.local import run_privately
+
+    settings = Settings()
+
+    def conclude(client: Client, study: Study) -> None:
+        _report(client, study.model_copy(update={"dashboard": None}), as_json)
+        folder = f"{settings.storage_root}/{study.id}"
+        if study.best:
+            with suppress(OSError):  # a full disk has been reported already
+                study_files(settings.storage_root, study.id).write(
+                    "report.html", client.report(study.id).encode()
+                )
+                say(f"The report is {folder}/report.html")
+        if study.final:
+            say(f"The model is in {folder}/model; `tithe export {study.id}` copies it")
+        elif study.state == "failed":
+            say(f"For the log, run `tithe logs {study.id}`")
+        elif study.state == "cancelled":
+            say(f"To carry on, run `tithe resume {study.id}`")
+        raise typer.Exit({"succeeded": 0, "cancelled": 130}.get(study.state, 1))
+
+    run_privately(begin, settings, conclude)
+
+
+def _report(client: Client, study: Study, as_json: bool) -> None:
+    insights = client.insights(study.id, importance=False)
+    emit({**dict(study), "insights": insights}, views.study_report(study, insights), as_json)
 
 
 @app.command()
 def run(spec_file: SpecFile, as_json: AsJson = False) -> None:
     """Run one study on a private local Ray, print the result and stop everything."""
-    spec, settings = load_spec(spec_file), Settings()
-    from tithe.cli.local import run_privately  # the server's imports would slow every other command
-
-    study = run_privately(spec, settings)
-    _report(study, as_json)
-    if study.final:
-        say(f"The model is in {settings.paths.model(study.id)}")
-    elif study.state == "failed":
-        say(f"The log is in {settings.paths.log(study.id)}")
-    elif study.state == "cancelled":
-        say(f"To carry on, start `tithe serve` and run `tithe resume {study.id}`")
-    raise typer.Exit({"succeeded": 0, "cancelled": 130}.get(study.state, 1))
+    spec = load_spec(spec_file)
+    _run_here(lambda client: client.submit(spec, upload=False), as_json)
 
 
 @app.command()
@@ -73,18 +103,30 @@ def serve(
     ray_address: Annotated[
         str | None, typer.Option(help="The dashboard of a running Ray, such as http://127.0.0.1:8265.")
     ] = None,
+    wait: Annotated[
+        float, typer.Option(min=0, help="Seconds to wait for Ray and the database to come up.")
+    ] = 0,
 ) -> None:
     """Run the controller, with a local Ray unless one is named."""
     from tithe.cli.local import serve_until_stopped
 
-    serve_until_stopped(Settings(), host, port, ray_address)
+    serve_until_stopped(Settings(), host, port, ray_address, wait)
 
 
 @app.command()
-def submit(spec_file: SpecFile, watch_it: Watch = False, as_json: AsJson = False) -> None:
+def submit(
+    spec_file: SpecFile,
+    watch_it: Watch = False,
+    upload: Annotated[
+        bool, typer.Option(help="Send the code folder, or leave workers to read it in place.")
+    ] = True,
+    key: Annotated[
+        str | None, typer.Option(help="Submitting again with this key gives the same study.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
     """Queue a study and print its id."""
-    spec = load_spec(spec_file)
-    study = _client().submit(spec)
+    study = Client().submit(spec_file, upload=upload, key=key)
     if watch_it:
         say(f"Submitted {study.id}")
         watch(study.id, as_json)
@@ -95,7 +137,8 @@ def submit(spec_file: SpecFile, watch_it: Watch = False, as_json: AsJson = False
 @app.command()
 def ls(as_json: AsJson = False) -> None:
     """List studies, newest first."""
-    studies = list(_client().studies())
+    with _reader() as client:
+        studies = list(client.studies())
     emit({"items": studies}, views.studies_table(studies) if studies else "No studies yet.", as_json)
 
 
@@ -106,48 +149,64 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Show a study's state and result."""
-    client = _client()
-    study = client.study(study_id)
-    if with_trials:
+    with _reader() as client:
+        study = client.study(study_id)
+        if not with_trials:
+            return _report(client, study, as_json)
         trials = list(client.trials(study_id))
-        emit(
-            {**dict(study), "trials": trials},
-            Group(views.study_report(study), "", views.trials_table(trials)),
-            as_json,
-        )
-    else:
-        _report(study, as_json)
+    view = Group(views.study_report(study), "", views.trials_table(study, trials))
+    return emit({**dict(study), "trials": trials}, view, as_json)
 
 
 @app.command()
 def watch(study_id: StudyId, as_json: AsJson = False) -> None:
     """Show progress until a study ends. Ctrl-C leaves it running."""
-    study = follow(_client(), study_id)
-    _report(study, as_json)
+    study = follow(client := Client(), study_id)
+    _report(client, study, as_json)
     raise typer.Exit(0 if study.state == "succeeded" else 1)
 
 
 @app.command()
-def logs(study_id: StudyId, as_json: AsJson = False) -> None:
+def logs(
+    study_id: StudyId,
+    trial: Annotated[int | None, typer.Option(help="Only this trial's lines.")] = None,
+    as_json: AsJson = False,
+) -> None:
     """Print the output of a study's driver and workers."""
-    text = re.sub(r"\x1b\[[\d;]*m", "", _client().logs(study_id))  # Ray colours its prefixes
-    emit({"logs": text}, views.plain(text), as_json)
+    with _reader() as client:
+        entries = client.logs(study_id, trial)
+    text = "\n".join(map(as_text, entries))
+    emit({"logs": text, "items": entries}, views.plain(text), as_json)
 
 
 @app.command()
 def cancel(study_id: StudyId, as_json: AsJson = False) -> None:
     """Stop a study. Its finished trials are kept."""
-    _report(_client().cancel(study_id), as_json)
+    with _reader() as client:
+        _report(client, client.cancel(study_id), as_json)
 
 
 @app.command()
-def resume(study_id: StudyId, watch_it: Watch = False, as_json: AsJson = False) -> None:
-    """Carry on with a cancelled or failed study."""
-    study = _client().resume(study_id)
+def resume(
+    study_id: StudyId,
+    trials: Annotated[int | None, typer.Option(help="Try so many more configurations.")] = None,
+    time: Annotated[str | None, typer.Option(help="Add to limits.time, such as 30m.")] = None,
+    watch_it: Watch = False,
+    as_json: AsJson = False,
+) -> None:
+    """Carry on with a study that was stopped, or extend one. With no controller, it runs here."""
+    if _alone(Settings()):
+        with _reader() as client:
+            if client.study(study_id).active:
+                raise TitheError(
+                    f"study {study_id} has not ended; `tithe serve` carries on with its own studies"
+                )
+        _run_here(lambda client: client.resume(study_id, trials=trials, time=time), as_json)
+    study = Client().resume(study_id, trials=trials, time=time)
     if watch_it:
         watch(study.id, as_json)
     else:
-        _report(study, as_json)
+        _report(Client(), study, as_json)
 
 
 @app.command()
@@ -158,23 +217,17 @@ def export(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Save a study's result, with the winning model's configuration and weights."""
-    archive = zipfile.ZipFile(io.BytesIO(_client().export(study_id)))
-    folder = folder or Path(study_id)
-    try:
-        if folder.exists() and any(folder.iterdir()):
-            raise TitheError(f"{folder} is not empty")
-        archive.extractall(folder)
-    except OSError as error:
-        raise TitheError(f"cannot write to {folder}: {error.strerror}") from None
-    files = [str(folder / name) for name in archive.namelist()]
+    """Save a study's result, its trials and the winning model."""
+    with _reader() as client:
+        files = sorted(map(str, client.download(study_id, folder or study_id).iterdir()))
     emit({"files": files}, "\n".join(files), as_json)
 
 
 @app.command()
 def rm(study_id: StudyId, as_json: AsJson = False) -> None:
-    """Delete a study that has ended, with its trials, log and model."""
-    _client().delete(study_id)
+    """Delete a study that has ended, with its trials, code, log and model."""
+    with _reader() as client:
+        client.delete(study_id)
     emit({"deleted": study_id}, f"Deleted {study_id}", as_json)
 
 

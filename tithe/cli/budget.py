@@ -7,7 +7,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 
 from tithe.cli.views import config_line, table
-from tithe.search.brackets import Bracket, plan
+from tithe.search.brackets import Bracket, Rung, needs_no_search, plan
 from tithe.search.playoff import RepeatsAndPlayoff
 from tithe.spec import StudySpec
 from tithe.spec.cell_defaults import sized_for
@@ -21,7 +21,11 @@ MOST_BRACKETS_SHOWN = 12
 def _brackets(spec: StudySpec) -> list[Bracket]:
     """Sizes that are left to the hardware are taken for a CPU, unless the spec asks for a GPU."""
     search = sized_for(spec, gpu=spec.resources.gpus not in ("auto", 0)).search
-    return RepeatsAndPlayoff(search).brackets if isinstance(search, DartsPtSearch) else plan(search)
+    if isinstance(search, DartsPtSearch):
+        return RepeatsAndPlayoff(search).brackets
+    starts = len(search.start) if isinstance(search, ConfigSearch) else 0
+    first = [Bracket((Rung(search.max_epochs, starts),))] if starts else []
+    return [] if needs_no_search(spec) else first + plan(search)
 
 
 def budget_document(spec: StudySpec) -> dict[str, Any]:
@@ -34,7 +38,7 @@ def budget_document(spec: StudySpec) -> dict[str, Any]:
         "configurations": configurations,
         "trials": sum(bracket.trials for bracket in brackets),
         "epochs": sum(bracket.epochs for bracket in brackets),
-        "finalists": min(spec.final.top, configurations),
+        "finalists": min(spec.final.top, configurations or 1),
     }
 
 
@@ -48,6 +52,8 @@ def budget_view(spec: StudySpec) -> Group:
     parts += [_space_table(search.space) if isinstance(search, ConfigSearch) else _sizes_table(spec), ""]
     if isinstance(search, DartsPtSearch):
         parts.append("Search: each repeat finds an architecture. If they differ, a playoff ranks them.")
+    elif needs_no_search(spec):
+        parts.append("Search: none, since the space has one configuration.")
     else:
         parts += [_brackets_table(_brackets(spec)), ""]
         parts.append(
@@ -61,6 +67,10 @@ def budget_view(spec: StudySpec) -> Group:
         if totals["finalists"]
         else "none, so no model is kept"
     )
+    if totals["finalists"] and spec.final.pretrain:
+        final += f", after {spec.final.pretraining_epochs or 'ten times as many'} epochs on a subset"
+    if totals["finalists"] > 1 and spec.final.race:
+        final += "; they race, and the losers stop early"
     return Group(*parts, f"Final: {final}.")
 
 

@@ -1,10 +1,11 @@
 """The commands that start processes on this machine, and stop them all again."""
 
-import logging
 import secrets
 import signal
 import threading
-from contextlib import suppress
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from types import FrameType
 
 from tithe.cli.output import say
@@ -12,11 +13,14 @@ from tithe.cli.progress import follow
 from tithe.client import Client
 from tithe.errors import TitheError
 from tithe.files import replacing
+from tithe.logs import configure_logging
 from tithe.results import Study
+from tithe.service.cluster import ClusterError
 from tithe.service.controller import running_controller
+from tithe.service.schema import StoreError
 from tithe.settings import Settings, stored_token
-from tithe.spec import StudySpec
 
+RETRY_SECONDS = 3
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
@@ -33,39 +37,60 @@ def _interrupt_once() -> None:
             signal.signal(number, interrupt)
 
 
-def run_privately(spec: StudySpec, settings: Settings) -> Study:
-    """Run one study to its end. If interrupted, it comes back cancelled."""
-    _interrupt_once()
-    settings.paths.create()
+@contextmanager
+def private_client(settings: Settings, launching: bool) -> Iterator[Client]:
+    """A controller of this command's own and, if it is `launching`, a Ray too."""
     token = secrets.token_hex(32)
+    with running_controller(
+        settings, token, owner=f"run-{secrets.token_hex(6)}", launching=launching
+    ) as controller:
+        yield Client(controller.url, token)
+
+
+def run_privately(
+    begin: Callable[[Client], Study], settings: Settings, conclude: Callable[[Client, Study], None]
+) -> None:
+    """Run one study to its end. If interrupted, it is cancelled."""
+    _interrupt_once()
     say("Starting a local Ray")
-    with running_controller(settings.paths, token, owner=f"run-{secrets.token_hex(6)}") as controller:
-        client = Client(controller.url, token)
-        study = client.submit(spec)
+    with private_client(settings, launching=True) as client:
+        study = begin(client)
         try:
-            return follow(client, study.id)
+            study = follow(client, study.id)
         except KeyboardInterrupt:
             with suppress(TitheError):  # it ended in the same moment
                 client.cancel(study.id)
-            return client.study(study.id)
+            study = client.study(study.id)
+        conclude(client, study)
 
 
-def serve_until_stopped(settings: Settings, host: str, port: int, ray_address: str | None) -> None:
+def serve_until_stopped(
+    settings: Settings, host: str, port: int, ray_address: str | None, wait: float
+) -> None:
     _interrupt_once()
-    logging.basicConfig(format="%(asctime)s %(message)s")
-    home = settings.paths
+    configure_logging(as_json=False)
+    home, patient_until = settings.paths, time.monotonic() + wait
     home.create()
     token = settings.token.get_secret_value() if settings.token else stored_token(home.token_file)
-    with (
-        suppress(KeyboardInterrupt),
-        running_controller(home, token, host=host, port=port, ray_address=ray_address) as controller,
-    ):
-        try:
-            with replacing(home.url_file) as scratch:
-                scratch.write_text(controller.url)
-            say(f"Tithe is listening on {controller.url} (API reference at {controller.url}/docs)")
-            say(f"Token: {'from TITHE_TOKEN' if settings.token else f'in {home.token_file}'}")
-            say(f"Ray dashboard: {controller.ray_url}")
-            threading.Event().wait()
-        finally:
-            home.url_file.unlink(missing_ok=True)
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
+        while True:
+            try:
+                controller = stack.enter_context(
+                    running_controller(settings, token, host=host, port=port, ray_address=ray_address)
+                )
+                break
+            except (ClusterError, StoreError) as error:
+                if time.monotonic() >= patient_until:
+                    raise
+                say(f"Waiting: {error}")
+                time.sleep(RETRY_SECONDS)
+        stack.callback(home.url_file.unlink, missing_ok=True)
+        with replacing(home.url_file) as scratch:
+            scratch.write_text(controller.url)
+        say(f"Tithe is listening on {controller.url}; open it in a browser to see your studies")
+        say(f"Token: {'from TITHE_TOKEN' if settings.token else f'in {home.token_file}'}")
+        say(
+            "Ray dashboard: "
+            f"{controller.ray_url}{'' if ray_address else f' (its token is in {home.root}/ray/token)'}"
+        )
+        threading.Event().wait()

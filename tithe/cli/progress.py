@@ -7,7 +7,6 @@ from tithe.cli.views import progress_line
 from tithe.client import Client
 from tithe.results import Study
 
-POLL_SECONDS = 0.5
 LINE_SECONDS = 5.0
 
 
@@ -17,8 +16,13 @@ def follow(client: Client, study_id: str) -> Study:
     live = stderr.is_terminal
     with Progress(*columns, console=stderr, transient=True, refresh_per_second=4, disable=not live) as bar:
         task = bar.add_task("", total=None)
-        said, said_at = None, -LINE_SECONDS
-        while (study := client.study(study_id)).active:
+        said, said_at, linked = None, -LINE_SECONDS, False
+        for study in client.follow(study_id):
+            if not study.active:
+                break
+            if study.dashboard and not linked:
+                say(f"Ray dashboard: {study.dashboard}")
+                linked = True
             progress, line = study.progress, progress_line(study)
             bar.update(
                 task, description=line, completed=progress.trials_done, total=progress.trials_planned or None
@@ -27,5 +31,4 @@ def follow(client: Client, study_id: str) -> Study:
             if not live and news != said and time.monotonic() - said_at >= LINE_SECONDS:
                 say(line)
                 said, said_at = news, time.monotonic()
-            time.sleep(POLL_SECONDS)
     return study

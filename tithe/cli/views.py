@@ -7,7 +7,7 @@ from rich import box
 from rich.table import Table
 
 from tithe.hyperparameters import Config
-from tithe.results import Best, Study, Trial
+from tithe.results import Best, Insights, Study, Trial
 from tithe.spec.problems import printable
 
 
@@ -18,8 +18,12 @@ def duration(seconds: float) -> str:
     return f"{minutes} min {whole_seconds} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
 
 
-def percent(share: float | None) -> str:
-    return "-" if share is None else f"{share:.2%}"
+def score(value: float | None, study: Study) -> str:
+    if value is None:
+        return "-"
+    if study.spec["objective"] in ("accuracy", "balanced-accuracy"):
+        return f"{value:.2%}"
+    return f"{value:.4g}" if abs(value) < 1e4 else f"{value:,.0f}"
 
 
 def plain(text: str) -> str:
@@ -45,13 +49,15 @@ def progress_line(study: Study) -> str:
     progress = study.progress
     if study.state == "queued":
         return f"queued: {study.status}" if study.status else "queued"
+    if study.status:
+        return study.status
     if progress.phase == "starting":
-        return "starting workers"
+        return "starting workers" if study.data else "preparing the code and data"
     parts = [f"{progress.phase}: {progress.trials_done}/{progress.trials_planned} trials"]
     if progress.trials_failed:
         parts.append(f"{progress.trials_failed} failed")
     if study.best:
-        parts.append(f"best so far {percent(study.best.validation_accuracy)}")
+        parts.append(f"best so far {score(study.best.validation_score, study)}")
     if progress.expected_end:
         seconds = (progress.expected_end - datetime.now(UTC)).total_seconds()
         parts.append(
@@ -60,27 +66,29 @@ def progress_line(study: Study) -> str:
     return ", ".join(parts)
 
 
-def study_report(study: Study) -> str:
+def study_report(study: Study, insights: Insights | None = None) -> str:
     cost, progress = study.cost, study.progress
     lines = [f"{study.name} ({study.id}): {progress_line(study) if study.active else study.state}"]
     if study.status and not study.active:
         lines[0] += f", {study.status}"
     if study.error:
         lines.append(f"Error   {plain(study.error)}")
+    objective = study.spec["objective"].rpartition(":")[2].replace("-", " ")
     if final := study.final:
-        scores = (
-            f"test accuracy {percent(final.test_accuracy)}, validation {percent(final.validation_accuracy)}"
+        tested = f"{objective} {score(final.test_score, study)}"
+        tested = f"accuracy {final.test_accuracy:.2%}" if final.test_score is None else tested
+        scores = f"test {tested}, validation {score(final.validation_score, study)}"
+        lines += [f"Model   {scores}, after {_effort(final, study)}", *_configuration(final, study)]
+    for start in study.starts:
+        lines.append(
+            f"Yours   validation {score(start.validation_score, study)}, after {_effort(start, study)}"
         )
-        lines += [
-            f"Model   {scores}, after {final.epochs} epochs on all the data",
-            *_configuration(final, study),
-        ]
-    if best := study.best:
-        subset = study.spec["subset"]
-        share = f"{subset['selector']} {subset['fraction'] * 100:g}% subsets"
-        everything = subset["selector"] == "full" or best.phase == "playoff"
-        effort = f"{best.epochs} epochs on {'all the data' if everything else share}"
-        lines.append(f"Search  best validation accuracy {percent(best.validation_accuracy)}, after {effort}")
+        lines += _configuration(start, study)
+    if (best := study.best) and best.phase != "final":
+        lines.append(
+            f"Search  best validation {objective} {score(best.validation_score, study)}, "
+            f"after {_effort(best, study)}"
+        )
         same = final and (
             final.config == best.config or (best.architecture and final.architecture == best.architecture)
         )
@@ -94,7 +102,46 @@ def study_report(study: Study) -> str:
             f"Cost    {duration(cost.wall_seconds)} in all: search {duration(cost.search_seconds)} "
             f"({selecting:.0%} of it selection), final training {duration(cost.final_seconds)}"
         )
+    lines += _insight_lines(insights) if insights else []
+    if study.active and study.dashboard:
+        lines.append(f"Ray     {study.dashboard}")
     return "\n".join(lines)
+
+
+def _insight_lines(insights: Insights) -> list[str]:
+    lines = []
+    if insights.time:
+        parts = insights.time.model_dump(exclude={"workers"})
+        shares = (f"{name} {seconds / sum(parts.values()):.0%}" for name, seconds in parts.items())
+        lines.append(f"Workers {', '.join(shares)}")
+    if saving := insights.saving:
+        lines.append(
+            f"Saving  an estimated {saving.search:.1f}x in the search and {saving.study:.1f}x "
+            "in all, against full data"
+        )
+    if len(insights.finalists) > 1:
+        places = ", ".join(str(each.final_rank) for each in insights.finalists)
+        lines.append(
+            f"Ranking the search's best {len(insights.finalists)} finalists came {places} on all the data"
+        )
+    if insights.classes:
+        ends = [*insights.classes[:-1][:3], insights.classes[-1]]
+        shown = [f"{printable(each.name)} {each.of_subsets / each.of_data:.2f}x" for each in ends]
+        lines.append(f"Classes the subsets favour {', '.join(shown[:-1])}; and least {shown[-1]}")
+    return lines
+
+
+def _effort(best: Best, study: Study) -> str:
+    subset = study.spec["subset"]
+    if best.phase == "search" and subset["selector"] != "full":
+        return f"{best.epochs} epochs on {subset['selector']} {subset['fraction'] * 100:g}% subsets"
+    ratio = f" (Q {best.q:.3g})" if best.q and best.phase == "final" else ""
+    if not (before := best.pretraining):
+        return f"{best.epochs} epochs on all the data{ratio}"
+    return (
+        f"{min(before.epochs, best.epochs)} epochs on {before.fraction * 100:.3g}% (Q {before.q:.3g}) "
+        f"and {max(best.epochs - before.epochs, 0)} on all the data{ratio}"
+    )
 
 
 def _configuration(best: Best, study: Study) -> list[str]:
@@ -127,29 +174,27 @@ def studies_table(studies: Iterable[Study]) -> Table:
             study.name,
             study.state,
             f"{study.progress.trials_done}/{study.progress.trials_planned}",
-            percent(study.best.validation_accuracy if study.best else None),
-            percent(study.final.test_accuracy if study.final else None),
+            score(study.best.validation_score if study.best else None, study),
+            score(study.final.test_score if study.final else None, study),
             duration(study.cost.wall_seconds),
         )
     return made
 
 
-def trials_table(trials: list[Trial]) -> Table:
+def trials_table(study: Study, trials: list[Trial]) -> Table:
     """Settings that every trial shares are left out."""
     made = table("Trial", "Phase", "Epochs", "Validation", "Time", "Configuration")
+    names = {name for trial in trials for name in trial.config}
+    shared = {name for name in names if len({trial.config.get(name) for trial in trials}) == 1}
     for trial in trials:
-        varied = {
-            name: value
-            for name, value in trial.config.items()
-            if any(other.config.get(name) != value for other in trials)
-        }
+        varied = {name: value for name, value in trial.config.items() if name not in shared}
         varied |= {"architecture": trial.architecture} if trial.architecture else {}
         error = f"\n{printable(trial.error.splitlines()[0])}" if trial.error else ""
         made.add_row(
             str(trial.number),
             trial.phase,
             f"{trial.start_epoch}-{trial.epochs}" if trial.start_epoch else str(trial.epochs),
-            percent(trial.validation_accuracy) if trial.state == "succeeded" else trial.state,
+            score(trial.validation_score, study) if trial.state == "succeeded" else trial.state,
             duration(trial.seconds),
             config_line(varied) + error,
         )

@@ -1,5 +1,6 @@
 """Random changes to a whole block of images (rows, height, width, channels) at once."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -7,6 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
+
+MOST_DEGREES = 10
+MOST_CONTRAST_CHANGE = 0.2
 
 
 def flip(pixels: Tensor, rng: np.random.Generator) -> Tensor:
@@ -25,16 +29,39 @@ def crop(pixels: Tensor, rng: np.random.Generator) -> Tensor:
     return windows[torch.arange(rows, device=pixels.device), top, left]
 
 
+def rotate(pixels: Tensor, rng: np.random.Generator) -> Tensor:
+    """Turn each image a little about its centre, filling with black."""
+    rows, height, width, _ = pixels.shape
+    angles = math.radians(MOST_DEGREES) * rng.uniform(-1, 1, rows)
+    cos, sin, zero = np.cos(angles), np.sin(angles), np.zeros(rows)
+    turns = np.array([[cos, -sin * height / width, zero], [sin * width / height, cos, zero]], np.float32)
+    images = pixels.permute(0, 3, 1, 2).float()
+    matrices = torch.from_numpy(turns).permute(2, 0, 1).to(pixels.device, non_blocking=True)
+    grid = functional.affine_grid(matrices, list(images.shape), align_corners=False)
+    return _like(pixels, functional.grid_sample(images, grid, align_corners=False).permute(0, 2, 3, 1))
+
+
+def contrast(pixels: Tensor, rng: np.random.Generator) -> Tensor:
+    changes = MOST_CONTRAST_CHANGE * rng.uniform(-1, 1, (len(pixels), 1, 1, 1)).astype(np.float32)
+    images = pixels.float()
+    spread = images - images.mean((1, 2), keepdim=True)
+    return _like(pixels, images + spread * torch.from_numpy(changes).to(pixels.device, non_blocking=True))
+
+
+def _like(pixels: Tensor, images: Tensor) -> Tensor:
+    return images.round_().clamp_(0, 255).to(torch.uint8) if pixels.dtype == torch.uint8 else images
+
+
 def cut_out(inputs: Tensor, share: float, rng: np.random.Generator) -> Tensor:
     """Zero a square of normalised inputs, `share` of the side wide, centred anywhere in each image."""
     within = []
-    for side in inputs.shape[1:3]:
+    for side in inputs.shape[2:]:
         length = round(share * side)
         offsets = np.arange(side) - (rng.integers(side, size=(len(inputs), 1)) - length // 2)
         within.append(
             torch.from_numpy((offsets >= 0) & (offsets < length)).to(inputs.device, non_blocking=True)
         )
-    return inputs.masked_fill_((within[0][:, :, None] & within[1][:, None, :])[..., None], 0)
+    return inputs.masked_fill_((within[0][:, :, None] & within[1][:, None, :])[:, None], 0)
 
 
 @dataclass(frozen=True)
@@ -44,4 +71,9 @@ class Augmentation:
     cutout: float = 0
 
 
-AUGMENTATIONS: dict[str, Callable[[Tensor, np.random.Generator], Tensor]] = {"flip": flip, "crop": crop}
+AUGMENTATIONS: dict[str, Callable[[Tensor, np.random.Generator], Tensor]] = {
+    "flip": flip,
+    "crop": crop,
+    "rotate": rotate,
+    "contrast": contrast,
+}

@@ -9,10 +9,11 @@ from typing import IO
 
 import numpy as np
 
-from tithe.data.dataset import Images
+from tithe.data.arrays import from_memory
+from tithe.data.dataset import Examples
 from tithe.data.download import download
 from tithe.data.pickles import read_batch
-from tithe.data.sources import Source
+from tithe.data.sources import Decoded, Source
 from tithe.errors import TitheError
 
 
@@ -78,7 +79,7 @@ def locate(source: Source) -> list[Path]:
     return [archive if archive.is_file() else download(published.url, published.md5, root / source.name)]
 
 
-def read(source: Source, files: list[Path]) -> tuple[Images, Images]:
+def read(source: Source, files: list[Path]) -> Decoded:
     published, batches = BATCH_SETS[source.name], {}
     place = files[0]
     try:
@@ -89,8 +90,9 @@ def read(source: Source, files: list[Path]) -> tuple[Images, Images]:
     if missing := [name for name in published.batches if name not in batches]:
         raise TitheError(f"{files[0]} lacks {', '.join(missing)}")
     *fitting, test = (batches[name] for name in published.batches)
-    pixels = np.concatenate([batch.pixels for batch in fitting])
-    return Images(pixels, np.concatenate([batch.labels for batch in fitting])), test
+    pixels = np.concatenate([batch.inputs for batch in fitting])
+    labels = np.concatenate([batch.labels for batch in fitting])
+    return from_memory(source, train=Examples(pixels, labels), test=test)
 
 
 def _opened(files: list[Path], published: BatchSet) -> Iterator[tuple[Path, IO[bytes]]]:
@@ -106,7 +108,7 @@ def _opened(files: list[Path], published: BatchSet) -> Iterator[tuple[Path, IO[b
                 yield files[0] / name, content
 
 
-def _images(file: IO[bytes], published: BatchSet) -> Images:
+def _images(file: IO[bytes], published: BatchSet) -> Examples:
     flat, labels = read_batch(file, published.label_key)
     if flat.shape != (len(labels), 3 * published.side**2) or labels.ndim != 1:
         raise ValueError(f"it has {labels.size} labels and pixels of shape {flat.shape}")
@@ -114,4 +116,4 @@ def _images(file: IO[bytes], published: BatchSet) -> Images:
         raise ValueError(f"it has the label {strays[0]}")
     kept = np.isin(labels, published.labels)
     pixels = flat[kept].reshape(-1, 3, published.side, published.side).transpose(0, 2, 3, 1)
-    return Images(np.ascontiguousarray(pixels), labels[kept] - published.labels.start)
+    return Examples(np.ascontiguousarray(pixels), labels[kept] - published.labels.start)

@@ -1,44 +1,69 @@
-"""In-memory data and its four splits."""
+"""Decoded rows, their four splits, and what a model is told of them."""
 
 from dataclasses import dataclass
+from typing import Any, Literal, NotRequired, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tithe.errors import TitheError
-from tithe.seeding import stream
-
 Indices = NDArray[np.int64]
+Labels = NDArray[Any]  # class numbers, or the float32 targets of a regression
+Kind = Literal["image", "table", "tensor"]
+Task = Literal["classification", "regression"]
 
-ROWS_FOR_STATISTICS = 10_000
+TARGET_BANDS = 10
 
 
 @dataclass(frozen=True)
-class Images:
-    pixels: NDArray[np.uint8]  # rows, height, width, channels
-    labels: Indices
+class Examples:
+    """Images are (rows, height, width, channels). A table is float32, with categories as their numbers."""
+
+    inputs: NDArray[Any]
+    labels: Labels
 
 
 @dataclass(frozen=True)
 class Split:
-    """Some rows of a set of images. Splits share the pixels instead of copying them."""
+    """Some rows of a set of examples. Splits share the inputs instead of copying them."""
 
-    images: Images
+    examples: Examples
     rows: Indices
 
     @property
-    def labels(self) -> Indices:
-        return self.images.labels[self.rows]
+    def labels(self) -> Labels:
+        return self.examples.labels[self.rows]
+
+
+class Column(TypedDict):
+    """A table's column: numbers, or categories if it has them. Fitting adds the rest."""
+
+    name: str
+    categories: NotRequired[list[str]]
+    mean: NotRequired[float]
+    std: NotRequired[float]
+    flagged: NotRequired[bool]  # it has gaps, so a further input says where
 
 
 @dataclass(frozen=True)
 class DataInfo:
-    """What a model builder is told. The model's inputs are (pixel / 255 - mean) / std, channel by channel."""
+    """What a model builder is told, and all that is needed to prepare raw inputs. See docs/your-model.md."""
 
-    shape: tuple[int, int, int]  # channels, height, width
-    classes: int
-    mean: tuple[float, ...]
-    std: tuple[float, ...]
+    shape: tuple[int, ...]  # of one prepared input; channels first for an image
+    classes: int  # 1 for a regression
+    mean: tuple[float, ...] = ()  # of each channel of an image
+    std: tuple[float, ...] = ()
+    kind: Kind = "image"
+    task: Task = "classification"
+    dtype: str = "uint8"  # of raw inputs
+    class_names: tuple[Any, ...] = ()
+    columns: tuple[Column, ...] = ()
+    tokens: int = 0  # one more than the largest of whole-number inputs
+    target_mean: float = 0.0
+    target_std: float = 1.0
+
+    @property
+    def outputs(self) -> int:
+        return self.classes
 
 
 @dataclass(frozen=True)
@@ -48,6 +73,15 @@ class Splits:
     validation: Split  # ranks trials; nothing is fitted to it
     test: Split  # read only to report on the chosen model
     info: DataInfo
+    fingerprint: str = ""  # differs if the source's content does
+
+
+def strata(labels: Labels) -> Indices:
+    """Class numbers as they are; targets by their band of ranks."""
+    if labels.dtype.kind != "f":
+        return labels
+    ranks = np.argsort(np.argsort(labels, kind="stable"))
+    return np.asarray(ranks * TARGET_BANDS // len(labels), np.int64)
 
 
 def apportion(total: int, sizes: Indices) -> Indices:
@@ -57,8 +91,9 @@ def apportion(total: int, sizes: Indices) -> Indices:
     return np.asarray(shares, dtype=np.int64)
 
 
-def stratified_split(labels: Indices, count: int, rng: np.random.Generator) -> tuple[Indices, Indices]:
-    """Positions of `count` rows with the classes in proportion, and of the other rows."""
+def stratified_split(labels: Labels, count: int, rng: np.random.Generator) -> tuple[Indices, Indices]:
+    """Positions of `count` rows with the strata in proportion, and of the other rows."""
+    labels = strata(labels)
     sizes = np.bincount(labels)
     shuffled = rng.permutation(len(labels))
     by_class = np.split(shuffled[np.argsort(labels[shuffled], kind="stable")], np.cumsum(sizes)[:-1])
@@ -66,45 +101,3 @@ def stratified_split(labels: Indices, count: int, rng: np.random.Generator) -> t
     for rows, share in zip(by_class, apportion(count, sizes), strict=True):
         taken[rows[:share]] = True
     return np.flatnonzero(taken), np.flatnonzero(~taken)
-
-
-def split_off_test(images: Images) -> tuple[Images, Images]:
-    """For data with no test split of its own. Every study gets the same fifth."""
-    test, fitting = stratified_split(images.labels, max(1, len(images.labels) // 5), stream("test"))
-    return Images(images.pixels[fitting], images.labels[fitting]), Images(
-        images.pixels[test], images.labels[test]
-    )
-
-
-def make_splits(fitting: Images, test: Images, held_out_share: float, seed: int) -> Splits:
-    total = len(fitting.labels)
-    held_out_count = round(held_out_share * total)
-    if not 2 <= held_out_count <= total - 2:
-        raise TitheError(
-            f"data.validation: {held_out_share} holds out {held_out_count} of {total} rows; "
-            "at least 2 must be held out and at least 2 left to train on"
-        )
-    rng = stream(seed, "splits")
-    held_out, train = stratified_split(fitting.labels, held_out_count, rng)
-    guide, validation = stratified_split(fitting.labels[held_out], held_out_count // 2, rng)
-    classes = int(max(fitting.labels.max(), test.labels.max())) + 1
-    if len(np.unique(fitting.labels)) < 2:
-        raise TitheError("the training rows are all of one class")
-    return Splits(
-        train=Split(fitting, train),
-        guide=Split(fitting, held_out[guide]),
-        validation=Split(fitting, held_out[validation]),
-        test=Split(test, np.arange(len(test.labels))),
-        info=_describe(fitting.pixels[rng.permutation(train)[:ROWS_FOR_STATISTICS]], classes),
-    )
-
-
-def _describe(pixels: NDArray[np.uint8], classes: int) -> DataInfo:
-    _, height, width, channels = pixels.shape
-    planes = [pixels[..., channel] for channel in range(channels)]
-    return DataInfo(
-        shape=(channels, height, width),
-        classes=classes,
-        mean=tuple(float(plane.mean()) / 255 for plane in planes),
-        std=tuple(float(plane.std()) / 255 or 1.0 for plane in planes),
-    )

@@ -1,25 +1,31 @@
-"""Splits as uint8 tensors on the training device, and the batches made from them."""
+"""Splits as raw tensors on the training device, and the batches made from them."""
 
+import warnings
 from collections.abc import Iterator
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from tithe.data.augment import AUGMENTATIONS, Augmentation, cut_out
 from tithe.data.dataset import DataInfo, Indices, Split, Splits
+from tithe.data.preparation import preparation
 
 # Batches are prepared a block at a time: a few large operations instead of many small ones.
 BLOCK_VALUES = {"cpu": 2**20, "cuda": 2**26}
+MOST_GPU_SHARE = 0.25  # of the trial's GPU memory; a larger set stays on the host and is sent block by block
 
 
 class DeviceSplit:
-    def __init__(self, split: Split, pixels: Tensor, info: DataInfo) -> None:
-        self.labels = split.labels
+    def __init__(self, split: Split, inputs: Tensor, info: DataInfo, device: torch.device) -> None:
+        self.labels = split.labels  # a regression's are standardised
+        if info.task == "regression":
+            self.labels = ((self.labels - info.target_mean) / info.target_std).astype(np.float32)
         self._rows = split.rows
-        self._pixels = pixels
-        std = torch.tensor(info.std, device=pixels.device)
-        self._scale = 1 / (255 * std)
-        self._shift = torch.tensor(info.mean, device=pixels.device) / std
+        self._inputs = inputs
+        self._device = device
+        self._prepare = preparation(info).to(device)
+        self._row_values = max(inputs[0].numel(), int(np.prod(info.shape)))
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -27,27 +33,26 @@ class DeviceSplit:
     def batches(
         self, positions: Indices, batch_size: int, augmentation: Augmentation | None = None
     ) -> Iterator[tuple[Tensor, Tensor]]:
-        """Normalised channels-last inputs and their labels, in the order of `positions`."""
-        device = self._pixels.device
-        block_size = batch_size * max(1, BLOCK_VALUES[device.type] // (batch_size * self._pixels[0].numel()))
-        rows = torch.from_numpy(self._rows[positions]).to(device, non_blocking=True)
-        labels = torch.from_numpy(self.labels[positions]).to(device, non_blocking=True)
+        """Prepared inputs and their labels, in the order of `positions`. Images are channels-last."""
+        block_size = batch_size * max(1, BLOCK_VALUES[self._device.type] // (batch_size * self._row_values))
+        rows = torch.from_numpy(self._rows[positions]).to(self._inputs.device, non_blocking=True)
+        labels = torch.from_numpy(self.labels[positions]).to(self._device, non_blocking=True)
         for block_rows, block_labels in zip(rows.split(block_size), labels.split(block_size), strict=True):
-            inputs = self._prepare(self._pixels.index_select(0, block_rows), augmentation).permute(0, 3, 1, 2)
+            inputs = self._prepared(self._inputs.index_select(0, block_rows).to(self._device), augmentation)
             yield from zip(inputs.split(batch_size), block_labels.split(batch_size), strict=True)
 
-    def _prepare(self, pixels: Tensor, augmentation: Augmentation | None) -> Tensor:
+    def _prepared(self, raw: Tensor, augmentation: Augmentation | None) -> Tensor:
         if augmentation:
             for name in augmentation.names:
-                pixels = AUGMENTATIONS[name](pixels, augmentation.rng)
-        inputs = pixels.contiguous().float().mul_(self._scale).sub_(self._shift)
+                raw = AUGMENTATIONS[name](raw, augmentation.rng)
+        inputs: Tensor = self._prepare(raw)
         if augmentation and augmentation.cutout:
             return cut_out(inputs, augmentation.cutout, augmentation.rng)
         return inputs
 
 
 class DeviceData:
-    """On a CPU the tensors are views of the arrays, so memory-mapped pixels stay shared between workers."""
+    """On a CPU the tensors are views of the arrays, so memory-mapped inputs stay shared between workers."""
 
     def __init__(self, splits: Splits, device: torch.device) -> None:
         self.info = splits.info
@@ -55,11 +60,20 @@ class DeviceData:
         uploaded: dict[int, Tensor] = {}
 
         def place(split: Split) -> DeviceSplit:
-            if id(split.images) not in uploaded:
-                uploaded[id(split.images)] = torch.from_numpy(split.images.pixels).to(device)
-            return DeviceSplit(split, uploaded[id(split.images)], splits.info)
+            if id(split.examples) not in uploaded:
+                with warnings.catch_warnings(action="ignore"):  # the map is read-only, and is never written
+                    inputs = torch.from_numpy(split.examples.inputs)
+                uploaded[id(split.examples)] = inputs.to(device) if _has_room(device, inputs) else inputs
+            return DeviceSplit(split, uploaded[id(split.examples)], splits.info, device)
 
         self.train = place(splits.train)
         self.guide = place(splits.guide)
         self.validation = place(splits.validation)
         self.test = place(splits.test)
+
+
+def _has_room(device: torch.device, inputs: Tensor) -> bool:
+    if device.type != "cuda":
+        return True
+    allowed: float = torch.cuda.get_per_process_memory_fraction() * torch.cuda.mem_get_info()[1]
+    return inputs.nbytes <= MOST_GPU_SHARE * allowed

@@ -4,17 +4,18 @@ from pathlib import Path
 
 import numpy as np
 
-from tithe.data.dataset import Images, split_off_test
-from tithe.data.sources import Source
+from tithe.data.arrays import from_memory
+from tithe.data.dataset import Examples
+from tithe.data.sources import Decoded, Source
 
 
 def locate(source: Source) -> list[Path]:
     return []
 
 
-def read(source: Source, files: list[Path]) -> tuple[Images, Images]:
+def read(source: Source, files: list[Path]) -> Decoded:
     from sklearn.datasets import load_digits  # seconds to import, and needed only to fill the cache
 
     digits = load_digits()
     pixels = np.round(digits.images[..., None] * (255 / 16)).astype(np.uint8)
-    return split_off_test(Images(pixels, digits.target.astype(np.int64)))
+    return from_memory(source, train=Examples(pixels, digits.target))

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from tithe.data.dataset import Images
+from tithe.data.dataset import Examples
 from tithe.errors import TitheError
 
 UNSIGNED_BYTES = 0x08
@@ -29,8 +29,8 @@ def read_idx(path: Path, dimensions: int) -> NDArray[np.uint8]:
     return values.reshape(shape).copy()
 
 
-def read_images(pixels_path: Path, labels_path: Path) -> Images:
+def read_images(pixels_path: Path, labels_path: Path) -> Examples:
     pixels, labels = read_idx(pixels_path, 3), read_idx(labels_path, 1)
     if len(pixels) != len(labels):
         raise TitheError(f"{pixels_path} has {len(pixels)} images but {labels_path} has {len(labels)} labels")
-    return Images(pixels[..., None], labels.astype(np.int64))
+    return Examples(pixels[..., None], labels.astype(np.int64))

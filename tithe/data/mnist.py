@@ -4,10 +4,10 @@ import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from tithe.data.dataset import Images
+from tithe.data.arrays import from_memory
 from tithe.data.download import download
 from tithe.data.idx import read_idx, read_images
-from tithe.data.sources import Source
+from tithe.data.sources import Decoded, Source
 from tithe.errors import TitheError
 
 IDX_FILES = [
@@ -69,11 +69,11 @@ def locate(source: Source) -> list[Path]:
     return [download(f"{published.url}{name}.gz", md5, downloads) for name, md5 in checked]
 
 
-def read(source: Source, files: list[Path]) -> tuple[Images, Images]:
+def read(source: Source, files: list[Path]) -> Decoded:
     fitting, test = read_images(*files[:2]), read_images(*files[2:])
-    if fitting.pixels.shape[1:] != test.pixels.shape[1:]:
+    if fitting.inputs.shape[1:] != test.inputs.shape[1:]:
         raise TitheError(f"{files[0]} and {files[2]} hold images of different sizes")
-    return fitting, test
+    return from_memory(source, train=fitting, test=test)
 
 
 def _plain_or_gzipped(path: Path) -> Path:

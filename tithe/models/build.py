@@ -1,19 +1,21 @@
-import pkgutil
-from collections.abc import Callable
-
 from torch import nn
 
 from tithe.data.dataset import DataInfo
 from tithe.errors import TitheError
 from tithe.hyperparameters import Config
 from tithe.models.catalog import BUILTIN_MODELS
+from tithe.user_code import find_function
 
 
 def build_model(name: str, config: Config, data: DataInfo) -> nn.Module:
     """Build a built-in model, or the user's `module:function`."""
-    path = BUILTIN_MODELS[name].builder if name in BUILTIN_MODELS else name
-    builder: Callable[[Config, DataInfo], object] = pkgutil.resolve_name(path)
-    model = builder(dict(config), data)
+    if name in BUILTIN_MODELS and data.tokens:
+        raise TitheError(f"{name} cannot read token ids; give a model of your own, as module:function")
+    if name in BUILTIN_MODELS and name != "mlp" and len(data.shape) != 3:
+        raise TitheError(f"{name} needs images, and these inputs have the shape {data.shape}; try mlp")
+    model = find_function(BUILTIN_MODELS[name].builder if name in BUILTIN_MODELS else name)(
+        dict(config), data
+    )
     if not isinstance(model, nn.Module):
         raise TitheError(f"{name} returned {type(model).__name__}, not a torch.nn.Module")
     return model

@@ -47,6 +47,7 @@ BUILTIN_MODELS = {
         space=_TRAINING_SPACE
         | {"channels": {"choices": [8, 16, 24]}, "hidden": {"low": 32, "high": 256, "log": True}},
     ),
+    "plain-cnn": BuiltinModel(builder="tithe.models.networks:plain_cnn", settings={}, space=_OPTIMIZER_SPACE),
     "mlp": BuiltinModel(
         builder="tithe.models.networks:mlp",
         settings={

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from tithe.data.dataset import DataInfo
+from tithe.errors import TitheError
 from tithe.hyperparameters import Config
 
 
@@ -30,6 +31,23 @@ def cnn(config: Config, data: DataInfo) -> nn.Module:
         layers += [nn.BatchNorm2d(widened), nn.ReLU(inplace=True)]
         channels = widened
     return nn.Sequential(*layers, *_head(channels * height * width, 1, config, data))
+
+
+def plain_cnn(config: Config, data: DataInfo) -> nn.Module:
+    """The network of the subset pretraining paper, with Keras's initial weights."""
+    channels, height, width = data.shape
+    if min(height, width) < 8:
+        raise TitheError("plain-cnn needs images of at least 8 pixels a side; set data.resize")
+    layers: list[nn.Module] = []
+    for widened in (32, 64, 64):
+        # Pooling before the ReLU gives the same values from a quarter of the work.
+        layers += [nn.Conv2d(channels, widened, 3, padding=1), HalvingMaxPool(), nn.ReLU(inplace=True)]
+        channels, height, width = widened, height // 2, width // 2
+    hidden = nn.Linear(channels * height * width, 64)
+    model = nn.Sequential(*layers, nn.Flatten(), hidden, nn.ReLU(inplace=True), nn.Linear(64, data.classes))
+    for name, parameter in model.named_parameters():
+        (nn.init.zeros_ if name.endswith("bias") else nn.init.xavier_uniform_)(parameter)
+    return model
 
 
 def mlp(config: Config, data: DataInfo) -> nn.Module:

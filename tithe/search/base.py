@@ -18,7 +18,6 @@ class Suggestion:
     epochs: int
     bracket: int | None = None
     start_epoch: int = 0  # above 0 when it continues from its checkpoint
-    may_continue: bool = False
 
 
 class AskTell(Protocol):
@@ -34,3 +33,9 @@ class AskTell(Protocol):
 
     def tell(self, suggestion: Suggestion, loss: float | None, architecture: str | None = None) -> None:
         """Less is better. A trial without a finite loss has failed."""
+
+    def promotable(self) -> set[int]:
+        """The configurations with a result that may yet be continued from their checkpoint."""
+
+    def extend(self, trials: int) -> None:
+        """Try so many more."""

@@ -4,6 +4,7 @@ import itertools
 import math
 from dataclasses import dataclass
 
+from tithe.spec import StudySpec
 from tithe.spec.search import BracketSearch, ConfigSearch
 from tithe.spec.space import Space, active_only, values_of
 
@@ -44,13 +45,13 @@ def ladder(search: BracketSearch) -> list[int]:
     return [round(search.max_epochs / search.eta**drop) for drop in reversed(range(levels))]
 
 
-def plan(search: BracketSearch) -> list[Bracket]:
+def plan(search: BracketSearch, tried: int = 0) -> list[Bracket]:
     """Brackets that end at max_epochs and try `trials` configurations, or all that a small space has."""
     epochs = ladder(search)
     left = search.trials  # every cell space is larger than the largest budget
     if isinstance(search, ConfigSearch):
-        left = min(left, _count_configurations(search.space))
-    if len(epochs) == 1:
+        left = min(left, count_configurations(search.space) - tried)
+    if len(epochs) == 1 and left:
         return [Bracket((Rung(epochs[0], left),))]
     brackets: list[Bracket] = []
     while left:
@@ -65,11 +66,20 @@ def plan(search: BracketSearch) -> list[Bracket]:
     return brackets
 
 
+def needs_no_search(spec: StudySpec) -> bool:
+    """A space of one configuration goes straight to the final training."""
+    return (
+        isinstance(spec.search, ConfigSearch)
+        and spec.final.top > 0
+        and count_configurations(spec.search.space) == 1
+    )
+
+
 def _halving(size: int, epochs: list[int], eta: int) -> tuple[Rung, ...]:
     return tuple(Rung(budget, max(1, size // eta**level)) for level, budget in enumerate(epochs))
 
 
-def _count_configurations(space: Space) -> int:
+def count_configurations(space: Space) -> int:
     """Exact for a small space; otherwise a number above any budget."""
     values = [listed for parameter in space.values() if (listed := values_of(parameter)) is not None]
     if len(values) < len(space) or math.prod(map(len, values)) > MOST_COMBINATIONS_COUNTED:

@@ -39,20 +39,34 @@ class _Progress:
 
 class Hyperband:
     def __init__(self, search: ConfigSearch | CellSearch, seed: int) -> None:
-        self.brackets = plan(search)
+        self.brackets: list[Bracket] = []
         self._search = search
         self._space = search.space if isinstance(search, ConfigSearch) else cell_parameters(search)
         self._random = RandomProposer(config_space(self._space, derive_seed(seed, "spare")), search, seed)
         encoded = config_space(self._space, derive_seed(seed, "space"))
         build = pkgutil.resolve_name(PROPOSERS[search.algorithm]) if len(encoded) else RandomProposer
         self._proposer: Proposer = build(encoded, search, derive_seed(seed, "proposer"))
-        self._open = {
-            number: _Progress(bracket, unasked=deque([None] * bracket.rungs[0].size))
-            for number, bracket in enumerate(self.brackets)
-        }
+        self._open: dict[int, _Progress] = {}
         self._proposals: list[Proposal] = []
         self._stand_ins: set[int] = set()
         self._seen: set[str] = set()
+        self.extend(search.trials)
+
+    def extend(self, trials: int) -> None:
+        tried = sum(bracket.configurations for bracket in self.brackets)
+        for bracket in plan(self._search.model_copy(update={"trials": trials}), tried):
+            self._open[len(self.brackets)] = _Progress(bracket, unasked=deque([None] * bracket.rungs[0].size))
+            self.brackets.append(bracket)
+
+    def promotable(self) -> set[int]:
+        waiting: set[int] = set()
+        for progress in self._open.values():
+            if progress.bracket.promotes and progress.level + 1 < len(progress.bracket.rungs):
+                size = progress.bracket.rungs[progress.level + 1].size
+                waiting.update(config_id for _, config_id in sorted(progress.results)[:size])
+            if progress.level:
+                waiting.update(config_id for config_id in progress.unasked if config_id is not None)
+        return waiting
 
     @property
     def finished(self) -> bool:
@@ -76,7 +90,6 @@ class Hyperband:
             bracket=number,
             start_epoch=0 if promoted is None else bracket.rungs[level - 1].epochs,
             epochs=bracket.rungs[level].epochs,
-            may_continue=bracket.promotes and level + 1 < len(bracket.rungs),
         )
 
     def tell(self, suggestion: Suggestion, loss: float | None, architecture: str | None = None) -> None:

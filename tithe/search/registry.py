@@ -1,8 +1,12 @@
 from tithe.search.base import AskTell
 from tithe.search.hyperband import Hyperband
 from tithe.search.playoff import RepeatsAndPlayoff
-from tithe.spec.search import DartsPtSearch, Search
+from tithe.search.starts import StartsFirst
+from tithe.spec.search import ConfigSearch, DartsPtSearch, Search
 
 
 def start_search(search: Search, seed: int) -> AskTell:
-    return RepeatsAndPlayoff(search) if isinstance(search, DartsPtSearch) else Hyperband(search, seed)
+    if isinstance(search, DartsPtSearch):
+        return RepeatsAndPlayoff(search)
+    algorithm = Hyperband(search, seed)
+    return StartsFirst(search, algorithm) if isinstance(search, ConfigSearch) and search.start else algorithm

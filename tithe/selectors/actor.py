@@ -1,15 +1,19 @@
 """The study's shared selection actor. It needs no GPU, no torch and none of the user's code."""
 
+import math
 import threading
 import time
 from typing import Any
 
 import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from tithe.selectors.base import Problem, Selection
 
 ACTOR_NAME = "selection"  # each Ray job has a namespace of its own
-RESTARTS = 3
+CALL_RETRIES = 5  # an actor always restarts, but a problem that keeps killing it fails its trial
+CALLS_AT_ONCE = 4
+WORKERS_PER_ACTOR = 4
 LEASE_SECONDS = 15.0  # a worker silent for so long has died, and another takes over its selection
 POLL_SECONDS = 0.25
 
@@ -44,29 +48,52 @@ class SelectionActor:
             self._leased_until.pop(key, None)
 
 
-def start_selection_actor(concurrency: int) -> Any:
-    """Call from the driver and keep the handle. It reserves no CPU, or it would wait behind the trials."""
-    retries = {"max_restarts": RESTARTS, "max_task_retries": RESTARTS}
-    actor: Any = ray.remote(SelectionActor)
-    return actor.options(name=ACTOR_NAME, num_cpus=0, max_concurrency=concurrency, **retries).remote()
+class ActorPool:
+    """Its actors end with the driver. They reserve no CPU, or they would wait behind the trials."""
+
+    def __init__(self) -> None:
+        self._actors: list[Any] = []
+        self._turn = 0
+        self.grow(workers=1)
+
+    def grow(self, workers: int) -> None:
+        """The first stays beside the driver, and the others spread over the nodes."""
+        while len(self._actors) < math.ceil(workers / WORKERS_PER_ACTOR):
+            here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
+            actor: Any = ray.remote(SelectionActor)
+            options = actor.options(
+                name=f"{ACTOR_NAME}-{len(self._actors)}",
+                num_cpus=0,
+                max_concurrency=CALLS_AT_ONCE,
+                max_restarts=-1,
+                max_task_retries=CALL_RETRIES,
+                scheduling_strategy="SPREAD" if self._actors else here,
+            )
+            self._actors.append(options.remote())
+
+    def next_member(self) -> int:
+        self._turn += 1
+        return self._turn % len(self._actors)
 
 
 class ActorSolver:
     """One trial's line to the actor."""
 
-    def __init__(self) -> None:
+    def __init__(self, member: int = 0) -> None:
         self.calls = 0
         self.answered_by: str | None = None
-        self._actor = ray.get_actor(ACTOR_NAME)
+        self._actor = ray.get_actor(f"{ACTOR_NAME}-0")  # the first keeps what all trials share
+        self._solver: Any = ray.get_actor(f"{ACTOR_NAME}-{member}") if member else self._actor
 
     def solve(self, problem: Problem) -> Selection:
-        return self._counted(self._call("solve", problem))
+        selection: Any = ray.get(self._solver.solve.remote(problem))
+        return self._counted(selection, self._solver)
 
     def share(self, key: str, compute: Problem) -> Selection:
         """The work is done here, where the data and a reserved CPU are."""
         while (answer := self._call("claim", key)) is False:
             time.sleep(POLL_SECONDS)
-        return self._counted(self._compute_for_all(key, compute) if answer is True else answer)
+        return self._counted(self._compute_for_all(key, compute) if answer is True else answer, self._actor)
 
     def _compute_for_all(self, key: str, compute: Problem) -> Selection:
         finished, selection = threading.Event(), None
@@ -86,7 +113,7 @@ class ActorSolver:
     def _call(self, method: str, *arguments: Any) -> Any:
         return ray.get(getattr(self._actor, method).remote(*arguments))
 
-    def _counted(self, selection: Selection) -> Selection:
+    def _counted(self, selection: Selection, actor: Any) -> Selection:
         self.calls += 1
-        self.answered_by = self._actor._actor_id.hex()
+        self.answered_by = actor._actor_id.hex()
         return selection

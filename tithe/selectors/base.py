@@ -8,7 +8,7 @@ from typing import Literal, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from tithe.data.dataset import Indices, apportion
+from tithe.data.dataset import Indices, Labels, apportion, strata
 
 Floats = NDArray[np.float32]
 
@@ -28,7 +28,7 @@ class LastLayer:
 
     features: Floats
     logits: Floats
-    labels: Indices
+    labels: Labels
 
     def take(self, positions: Indices) -> "LastLayer":
         return LastLayer(self.features[positions], self.logits[positions], self.labels[positions])
@@ -61,8 +61,8 @@ class LocalSolver:
 class Learner:
     """A trial as selectors see it. It offers no way to reach the validation or test rows."""
 
-    train_labels: Indices
-    guide_labels: Indices
+    train_labels: Labels
+    guide_labels: Labels
     batch_size: int
     total_epochs: int
     seed: int
@@ -84,8 +84,9 @@ def subset_size(fraction: float, rows: int) -> int:
     return max(1, math.floor(round(fraction * rows, 6)))
 
 
-def class_budgets(labels: Indices, budget: int) -> list[tuple[Indices, int]]:
+def class_budgets(labels: Labels, budget: int) -> list[tuple[Indices, int]]:
     """The rows of each class that gets a share of the budget, with that share."""
+    labels = strata(labels)
     sizes = np.bincount(labels)
     members = np.split(np.argsort(labels, kind="stable"), np.cumsum(sizes)[:-1])
     return [

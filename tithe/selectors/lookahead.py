@@ -6,12 +6,17 @@ gain against the mean guide gradient v = [v_b; v_W] is d . (v_b + v_W h), so no 
 
 import numpy as np
 
-from tithe.data.dataset import Indices
+from tithe.data.dataset import Indices, Labels
 from tithe.selectors.base import Floats, LastLayer
 
 
-def residuals(logits: Floats, labels: Indices) -> Floats:
-    """Softmax minus one-hot. Both arrays are classes by rows, which NumPy reduces several times faster."""
+def residuals(logits: Floats, labels: Labels) -> Floats:
+    """The loss's gradient at the outputs. Both are outputs by rows, which NumPy reduces several times faster.
+
+    A regression's is scaled so that its curvature is a half, the most that cross-entropy has.
+    """
+    if labels.dtype.kind == "f":
+        return np.asarray((logits - labels) / 2, np.float32)
     values: Floats = np.exp(logits - logits.max(axis=0))
     values /= values.sum(axis=0)
     values[labels, np.arange(len(labels))] -= 1

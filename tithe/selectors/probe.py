@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from tithe.errors import TitheError
+from tithe.models.outputs import as_rows, main_output
 from tithe.selectors.base import LastLayer
 
 
@@ -24,28 +25,54 @@ def inference(model: nn.Module) -> Iterator[None]:
             module.training = training
 
 
-def read_last_layer(model: nn.Module, batches: Iterable[tuple[Tensor, Tensor]], classes: int) -> LastLayer:
-    """The last layer is the last `nn.Linear` to run that gives one score per class and row."""
-    latest: list[Tensor] = []
+def read_last_layer(
+    model: nn.Module, batches: Iterable[tuple[Tensor, Tensor]], name: str | None = None
+) -> LastLayer:
+    """Unless it is named, the last layer is the last `nn.Linear` to run that has the model's outputs."""
+    seen: list[Tensor] = []
 
     def record(_layer: nn.Module, args: tuple[Tensor, ...], kwargs: dict[str, Any], output: Tensor) -> None:
-        if output.numel() == len(output) * classes:
-            layer_input = args[0] if args else kwargs["input"]
+        if output.numel() == rows * width or (name and output.shape[:2] == (rows, width)):
+            output = output.mean((2, 3)) if output.ndim == 4 else output
+            layer_input = args[0] if args else next(iter(kwargs.values()))
+            if layer_input.ndim == 4:  # a 1x1 convolution in the role of a linear layer
+                layer_input = layer_input.mean((2, 3))
             # Copies, because the model may go on to change either in place.
-            latest[:] = [value.flatten(1).to(torch.float32, copy=True) for value in (layer_input, output)]
+            seen[:] = [
+                value.reshape(rows, -1).to(torch.float32, copy=True) for value in (layer_input, output)
+            ]
 
-    parts = []
+    parts, width = [], 0
     with inference(model), ExitStack() as hooks:
-        for module in model.modules():
-            if isinstance(module, nn.Linear) and module.out_features == classes:
-                hooks.enter_context(module.register_forward_hook(record, with_kwargs=True))
         for inputs, labels in batches:
-            latest.clear()
+            rows = len(labels)
+            if not width:
+                width = main_output(model(inputs[:2])).numel() // len(inputs[:2])
+                for layer in _candidates(model, name, width):
+                    hooks.enter_context(layer.register_forward_hook(record, with_kwargs=True))
+            seen.clear()
             model(inputs)
-            if not latest or len(latest[0]) != len(labels):
+            if name and not seen:
+                raise TitheError(f"last_layer: {name} did not run, or gave no {width} outputs for each row")
+            if not seen:
                 raise TitheError(
-                    f"the selector needs a model that ends in a torch.nn.Linear with {classes} outputs, "
-                    "and none ran. Add one, or set subset.selector to random"
+                    f"the selector reads the model's last layer, and no torch.nn.Linear with {width} outputs "
+                    "ran. Name that layer in the spec's last_layer, or set subset.selector to random"
                 )
-            parts.append((*latest, labels))
+            features, logits = seen
+            parts.append((features, logits if labels.is_floating_point() else as_rows(logits, 2), labels))
     return LastLayer(*(torch.cat(column).cpu().numpy() for column in zip(*parts, strict=True)))
+
+
+def _candidates(model: nn.Module, name: str | None, width: int) -> list[nn.Module]:
+    layers = dict(model.named_modules())
+    if name is None:
+        return [
+            each for each in layers.values() if isinstance(each, nn.Linear) and each.out_features == width
+        ]
+    if name not in layers:
+        weighted = [key for key, layer in layers.items() if list(layer.parameters(recurse=False))]
+        raise TitheError(
+            f"last_layer: the model has no {name}; its last layers are {', '.join(weighted[-5:])}"
+        )
+    return [layers[name]]

@@ -1,156 +1,97 @@
-"""The REST routes."""
+"""The HTTP application: who may call it, and how it refuses."""
 
-import io
+import base64
+import logging
 import secrets
-import shutil
-import zipfile
 from collections.abc import Callable
 from importlib.metadata import version
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-from fastapi import APIRouter, Depends, FastAPI, HTTPException, Query, Request, Response
+import sqlalchemy as sa
+from fastapi import Depends, FastAPI, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse, PlainTextResponse
+from fastapi.openapi.docs import get_swagger_ui_html
+from fastapi.responses import HTMLResponse, JSONResponse
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
-from pydantic import BaseModel
+from prometheus_client import CONTENT_TYPE_LATEST
+from starlette.requests import ClientDisconnect
 
-from tithe.results import Page, Study, Trial
-from tithe.service.store import ConflictError, NotFoundError, Store
-from tithe.settings import Home
-from tithe.spec import Problem, SpecError, StudySpec, parse_spec, read_document
-from tithe.spec.loading import MOST_SPEC_BYTES
+from tithe.service.metrics import scrape
+from tithe.service.pages import live_page
+from tithe.service.routes import Mistakes, study_routes
+from tithe.service.store import ConflictError, NotFoundError, QueueFullError, Store
+from tithe.spec import Problem, SpecError, StudySpec
 
-Limit = Annotated[int, Query(ge=1, le=1000, description="Items in a page.")]
-Cursor = Annotated[int | None, Query(ge=0, lt=2**31, description="The `next` of the page before.")]
+logger = logging.getLogger(__name__)
 
-
-class Refusal(BaseModel):
-    detail: str
-
-
-class Mistakes(BaseModel):
-    detail: list[Problem]
-
-
-NOT_FOUND: dict[int | str, dict[str, Any]] = {404: {"model": Refusal}}
-CONFLICT = NOT_FOUND | {409: {"model": Refusal}}
-SPEC_BODY = {
-    "schema": {"$ref": "#/components/schemas/StudySpec"},
-    "example": {"data": {"source": "digits"}, "model": "cnn", "search": {"trials": 9}},
-}
-
-
-async def _bounded_body(request: Request) -> bytes:
-    body = b""
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > MOST_SPEC_BYTES:
-            raise HTTPException(413, f"a spec may be {MOST_SPEC_BYTES // 1024} KiB at most")
-    return body
-
-
-def _study_routes(store: Store, home: Home, owner: str, wake_launcher: Callable[[], None]) -> APIRouter:
-    router = APIRouter(prefix="/v1/studies", responses={401: {"model": Refusal}, 422: {"model": Mistakes}})
-    request_body = {
-        "required": True,
-        "content": dict.fromkeys(["application/json", "application/yaml"], SPEC_BODY),
-    }
-
-    @router.post(
-        "", status_code=201, responses={413: {"model": Refusal}}, openapi_extra={"requestBody": request_body}
-    )
-    def submit_study(body: Annotated[bytes, Depends(_bounded_body)], response: Response) -> Study:
-        """Queue a study. Relative paths are found from the controller's working folder."""
-        study = store.add(parse_spec(read_document(body), Path.cwd()), owner)
-        wake_launcher()
-        response.headers["Location"] = f"/v1/studies/{study.id}"
-        return study
-
-    @router.get("")
-    def list_studies(limit: Limit = 100, cursor: Cursor = None) -> Page[Study]:
-        """Newest first."""
-        return store.list_studies(limit, cursor)
-
-    @router.get("/{study_id}", responses=NOT_FOUND)
-    def get_study(study_id: str) -> Study:
-        return store.get(study_id)
-
-    @router.delete("/{study_id}", status_code=204, responses=CONFLICT)
-    def delete_study(study_id: str) -> None:
-        """Delete a study that has ended, with its trials, log and model."""
-        store.delete(study_id)
-        shutil.rmtree(home.study(study_id), ignore_errors=True)
-
-    @router.get("/{study_id}/trials", responses=NOT_FOUND)
-    def list_trials(study_id: str, limit: Limit = 100, cursor: Cursor = None) -> Page[Trial]:
-        return store.list_trials(study_id, limit, cursor)
-
-    @router.post("/{study_id}/cancel", responses=CONFLICT)
-    def cancel_study(study_id: str) -> Study:
-        study = store.cancel(study_id)
-        wake_launcher()
-        return study
-
-    @router.post("/{study_id}/resume", responses=CONFLICT)
-    def resume_study(study_id: str) -> Study:
-        """Queue a cancelled or failed study again. Its finished trials are kept."""
-        study = store.resume(study_id, owner)
-        wake_launcher()
-        return study
-
-    @router.get("/{study_id}/logs", response_class=PlainTextResponse, responses=NOT_FOUND)
-    def read_logs(study_id: str) -> Response:
-        log = home.log(store.get(study_id).id)
-        return PlainTextResponse(
-            log.read_bytes() if log.exists() else "", headers={"X-Content-Type-Options": "nosniff"}
-        )
-
-    @router.get(
-        "/{study_id}/export",
-        response_class=Response,
-        responses=CONFLICT | {200: {"content": {"application/zip": {}}}},
-    )
-    def export_study(study_id: str) -> Response:
-        """A ZIP of study.json and, if there was a final phase, the winner's model.json and weights."""
-        study = store.get(study_id)
-        if study.best is None:
-            raise ConflictError(f"study {study.id} has no result to export")
-        content = io.BytesIO()
-        with zipfile.ZipFile(content, "w") as archive:
-            archive.writestr("study.json", study.model_dump_json(indent=2))
-            for path in home.model(study.id).glob("[!.]*") if study.final else []:
-                archive.write(path, path.name)
-        return Response(content.getvalue(), media_type="application/zip")
-
-    return router
+STATUSES = {NotFoundError: 404, ConflictError: 409, QueueFullError: 429, ClientDisconnect: 400}
 
 
 def create_app(
-    store: Store, home: Home, token: str, owner: str, wake_launcher: Callable[[], None]
+    store: Store, storage: str, token: str, owner: str, wake_launcher: Callable[[], None]
 ) -> FastAPI:
-    app = FastAPI(title="Tithe", version=version("tithe"), redoc_url=None)
+    app = FastAPI(title="Tithe", version=version("tithe"), openapi_url=None)
 
-    async def require_token(
-        credentials: Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))],
-    ) -> None:
-        if credentials is None or not secrets.compare_digest(
-            credentials.credentials.encode(), token.encode()
-        ):
+    def is_token(offered: bytes) -> bool:
+        return secrets.compare_digest(offered, token.encode())
+
+    Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+
+    async def require_token(bearer: Bearer) -> None:
+        if bearer is None or not is_token(bearer.credentials.encode()):
             raise HTTPException(401, "a valid bearer token is required", {"WWW-Authenticate": "Bearer"})
+
+    async def require_token_or_password(request: Request, bearer: Bearer) -> None:
+        """A browser repeats a password unasked, so only the reference, which changes nothing, takes one."""
+        try:
+            password = base64.b64decode(request.headers.get("authorization", "").removeprefix("Basic "))
+        except ValueError:
+            password = b""
+        if not is_token(bearer.credentials.encode() if bearer else password.partition(b":")[2]):
+            raise HTTPException(
+                401, "give the token as the password", {"WWW-Authenticate": 'Basic realm="Tithe"'}
+            )
 
     @app.get("/healthz")
     async def health() -> dict[str, str]:
         return {"status": "ok"}
 
     app.include_router(
-        _study_routes(store, home, owner, wake_launcher), dependencies=[Depends(require_token)]
+        study_routes(store, storage, owner, wake_launcher), dependencies=[Depends(require_token)]
     )
+    _handle_errors(app)
 
-    @app.exception_handler(NotFoundError)
-    @app.exception_handler(ConflictError)
+    @app.get("/", include_in_schema=False)
+    async def page() -> Response:
+        return HTMLResponse(live_page(secrets.token_hex(16)), headers={"X-Frame-Options": "DENY"})
+
+    @app.get("/metrics", response_class=Response, dependencies=[Depends(require_token)])
+    def metrics() -> Response:
+        """For Prometheus."""
+        return Response(scrape(store.engine), media_type=CONTENT_TYPE_LATEST)
+
+    # FastAPI never sees the spec's model, because the route parses YAML itself.
+    document = app.openapi()
+    spec_schema = StudySpec.model_json_schema(ref_template="#/components/schemas/{model}")
+    document["components"]["schemas"] |= spec_schema.pop("$defs") | {"StudySpec": spec_schema}
+
+    @app.get("/openapi.json", dependencies=[Depends(require_token_or_password)])
+    async def openapi() -> Response:
+        return JSONResponse(document)
+
+    @app.get("/docs", dependencies=[Depends(require_token_or_password)])
+    async def reference() -> Response:
+        return get_swagger_ui_html(openapi_url="openapi.json", title="Tithe")
+
+    return app
+
+
+def _handle_errors(app: FastAPI) -> None:
     async def refuse(_request: Request, error: Exception) -> JSONResponse:
-        return JSONResponse({"detail": str(error)}, 404 if isinstance(error, NotFoundError) else 409)
+        return JSONResponse({"detail": str(error)}, STATUSES[type(error)])
+
+    for kind in STATUSES:
+        app.add_exception_handler(kind, refuse)
 
     @app.exception_handler(SpecError)
     async def list_mistakes(_request: Request, error: SpecError) -> JSONResponse:
@@ -162,9 +103,12 @@ def create_app(
             request, SpecError([Problem.at(each["loc"], each["msg"]) for each in error.errors()])
         )
 
-    # FastAPI never sees the spec's model, because the route parses YAML itself.
-    document = app.openapi()
-    spec_schema = StudySpec.model_json_schema(ref_template="#/components/schemas/{model}")
-    document["components"]["schemas"] |= spec_schema.pop("$defs") | {"StudySpec": spec_schema}
-    app.openapi = lambda: document  # type: ignore[method-assign]
-    return app
+    @app.exception_handler(OSError)
+    @app.exception_handler(sa.exc.OperationalError)
+    async def report_outage(_request: Request, error: Exception) -> JSONResponse:
+        cause = str(getattr(error, "orig", None) or getattr(error, "strerror", None) or error)
+        logger.error("a request failed: %s", cause)
+        full = "is full" in cause or "No space" in cause
+        return JSONResponse(
+            {"detail": f"the store or the storage cannot be used: {cause}"}, 507 if full else 503
+        )

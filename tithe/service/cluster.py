@@ -1,5 +1,6 @@
 """A Ray cluster, through its dashboard's REST API. Ray's client has no timeouts and imports all of Ray."""
 
+import hashlib
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import httpx
+import psutil
 
 from tithe.errors import TitheError
 from tithe.settings import is_loopback
@@ -22,12 +24,19 @@ class ClusterError(TitheError):
 class Node:
     cpus: float
     gpus: float
+    address: str = "127.0.0.1"
+
+    @property
+    def remote(self) -> bool:
+        own = {each.address for interface in psutil.net_if_addrs().values() for each in interface}
+        return not is_loopback(self.address) and self.address not in own
 
 
 @dataclass(frozen=True)
 class JobState:
     ended: bool
     message: str
+    hopeless: bool  # its runtime environment cannot be made
 
 
 def users_ray_token() -> str | None:
@@ -39,9 +48,17 @@ def users_ray_token() -> str | None:
 
 
 class Cluster:
-    def __init__(self, url: str, token: str | None, job_environment: Mapping[str, str] | None = None) -> None:
+    private = False  # whether Tithe started it
+
+    def __init__(self, url: str, token: str | None) -> None:
+        self.job_variables: dict[str, str] = {}
+        self._connect(url, token)
+
+    def revive(self) -> None:
+        """Somebody else's cluster is theirs to restart."""
+
+    def _connect(self, url: str, token: str | None) -> None:
         self.url = url if "://" in url else f"http://{url}"
-        self._job_environment = dict(job_environment or {})
         try:
             self._http = httpx.Client(
                 base_url=self.url,
@@ -58,37 +75,48 @@ class Cluster:
         )
         if answer is None:
             raise ClusterError(f"{self.url} is not a Ray dashboard")
-        totals = [node["resources_total"] for node in answer["data"]["result"]["result"]]
-        return [Node(total.get("CPU", 0), total.get("GPU", 0)) for total in totals]
+        totals = [(node["resources_total"], node["node_ip"]) for node in answer["data"]["result"]["result"]]
+        return [Node(total.get("CPU", 0), total.get("GPU", 0), address) for total, address in totals]
+
+    def upload(self, archive: bytes) -> str:
+        """The address under which a job can have it as its working folder."""
+        name = f"_ray_pkg_{hashlib.sha256(archive).hexdigest()[:32]}.zip"
+        self._request("PUT", f"/api/packages/gcs/{name}", content=archive)
+        return f"gcs://{name}"
 
     def submit(
-        self, job: str, command: str, environment: Mapping[str, str], metadata: Mapping[str, str]
+        self, job: str, command: str, runtime_env: Mapping[str, Any], metadata: Mapping[str, str]
     ) -> None:
-        runtime_env = {"env_vars": self._job_environment | dict(environment)}
         body = {"submission_id": job, "entrypoint": command, "runtime_env": runtime_env, "metadata": metadata}
         self._call("POST", "/api/jobs/", body)
 
     def job_state(self, job: str) -> JobState | None:
         """None if this cluster has never heard of the job."""
         answer = self._call("GET", f"/api/jobs/{job}")
-        return answer and JobState(answer["status"] not in ("PENDING", "RUNNING"), answer["message"] or "")
+        if answer is None:
+            return None
+        hopeless = answer["error_type"] == "RUNTIME_ENV_SETUP_FAILURE"
+        return JobState(answer["status"] not in ("PENDING", "RUNNING"), answer["message"] or "", hopeless)
 
     def stop(self, job: str) -> None:
         self._call("POST", f"/api/jobs/{job}/stop")
 
     def _call(self, method: str, path: str, body: Any = None) -> Any:
+        response = self._request(method, path, json=body)
         try:
-            response = self._http.request(method, path, json=body)
-            if response.status_code in (401, 403):
-                raise ClusterError(
-                    f"Ray at {self.url} refused the token. Set RAY_AUTH_TOKEN to the cluster's"
-                )
-            if response.is_error and response.status_code != 404:
-                raise ClusterError(
-                    f"Ray at {self.url} answered {response.status_code}: {response.text[-500:]}"
-                )
             return None if response.status_code == 404 else response.json()
-        except (httpx.HTTPError, ValueError) as error:
+        except ValueError:
+            raise ClusterError(f"{self.url} is not a Ray dashboard") from None
+
+    def _request(self, method: str, path: str, **body: Any) -> httpx.Response:
+        try:
+            response = self._http.request(method, path, **body)
+        except httpx.HTTPError as error:
             raise ClusterError(
                 f"no Ray dashboard answers at {self.url} (its port is usually 8265): {error}"
             ) from None
+        if response.status_code in (401, 403):
+            raise ClusterError(f"Ray at {self.url} refused the token. Set RAY_AUTH_TOKEN to the cluster's")
+        if response.is_error and response.status_code != 404:
+            raise ClusterError(f"Ray at {self.url} answered {response.status_code}: {response.text[-500:]}")
+        return response

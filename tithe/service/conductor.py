@@ -1,203 +1,240 @@
 """Leads one study from search to finalists to test. It decides and records; the driver does the running."""
 
 import logging
-import shutil
 import time
-from collections import deque
-from pathlib import Path
-from typing import Any
+from collections import Counter, deque
+from dataclasses import replace
 
-from tithe.errors import TitheError
 from tithe.results import Final, Summary, Trial
-from tithe.search.base import Suggestion
-from tithe.search.registry import start_search
+from tithe.service.checkpoints import checkpoint, holds_a_model, sweep
 from tithe.service.journal import Journal
+from tithe.service.ledger import Ledger
 from tithe.service.summary import as_best, contenders, objective_loss, ranking, summarise
-from tithe.settings import Home
 from tithe.spec import StudySpec
+from tithe.storage import CHECKPOINTS, Files
 from tithe.workers.jobs import Job, Outcome
 
 logger = logging.getLogger(__name__)
 
+RETRIES = 3  # of a job whose worker died
+HOPELESS_FAILURES = 5  # with no success among them
+OVERDUE_SECONDS = 20  # past the deadline, a job that has not ended never got a worker
+PROMPT_BOOKKEEPING_TRIALS = 200
+BOOKKEEPING_SHARE = 0.1  # of the driver's time, in a larger study
+
 
 class Conductor:
-    def __init__(self, spec: StudySpec, journal: Journal, home: Home, deadline: float | None = None) -> None:
+    def __init__(
+        self, spec: StudySpec, journal: Journal, files: Files, before: Summary, deadline: float | None = None
+    ) -> None:
         self.slots = 1
         self._spec = spec
         self._journal = journal
+        self._files = files
         self._deadline = deadline
-        self._checkpoints = home.checkpoints(journal.study_id)
-        self._model_folder = home.model(journal.study_id)
-        self._search = start_search(spec.search, spec.seed)
-        self._suggestions: dict[int, Suggestion] = {}
-        self._trials: list[Trial] = []
-        self._running: set[int] = set()
-        self._test_outcome: Outcome | None = None
-        self._cut_short = False
-        self._replay()
-        self._interrupted = deque(trial for trial in self._trials if trial.state == "running")
-        self._checkpoints.mkdir(parents=True, exist_ok=True)
+        self._data = before.data
+        self._kept = before.final  # the model that the study's files hold
+        self._ledger = Ledger(spec, journal)
+        self._interrupted = deque(
+            self._job(trial) for trial in self._ledger.trials if trial.state == "running"
+        )
+        self._running: dict[int, Job] = {}
+        self._deaths: Counter[int] = Counter()
+        self._error: str | None = None
+        self._bookkeeping_due = 0.0
 
     @property
-    def idle(self) -> bool:
-        """If so, and there is no next job, the study is over."""
-        return not self._running
+    def over(self) -> bool:
+        """Ask when there is no next job."""
+        return bool(self._error) or not self._running
 
     def next_job(self) -> Job | None:
-        if len(self._running) >= self.slots:
+        if self._out_of_time(OVERDUE_SECONDS):
+            for number in [number for number, each in self._running.items() if not each.test]:
+                self._interrupted.append(self._running.pop(number))
+        if self._error or len(self._running) >= self.slots:
             return None
-        trial = self._next_trial()
-        job = self._training_job(trial) if trial else self._test_job()
+        job = self._training_job() or self._test_job()
         if job:
-            self._running.add(job.trial)
+            self._running[job.trial] = job
         return job
 
     def record(self, job: Job, outcome: Outcome | None) -> None:
-        """`outcome` is None if the worker's process ended."""
-        self._running.remove(job.trial)
+        """`outcome` is None if the worker's process ended, and empty if time ran out before it began."""
+        if self._running.get(job.trial) != job:
+            return  # it was given up
+        del self._running[job.trial]
         outcome = outcome or self._explain_death(job)
-        if job.kind == "test":
-            self._test_outcome = outcome
-            return
-        ending = {"state": "failed" if "error" in outcome else "succeeded", "attempt": self._journal.attempt}
-        trial = self._trials[job.trial] = Trial.model_validate(
-            dict(self._trials[job.trial]) | ending | outcome
-        )
-        self._tell_search(trial)
-        self._journal.tell(trial, self._summary())
-        for spent in filter(None, (job.load_from, job.progress)):
-            spent.unlink(missing_ok=True)
-        result = (
-            trial.error or f"validation accuracy {trial.validation_accuracy:.4f} in {trial.seconds:.1f} s"
-        )
-        logger.info(
-            "trial %d (%s, %d epochs, %s): %s", trial.number, trial.phase, trial.epochs, trial.config, result
-        )
+        if outcome is None or outcome.get("fatal"):  # nothing is told, so the job is run again
+            self._error = self._error or (outcome and outcome["error"]) or None
+            if not job.test:
+                self._interrupted.appendleft(job)
+        elif job.test:
+            self._record_test(job, outcome)
+        else:
+            self._record_trial(job, outcome)
 
     def finish(self) -> None:
-        summary, error = self._summary(), self._failure()
-        if self._test_outcome and not error:
-            winner = as_best(self._ranking("final")[0])
-            summary.final = Final(**dict(winner), test_accuracy=self._test_outcome["test_accuracy"])
+        summary, error = self._summary(), self._error or self._failure()
+        cut_short = not error and not self._ledger.complete
         summary.progress.phase = "done"
-        self._journal.finish(summary, error, "stopped early by limits.time" if self._cut_short else None)
-        if not error:
-            shutil.rmtree(self._checkpoints, ignore_errors=True)
-        logger.info("the study %s", f"failed: {error}" if error else "succeeded")
+        logger.log(
+            logging.ERROR if error else logging.INFO,
+            "the study %s",
+            f"failed: {error}" if error else "succeeded",
+        )
+        self._journal.clock_in()  # a driver that was replaced must not delete its successor's files
+        if error or cut_short:
+            self._sweep()
+        else:
+            self._files.delete_folder(CHECKPOINTS)
+        self._journal.finish(summary, error, "stopped early by limits.time" if cut_short else None)
 
-    def _replay(self) -> None:
-        for kind, trial in self._journal.events():
-            if kind == "tell":
-                self._tell_search(trial)
-                continue
-            self._trials.append(trial)
-            if trial.phase != "final":
-                suggestion = self._search.ask()
-                if suggestion is None or (suggestion.config, suggestion.epochs) != (
-                    trial.config,
-                    trial.epochs,
-                ):
-                    raise TitheError(
-                        f"the study cannot be resumed: the search no longer proposes trial {trial.number}. "
-                        "Resume it with the library versions that it began with"
-                    )
-                self._suggestions[trial.number] = suggestion
-
-    def _tell_search(self, trial: Trial) -> None:
-        if trial.phase != "final":
-            loss = objective_loss(trial, self._spec)
-            self._search.tell(self._suggestions.pop(trial.number), loss, trial.architecture)
-
-    def _next_trial(self) -> Trial | None:
+    def _training_job(self) -> Job | None:
         if self._out_of_time():
-            self._cut_short |= bool(self._interrupted or not self._search.finished or self._next_finalist())
             return None
         if self._interrupted:
             return self._interrupted.popleft()
-        fields: dict[str, Any]
-        if suggestion := self._search.ask():
-            self._suggestions[len(self._trials)] = suggestion
-            fields = vars(suggestion)
-        elif self._search.finished and (finalist := self._next_finalist()):
-            fields = finalist.model_dump(include={"config_id", "origin"})
-            fields["config"] = as_best(finalist).config | self._spec.final.config
-            fields |= {"phase": "final", "epochs": self._spec.final_epochs}
-        else:
-            return None
-        trial = Trial.model_validate(fields | {"number": len(self._trials), "attempt": self._journal.attempt})
-        self._trials.append(trial)
-        self._journal.ask(trial, self._summary())
-        return trial
+        if trial := self._ledger.ask():
+            self._journal.ask(trial, self._bookkeeping())
+            return self._job(trial)
+        return None
 
-    def _next_finalist(self) -> Trial | None:
-        started = sum(trial.phase == "final" for trial in self._trials)
-        return next(iter(contenders(self._trials, self._spec)[started : self._spec.final.top]), None)
-
-    def _training_job(self, trial: Trial) -> Job:
-        keep = trial.phase == "final" or self._suggestions[trial.number].may_continue
+    def _job(self, trial: Trial) -> Job:
         return Job(
-            kind=trial.phase,
+            phase=trial.phase,
             trial=trial.number,
             config_id=trial.config_id,
             config=trial.config,
             epochs=trial.epochs,
-            load_from=self._checkpoint(trial, trial.start_epoch) if trial.start_epoch else None,
-            save_to=self._checkpoint(trial, trial.epochs) if keep else None,
-            progress=self._checkpoints / f"progress-{trial.number}.pt",
+            load_from=checkpoint(trial, trial.start_epoch) if trial.start_epoch else None,
+            save_to=checkpoint(trial, trial.epochs) if holds_a_model(trial, self._spec) else None,
             time_limit=self._spec.limits.trial_time,
             deadline=self._deadline,
-            hang_report=self._checkpoints / f"hang-{trial.number}.txt",
         )
 
     def _test_job(self) -> Job | None:
         """The test rows are read once, for the winner, after every choice has been made."""
-        if self._running or self._test_outcome or not (finalists := self._ranking("final")):
+        winner = None if self._running or not self._spec.final.top else self._winner()
+        if winner is None or (self._kept and self._kept.trial == winner.number):
             return None
-        winner = finalists[0]
-        return Job(
-            kind="test",
-            trial=winner.number,
-            config_id=winner.config_id,
-            config=winner.config,
-            epochs=winner.epochs,
-            load_from=self._checkpoint(winner, winner.epochs),
-            save_to=self._model_folder,
-            progress=None,
-            time_limit=self._spec.limits.trial_time,
-            hang_report=self._checkpoints / "hang-test.txt",
+        self._kept = None
+        self._journal.clock_in(self._summary())
+        return replace(
+            self._job(winner),
+            load_from=checkpoint(winner, winner.epochs),
+            save_to=None,
+            test=True,
+            deadline=None,
         )
 
-    def _explain_death(self, job: Job) -> Outcome:
-        if job.deadline and self._out_of_time():
-            self._cut_short = True
-            return {"state": "cancelled", "error": "stopped by limits.time"}
-        report = job.hang_report
-        if job.time_limit and report and report.exists() and (stacks := report.read_text()):
-            logger.info("trial %d was killed here: %s", job.trial, stacks)
-            return {"error": f"killed after limits.trial_time ({job.time_limit:g} s); the log shows where"}
-        return {
-            "error": "the worker process died, perhaps for lack of memory; the study's log has Ray's report"
-        }
+    def _winner(self) -> Trial | None:
+        """The best finalist or, if time ran out before one was finished, the best model that there is."""
+        finalists = ranking(self._ledger.trials, "final", self._spec)[:1]
+        if self._ledger.complete or (finalists and finalists[0].epochs == self._spec.final.total_epochs):
+            return next((each for each in finalists if each.epochs == self._spec.final.total_epochs), None)
+        leaders = [
+            each
+            for each in contenders(self._ledger.trials, self._spec)[:1]
+            if holds_a_model(each, self._spec)
+        ]
+        return min(
+            finalists + leaders, key=lambda trial: objective_loss(trial, self._spec) or 0, default=None
+        )
 
-    def _failure(self) -> str | None:
-        for phase in ("search", "playoff", "final"):
-            trials = [trial for trial in self._trials if trial.phase == phase]
-            if trials and all(trial.state == "failed" for trial in trials):
-                return f"all {len(trials)} {phase} trials failed. The first: {trials[0].error}"
-        if not self._ranking("search"):
-            return "limits.time ran out before any trial had a result"
-        if self._test_outcome and "error" in self._test_outcome:
-            return f"the winner could not be tested: {self._test_outcome['error']}"
+    def _record_test(self, job: Job, outcome: Outcome) -> None:
+        if "error" in outcome:
+            self._error = f"the winner could not be tested: {outcome['error']}"
+        else:
+            scores = {key: outcome[key] for key in ("test_score", "test_accuracy")}
+            self._kept = Final(**dict(as_best(self._ledger.trials[job.trial])), **scores)
+            self._journal.clock_in(self._summary())
+
+    def _record_trial(self, job: Job, outcome: Outcome) -> None:
+        ending = {"state": "failed" if "error" in outcome else "succeeded", "attempt": self._journal.attempt}
+        ending["retries"] = min(self._deaths.pop(job.trial, 0), RETRIES)
+        trial = Trial.model_validate(dict(self._ledger.trials[job.trial]) | ending | outcome)
+        self._ledger.tell(trial)
+        self._journal.tell(trial, summary := self._bookkeeping())
+        if summary:
+            self._sweep()
+        result = (
+            trial.error
+            or f"validation {self._spec.objective} {trial.validation_score:.4f} in {trial.seconds:.1f} s"
+        )
+        level = logging.WARNING if trial.error else logging.INFO
+        logger.log(
+            level,
+            "%s, %d epochs, %s: %s",
+            trial.phase,
+            trial.epochs,
+            trial.config,
+            result,
+            extra={"trial": trial.number},
+        )
+        if trial.error and not any(each.state == "succeeded" for each in self._ledger.trials):
+            # Divergence says something of one configuration, and nothing of the study.
+            errors = [
+                each.error
+                for each in self._ledger.trials
+                if each.error and not each.error.startswith("diverged")
+            ]
+            if len(errors) >= HOPELESS_FAILURES:
+                self._error = (
+                    f"the first {len(errors)} trials failed, so the study stopped. The first: {errors[0]}"
+                )
+
+    def _explain_death(self, job: Job) -> Outcome | None:
+        """None if the job is to be run again."""
+        if job.deadline and self._out_of_time():
+            return None
+        if job.time_limit and (alarm := self._files.read(job.alarm)):
+            self._files.delete(job.alarm)
+            if time.time() >= float(alarm):
+                return {
+                    "error": f"killed after limits.trial_time ({job.time_limit:g} s); the log shows where"
+                }
+        self._deaths[job.trial] += 1
+        if self._deaths[job.trial] > RETRIES:
+            return {
+                "error": (
+                    f"the worker process died {RETRIES + 1} times, perhaps out of memory; "
+                    "the log has Ray's report"
+                )
+            }
+        logger.warning("its worker died, so it will carry on from its checkpoint", extra={"trial": job.trial})
         return None
 
-    def _out_of_time(self) -> bool:
-        return self._deadline is not None and time.time() >= self._deadline
+    def _failure(self) -> str | None:
+        trials = self._ledger.trials
+        for phase in ("search", "playoff", "final"):
+            own = [trial for trial in trials if trial.phase == phase]
+            if own and all(trial.state == "failed" for trial in own):
+                return f"all {len(own)} {phase} trials failed. The first: {own[0].error}"
+        if not any(trial.state == "succeeded" for trial in trials):
+            return "limits.time ran out before any trial had a result"
+        if self._ledger.complete and self._spec.final.top and not self._kept:
+            return (
+                "no finalist finished. The last: "
+                f"{next((each.error for each in reversed(trials) if each.error), '')}"
+            )
+        return None
 
-    def _checkpoint(self, trial: Trial, epochs: int) -> Path:
-        return self._checkpoints / f"{trial.phase}-{trial.config_id}-{epochs}.pt"
+    def _out_of_time(self, grace: float = 0) -> bool:
+        return self._deadline is not None and time.time() >= self._deadline + grace
 
-    def _ranking(self, phase: str) -> list[Trial]:
-        return ranking(self._trials, phase, self._spec)
+    def _bookkeeping(self) -> Summary | None:
+        """A summary reads every trial, so a large study gets one only now and then."""
+        started = time.monotonic()
+        if len(self._ledger.trials) > PROMPT_BOOKKEEPING_TRIALS and started < self._bookkeeping_due:
+            return None
+        summary = self._summary()
+        self._bookkeeping_due = started + 2 * (time.monotonic() - started) / BOOKKEEPING_SHARE
+        return summary
+
+    def _sweep(self) -> None:
+        sweep(self._files, self._ledger, self._spec, [*self._running.values(), *self._interrupted])
 
     def _summary(self) -> Summary:
-        return summarise(self._trials, self._spec, self._search.brackets, self.slots)
+        summary = summarise(self._ledger.trials, self._spec, self._ledger.brackets, self.slots)
+        return summary.model_copy(update={"final": self._kept, "data": self._data})

@@ -2,7 +2,7 @@
 
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
@@ -12,11 +12,11 @@ from filelock import FileLock, Timeout
 from tithe.errors import TitheError
 from tithe.service.api import create_app
 from tithe.service.cluster import Cluster, users_ray_token
-from tithe.service.launcher import SERVICE, Launcher
+from tithe.service.launcher import SERVICE, Launcher, check_shared, fail_abandoned
 from tithe.service.local_ray import local_ray
 from tithe.service.schema import connect, migrate
 from tithe.service.store import Store
-from tithe.settings import Home
+from tithe.settings import Settings
 
 STOP_WAIT_SECONDS = 5
 
@@ -24,19 +24,22 @@ STOP_WAIT_SECONDS = 5
 @dataclass(frozen=True)
 class Controller:
     url: str
-    ray_url: str
+    ray_url: str | None
 
 
 @contextmanager
 def running_controller(
-    home: Home,
+    settings: Settings,
     token: str,
     owner: str = SERVICE,
     host: str = "127.0.0.1",
     port: int = 0,
     ray_address: str | None = None,
+    launching: bool = True,
 ) -> Iterator[Controller]:
     """Several controllers can share a home, each launching only the studies that it owns."""
+    home = settings.paths
+    home.create()
     with ExitStack() as stack:
         if owner != SERVICE:
             stack.callback(home.lock(owner).unlink, missing_ok=True)
@@ -45,27 +48,42 @@ def running_controller(
         except Timeout:
             raise TitheError(f"another `tithe serve` is already using {home.root}") from None
         listener = stack.enter_context(_listen(host, port))
-        engine = connect(home)
+        engine = connect(settings)
         stack.callback(engine.dispose)
         migrate(engine)
         store = Store(engine)
-
-        cluster = (
-            Cluster(ray_address, users_ray_token()) if ray_address else stack.enter_context(local_ray(home))
+        for study in store.open_studies():
+            fail_abandoned(store, home, study)
+        ray_url, wake = (
+            _launch(stack, store, settings, owner, ray_address) if launching else (None, lambda: None)
         )
-        cluster.nodes()  # a wrong address or token is refused now, not at the first study
-        launcher = Launcher(store, cluster, home, owner)
-        _start(stack, threading.Thread(target=launcher.run, daemon=True))
-        stack.callback(launcher.stop)
-
-        app = create_app(store, home, token, owner, launcher.wake)
+        app = create_app(store, settings.storage_root, token, owner, wake)
         server = uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2))
         _start(stack, threading.Thread(target=server.run, args=([listener],), daemon=True))
         stack.callback(setattr, server, "should_exit", True)
 
         address, port = listener.getsockname()[:2]
         address = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
-        yield Controller(f"http://{f'[{address}]' if ':' in address else address}:{port}", cluster.url)
+        yield Controller(f"http://{f'[{address}]' if ':' in address else address}:{port}", ray_url)
+
+
+def _launch(
+    stack: ExitStack, store: Store, settings: Settings, owner: str, ray_address: str | None
+) -> tuple[str, Callable[[], None]]:
+    """The Ray dashboard's URL, and a way to wake the launcher."""
+    cluster = (
+        Cluster(ray_address, users_ray_token())
+        if ray_address
+        else stack.enter_context(local_ray(settings.paths))
+    )
+    check_shared(
+        cluster.nodes(), settings
+    )  # a wrong address, token or set-up is refused now, not at the first study
+    store.dashboard = lambda: (settings.dashboard_url or cluster.url).rstrip("/")
+    launcher = Launcher(store, cluster, settings, owner)
+    _start(stack, threading.Thread(target=launcher.run, daemon=True))
+    stack.callback(launcher.stop)
+    return cluster.url, launcher.wake
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -9,7 +9,8 @@ import sqlalchemy as sa
 
 from tithe.results import Summary, Trial
 from tithe.service.schema import studies, trials
-from tithe.service.store import clocked, running
+from tithe.service.store import clocked, journal_length, running, storable
+from tithe.spec import StudySpec
 
 Event = tuple[Literal["ask", "tell"], Trial]
 
@@ -25,8 +26,7 @@ class Journal:
         self._engine = engine
         self._this_study = trials.c.study_id == study_id
         with self._writing() as connection:
-            entries = sa.func.count(trials.c.asked) + sa.func.count(trials.c.told)
-            self._length: int = connection.execute(sa.select(entries).where(self._this_study)).scalar_one()
+            self._length: int = connection.execute(journal_length(study_id)).scalar_one()
 
     def events(self) -> list[Event]:
         entries: dict[int, Event] = {}
@@ -38,34 +38,40 @@ class Journal:
                     entries[row.told] = ("tell", trial)
         return [entries[position] for position in sorted(entries)]
 
-    def ask(self, trial: Trial, summary: Summary) -> None:
+    def extensions(self) -> list[dict[str, int]]:
+        with self._engine.connect() as connection:
+            return list(connection.execute(self._own(studies.c.extensions)).scalar_one())
+
+    def ask(self, trial: Trial, summary: Summary | None) -> None:
         row = {"study_id": self.study_id, "number": trial.number, "record": trial.model_dump(mode="json")}
-        with self._writing(summary=summary.model_dump(mode="json")) as connection:
+        with self._writing(summary) as connection:
             connection.execute(trials.insert().values(**row, asked=self._length))
         self._length += 1
 
-    def tell(self, trial: Trial, summary: Summary) -> None:
+    def tell(self, trial: Trial, summary: Summary | None) -> None:
         update = trials.update().where(self._this_study, trials.c.number == trial.number)
-        with self._writing(summary=summary.model_dump(mode="json")) as connection:
-            connection.execute(update.values(record=trial.model_dump(mode="json"), told=self._length))
+        record = trial.model_dump(mode="json", exclude={"error"}) | {"error": storable(trial.error)}
+        with self._writing(summary, crashes=0) as connection:
+            connection.execute(update.values(record=record, told=self._length))
         self._length += 1
 
-    def clock_in(self) -> int:
+    def clock_in(self, summary: Summary | None = None, spec: StudySpec | None = None) -> int:
         """Record that the driver is alive, and learn how many trials it may run at once."""
-        with self._writing() as connection:
-            return int(
-                connection.execute(
-                    sa.select(studies.c.slots).where(studies.c.id == self.study_id)
-                ).scalar_one()
-            )
+        with self._writing(summary, **({"spec": spec.model_dump(mode="json")} if spec else {})) as connection:
+            return int(connection.execute(self._own(studies.c.slots)).scalar_one())
 
     def finish(self, summary: Summary, error: str | None, status: str | None) -> None:
-        ending = {"state": "failed" if error else "succeeded", "error": error, "status": status}
-        with self._writing(**ending, summary=summary.model_dump(mode="json"), finished_at=time.time()):
+        ending = {"state": "failed" if error else "succeeded", "error": storable(error), "status": status}
+        with self._writing(summary, **ending, finished_at=time.time()):
             pass
 
+    def _own(self, column: sa.Column[Any]) -> sa.Select[Any]:
+        return sa.select(column).where(studies.c.id == self.study_id)
+
     @contextmanager
-    def _writing(self, **values: Any) -> Iterator[sa.Connection]:
+    def _writing(self, summary: Summary | None = None, **values: Any) -> Iterator[sa.Connection]:
+        if summary:
+            values["summary"] = summary.model_dump(mode="json", include=set(Summary.model_fields))
         update = studies.update().where(running(self.study_id, self.attempt)).values(**values, **clocked())
         with self._engine.begin() as connection:
             if not connection.execute(update).rowcount:

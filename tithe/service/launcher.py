@@ -4,33 +4,61 @@ It remembers nothing between rounds, so a restarted controller simply carries on
 """
 
 import logging
-import shlex
-import sys
 import threading
 import time
 
 from filelock import FileLock, Timeout
 
+from tithe.errors import TitheError
 from tithe.service.allocation import Demand, allocate
 from tithe.service.cluster import Cluster, ClusterError, Node
-from tithe.service.store import OpenStudy, Store
-from tithe.settings import Home
+from tithe.service.jobs import driver_command, runtime_environment
+from tithe.service.store import OpenStudy, Store, job_name
+from tithe.settings import Home, Settings
 from tithe.spec.cell_defaults import sized_for
 from tithe.spec.study import ResourcesSpec, StudySpec
+from tithe.storage import WITNESS, study_files
 
 logger = logging.getLogger(__name__)
 
 SERVICE = "service"  # the owner of every study but those of a `tithe run`
 ROUND_SECONDS = 1.0
-NODES_FRESH_SECONDS = 10.0
+NODES_FRESH_SECONDS = 3.0
+EXIT_SECONDS = 20  # for a driver whose study has ended
+RELAUNCHES = 5  # with no trial finished in between
+
+
+def fail_abandoned(store: Store, home: Home, study: OpenStudy) -> None:
+    """Unless the controller that owns it is alive, or is one that comes back."""
+    if study.owner == SERVICE:
+        return
+    try:
+        with FileLock(home.lock(study.owner), timeout=0):
+            store.fail(study.id, study.attempt, "the `tithe run` that began it was killed; it can be resumed")
+            if study.job:
+                store.forget_job(study.job)
+        home.lock(study.owner).unlink(missing_ok=True)
+    except Timeout:
+        pass
+
+
+def check_shared(nodes: list[Node], settings: Settings) -> None:
+    lacking = [] if settings.database_url else ["TITHE_DATABASE_URL to a PostgreSQL database"]
+    lacking += [] if settings.storage else ["TITHE_STORAGE to a shared volume or an s3:// address"]
+    if lacking and (remote := next((node for node in nodes if node.remote), None)):
+        raise TitheError(
+            f"the Ray node at {remote.address} is another machine, "
+            "which cannot use SQLite or a folder on this one. "
+            f"Set {' and '.join(lacking)}"
+        )
 
 
 class Launcher:
-    def __init__(self, store: Store, cluster: Cluster, home: Home, owner: str) -> None:
-        self.owner = owner
+    def __init__(self, store: Store, cluster: Cluster, settings: Settings, owner: str) -> None:
+        self._owner = owner
         self._store = store
         self._cluster = cluster
-        self._home = home
+        self._settings = settings
         self._nodes: list[Node] = []
         self._nodes_read_at = -NODES_FRESH_SECONDS
         self._woken = threading.Event()
@@ -54,9 +82,10 @@ class Launcher:
 
     def _round(self) -> None:
         try:
+            self._cluster.revive()
             for study in self._store.open_studies():
-                if study.owner != self.owner:
-                    self._fail_if_abandoned(study)
+                if study.owner != self._owner:
+                    fail_abandoned(self._store, self._settings.paths, study)
                 elif study.job:
                     self._follow_job(study, study.job)
             if studies := self._own_studies():
@@ -64,94 +93,132 @@ class Launcher:
         except ClusterError as error:
             logger.warning("%s", error)
             for study in self._own_studies():
-                self._wait(study, str(error))
+                self._set_status(study, str(error))
 
     def _own_studies(self) -> list[OpenStudy]:
         """Those that are running or can be. A resumed study waits until its last job has gone."""
-        studies = (study for study in self._store.open_studies() if study.owner == self.owner)
+        studies = (study for study in self._store.open_studies() if study.owner == self._owner)
         return [
             study
             for study in studies
             if study.state == "running" or (study.state == "queued" and not study.job)
         ]
 
-    def _fail_if_abandoned(self, study: OpenStudy) -> None:
-        if study.owner == SERVICE:
-            return
-        try:
-            with FileLock(self._home.lock(study.owner), timeout=0):
-                self._store.fail(
-                    study.id, study.attempt, "the `tithe run` that began it was killed; it can be resumed"
-                )
-                if study.job:
-                    self._store.forget_job(study.job)
-            self._home.lock(study.owner).unlink(missing_ok=True)
-        except Timeout:
-            pass  # its owner is alive
-
     def _follow_job(self, study: OpenStudy, job: str) -> None:
         state = self._cluster.job_state(job)
         if state is None:  # it went with an earlier cluster
             self._store.requeue(study.id, study.attempt)
         elif not state.ended:
-            if study.state in ("cancelled", "queued"):
+            lingering = study.finished_at and time.time() - study.finished_at > EXIT_SECONDS
+            if lingering or study.state in ("queued", "cancelled"):
                 self._cluster.stop(job)
             return
-        elif study.state == "running":  # a driver that ends in order has already said how
+        elif state.hopeless:
             self._store.fail(
-                study.id, study.attempt, f"the driver ended unexpectedly. {state.message[-2000:]}"
+                study.id,
+                study.attempt,
+                f"its packages or code could not be installed. {state.message[-3000:]}",
             )
+        elif study.state == "running":  # a driver that ends in order has already said how
+            self._relaunch(study, study.attempt, state.message)
         self._store.forget_job(job)
+
+    def _relaunch(self, study: OpenStudy, attempt: int, cause: str) -> None:
+        if study.crashes >= RELAUNCHES:
+            self._store.fail(
+                study.id, attempt, f"the driver ended {RELAUNCHES + 1} times in a row. {cause[-2000:]}"
+            )
+        else:
+            logger.warning("its driver ended, and will be launched again", extra={"study": study.id})
+            self._store.requeue(study.id, attempt, crashed=True)
 
     def _share_out(self, studies: list[OpenStudy]) -> None:
         if time.monotonic() - self._nodes_read_at > NODES_FRESH_SECONDS:
             self._nodes, self._nodes_read_at = self._cluster.nodes(), time.monotonic()
-        requests = []
-        for study in studies:
-            resources = ResourcesSpec.model_validate(study.spec["resources"])
-            demand = Demand.of(resources, self._nodes, study.slots if study.state == "running" else 0)
-            if demand.held or any(map(demand.fits, self._nodes)):
-                requests.append((study, demand))
-            else:
-                self._store.fail(study.id, study.attempt, self._too_large(demand))
-        shares = allocate(self._nodes, [demand for _, demand in requests])
-        for (study, demand), slots in zip(requests, shares, strict=True):
-            if not slots:
-                self._wait(study, "waiting for earlier studies to free CPUs or GPUs")
-            elif study.state == "queued":
-                self._launch(study, demand, slots)
-            elif slots != study.slots:
-                self._store.set_slots(study.id, slots)
-
-    def _too_large(self, demand: Demand) -> str:
-        sizes = sorted({f"{node.cpus:g} CPUs and {node.gpus:g} GPUs" for node in self._nodes})
-        need = f"{demand.cpus} CPUs and {demand.gpus:g} GPUs"
-        return f"resources: a trial needs {need} on one node; nodes have {'; '.join(sizes)}"
-
-    def _wait(self, study: OpenStudy, reason: str) -> None:
-        if study.state == "queued" and study.status != reason:
-            self._store.set_waiting(study.id, reason)
-
-    def _launch(self, study: OpenStudy, demand: Demand, slots: int) -> None:
-        attempt = study.attempt + 1
-        job = f"tithe-{study.id}-{attempt}"
-        spec = sized_for(StudySpec.model_validate(study.spec), gpu=demand.gpus > 0)
-        if not self._store.launch(study, spec, job, slots):
-            return
-        self._home.study(study.id).mkdir(parents=True, exist_ok=True)
-        # -P keeps the cluster's working folder off the import path. The copy of the log outlives the cluster.
-        driver = [
-            sys.executable,
-            "-P",
-            "-m",
-            "tithe.service.driver",
-            study.id,
-            str(attempt),
-            str(demand.gpus),
-        ]
-        pipeline = f"{shlex.join(driver)} 2>&1 | tee -a {shlex.quote(str(self._home.log(study.id)))}"
-        command = shlex.join(["bash", "-o", "pipefail", "-c", pipeline])
         try:
-            self._cluster.submit(job, command, {"TITHE_HOME": str(self._home.root)}, {"study": study.name})
+            check_shared(self._nodes, self._settings)
+        except TitheError as error:
+            for study in studies:
+                self._store.fail(study.id, study.attempt, str(error))
+            return
+        demands = {study.id: self._demand(study) for study in studies}
+        met = [study for study in studies if any(map(demands[study.id].fits, self._nodes))]
+        shares = dict(
+            zip(
+                [study.id for study in met],
+                allocate(self._nodes, [demands[study.id] for study in met]),
+                strict=True,
+            )
+        )
+        # An autoscaler adds nodes only for waiting trials, so one study at a time may ask for more.
+        may_ask = not self._cluster.private and all(
+            shares.get(each.id) for each in studies if each.state == "running"
+        )
+        for study in studies:
+            demand, slots, status = demands[study.id], shares.get(study.id, 0), None
+            if study.id not in shares:
+                if not (status := self._wait_for_node(study, demand)):
+                    continue
+            elif study.unmet_since:
+                self._store.set_unmet(study.id, None)
+            if self._settings.autoscale and len(studies) == 1:
+                slots = int(min(2 * slots, demand.wanted))
+            if not slots and study.state == "queued" and may_ask and (status or self._settings.autoscale):
+                slots, may_ask = 1, False
+            if not slots:
+                status = status or "waiting for earlier studies to free CPUs or GPUs"
+            if study.state == "queued" and slots:
+                self._launch(study, demand, slots, status)
+                continue
+            self._set_status(study, status)
+            if study.state == "running" and max(slots, 1) != study.slots:
+                self._store.set_slots(study.id, max(slots, 1))
+
+    def _demand(self, study: OpenStudy) -> Demand:
+        """`gpus: auto` is settled at a launch, and holds until the next."""
+        running, usual = study.state == "running", self._settings.gpus
+        auto = study.gpus if running and study.gpus is not None else usual
+        auto = float(any(node.gpus for node in self._nodes)) if auto is None else auto
+        return Demand.of(ResourcesSpec.model_validate(study.spec["resources"]), auto, running)
+
+    def _wait_for_node(self, study: OpenStudy, demand: Demand) -> str | None:
+        """The study's status, or None if it has waited too long and failed."""
+        sizes = sorted({f"{node.cpus:g} CPUs and {node.gpus:g} GPUs" for node in self._nodes})
+        reason = (
+            f"a trial needs {demand.cpus} CPUs and {demand.gpus:g} GPUs on one node; "
+            f"nodes have {'; '.join(sizes)}"
+        )
+        patience, since = study.spec["limits"]["wait"], study.unmet_since or time.time()
+        if self._cluster.private or time.time() - since >= patience:  # a private Ray never grows
+            waited = "" if self._cluster.private else f". None joined within limits.wait ({patience:g} s)"
+            self._store.fail(study.id, study.attempt, f"resources: {reason}{waited}")
+            return None
+        if not study.unmet_since:
+            self._store.set_unmet(study.id, since)
+        return f"waiting up to {patience:g} s for a node: {reason}"
+
+    def _set_status(self, study: OpenStudy, status: str | None) -> None:
+        if study.status != status:
+            self._store.set_status(study.id, status)
+
+    def _launch(self, study: OpenStudy, demand: Demand, slots: int, status: str | None) -> None:
+        attempt, files = study.attempt + 1, study_files(self._settings.storage_root, study.id)
+        job = job_name(study.name, study.id, attempt)
+        spec = sized_for(StudySpec.model_validate(study.spec), gpu=demand.gpus > 0)
+        values = {"job": job, "slots": slots, "gpus": demand.gpus, "status": status}
+        if not self._store.launch(study, spec, **values):
+            return
+        try:
+            files.create()
+            files.write(WITNESS, b"")
+            self._settings.paths.reserve_space()
+            command = driver_command(study.id, attempt, demand.gpus, bool(spec.packages))
+            environment = runtime_environment(spec, self._settings, files, self._cluster)
+            self._cluster.submit(job, command, environment, {"study": study.name})
         except ClusterError as error:
-            self._store.fail(study.id, attempt, f"Ray did not take the study, which can be resumed: {error}")
+            self._relaunch(study, attempt, f"Ray did not take the study: {error}")
+        except OSError as error:
+            self._settings.paths.release_space()
+            self._store.fail(
+                study.id, attempt, f"the study's storage cannot be written: {error.strerror or error}"
+            )

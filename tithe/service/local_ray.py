@@ -4,14 +4,14 @@ import os
 import site
 import subprocess
 import sys
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from filelock import FileLock
 
-from tithe.errors import TitheError
-from tithe.service.cluster import Cluster
+from tithe.service.cluster import Cluster, ClusterError
 from tithe.settings import Home, stored_token
 
 
@@ -39,31 +39,47 @@ def private_environment(home: Home) -> dict[str, str]:
     }
 
 
+class LocalRay(Cluster):
+    private = True
+
+    def __init__(self, home: Home) -> None:
+        self.job_variables = {"HOME": str(Path.home())}
+        self._environment = private_environment(home)
+        self._host: subprocess.Popen[str] | None = None
+        self._lock = threading.Lock()
+        self._closed = False
+
+    def revive(self) -> None:
+        """Start it, if it is not running. The host ends when any of Ray's daemons does."""
+        with self._lock:
+            if self._closed or (self._host and self._host.poll() is None):
+                return
+            log_path = Path(self._environment["HOME"], "start.log")
+            with log_path.open("w") as log:
+                # In a session of its own, so that Ctrl-C reaches only the controller.
+                self._host = subprocess.Popen(
+                    [sys.executable, "-P", "-m", "tithe.service.ray_host"],
+                    env=self._environment,
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=log,
+                    text=True,
+                    start_new_session=True,
+                )
+            assert self._host.stdout
+            if not (url := self._host.stdout.readline().strip()):
+                raise ClusterError(f"the local Ray did not start:\n{log_path.read_text()[-2000:]}")
+            self._connect(url, Path(self._environment["RAY_AUTH_TOKEN_PATH"]).read_text())
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            if self._host:
+                self._host.communicate()  # which closes its stdin
+
+
 @contextmanager
 def local_ray(home: Home) -> Iterator[Cluster]:
-    environment = private_environment(home)
-    log_path = Path(environment["HOME"], "start.log")
-    # In a session of its own, so that Ctrl-C reaches only the controller, which then stops things in order.
-    with (
-        log_path.open("w") as log,
-        subprocess.Popen(
-            [sys.executable, "-P", "-m", "tithe.service.ray_host"],
-            env=environment,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=log,
-            text=True,
-            start_new_session=True,
-        ) as host,
-    ):
-        assert host.stdin
-        assert host.stdout
-        try:
-            if not (url := host.stdout.readline().strip()):
-                raise TitheError(f"the local Ray did not start:\n{log_path.read_text()[-2000:]}")
-            yield Cluster(
-                url, Path(environment["RAY_AUTH_TOKEN_PATH"]).read_text(), {"HOME": str(Path.home())}
-            )
-        finally:
-            host.stdin.close()
-            host.wait()
+    with closing(LocalRay(home)) as cluster:
+        cluster.revive()
+        yield cluster

@@ -1,6 +1,6 @@
 """The process that holds a local Ray. It prints the dashboard's URL, and ends Ray when its stdin closes.
 
-The pipe closes however the controller ends, SIGKILL included.
+The pipe closes however the controller ends, SIGKILL included. It also ends if one of Ray's daemons does.
 """
 
 import ctypes
@@ -13,12 +13,17 @@ import time
 import traceback
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import NoReturn
 
 import psutil
+from filelock import FileLock
 
 EXIT_WAIT_SECONDS = 10
+REAP_SECONDS = 5
 PR_SET_CHILD_SUBREAPER = 36
+# Not under TITHE_HOME or TMPDIR: Ray's socket paths must stay under about 100 characters.
+SCRATCH_PARENT, SCRATCH_PREFIX = "/tmp", "tithe-"
 
 
 def kill_descendants(root: psutil.Process) -> None:
@@ -38,33 +43,61 @@ def _alive(process: psutil.Process) -> bool:
     return False
 
 
-def start_ray(scratch: str, report: int) -> None:
+def start_ray(scratch: str, report: int, ended: threading.Event) -> None:
     try:
         import ray
-        from ray._private import parameter
+        from ray._private import parameter, utils, worker
 
         # ray.init has no option for the job agent's fixed port, without which a second local Ray runs no job.
         parameter.RayParams = partial(parameter.RayParams, dashboard_agent_listen_port=0)  # type: ignore[misc,assignment]
         context = ray.init(address="local", include_dashboard=True, log_to_driver=False, _temp_dir=scratch)
+        # Without this file, a job's driver is pointed at whichever Ray on the machine is found first.
+        utils.write_ray_address(context.address_info["gcs_address"], scratch)
         os.write(report, f"http://{context.dashboard_url}\n".encode())
+        assert worker._global_node
+        while not worker._global_node.dead_processes():
+            time.sleep(1)
     except Exception:
         traceback.print_exc()
-        os.write(report, b"\n")
+    ended.set()
     threading.Event().wait()  # Ray's daemons die with the thread that started them
+
+
+def remove_abandoned_scratch() -> None:
+    """What a host left behind when the machine died."""
+    for lock in Path(SCRATCH_PARENT).glob(f"{SCRATCH_PREFIX}*/host.lock"):
+        with suppress(OSError), FileLock(lock, timeout=0):
+            if time.time() - lock.parent.stat().st_mtime > EXIT_WAIT_SECONDS:  # else it may be just starting
+                shutil.rmtree(lock.parent)
 
 
 def main() -> NoReturn:
     report = os.dup(sys.stdout.fileno())
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-    # Not under TITHE_HOME or TMPDIR: Ray's socket paths must stay under about 100 characters.
-    scratch = tempfile.mkdtemp(prefix="tithe-", dir="/tmp")
-    threading.Thread(target=start_ray, args=(scratch, report), daemon=True).start()
-    sys.stdin.read()
     if sys.platform == "linux":  # the children of a killed process then come here, where they can be found
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    kill_descendants(psutil.Process())
-    shutil.rmtree(scratch, ignore_errors=True)
-    os._exit(0)
+    remove_abandoned_scratch()
+    scratch, ended = tempfile.mkdtemp(prefix=SCRATCH_PREFIX, dir=SCRATCH_PARENT), threading.Event()
+
+    def await_controller() -> None:
+        sys.stdin.read()
+        ended.set()
+
+    with FileLock(Path(scratch, "host.lock")):
+        threading.Thread(target=start_ray, args=(scratch, report, ended), daemon=True).start()
+        threading.Thread(target=await_controller, daemon=True).start()
+        while not ended.wait(REAP_SECONDS):
+            _reap_orphans()
+        kill_descendants(psutil.Process())
+        shutil.rmtree(scratch, ignore_errors=True)
+        os._exit(0)
+
+
+def _reap_orphans() -> None:
+    for child in psutil.Process().children():
+        if not _alive(child):
+            with suppress(ChildProcessError):
+                os.waitpid(child.pid, os.WNOHANG)
 
 
 if __name__ == "__main__":

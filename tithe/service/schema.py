@@ -1,11 +1,15 @@
 """The store's tables. A change here needs a revision in migrations/versions."""
 
+import os
 import sqlite3
 from pathlib import Path
 
 import sqlalchemy as sa
 
-from tithe.settings import Home
+from tithe.errors import TitheError
+from tithe.settings import Settings
+
+MIGRATION_LOCK = 0x7417E
 
 metadata = sa.MetaData()
 
@@ -28,6 +32,14 @@ studies = sa.Table(
     sa.Column("finished_at", sa.Double),
     sa.Column("wall_seconds", sa.Double, nullable=False),  # running time up to clocked_at
     sa.Column("clocked_at", sa.Double, nullable=False),
+    sa.Column("gpus", sa.Double),  # of each trial, in this launch
+    sa.Column("crashes", sa.Integer, nullable=False, server_default="0"),  # since a trial last finished
+    sa.Column("unmet_since", sa.Double),  # since when no node can take its trials
+    sa.Column(
+        "extensions", sa.JSON, nullable=False, server_default="[]"
+    ),  # {at: place in the journal, trials}
+    sa.Column("request_key", sa.String, index=True, unique=True),
+    sa.Column("request_digest", sa.String),
 )
 
 trials = sa.Table(
@@ -41,10 +53,31 @@ trials = sa.Table(
 )
 
 
-def connect(home: Home) -> sa.Engine:
-    engine = sa.create_engine(
-        sa.URL.create("sqlite", database=str(home.database)), connect_args={"timeout": 30}
-    )
+class StoreError(TitheError):
+    pass
+
+
+def database_url(settings: Settings) -> sa.URL:
+    if settings.database_url is None:
+        return sa.URL.create("sqlite", database=str(settings.paths.database))
+    try:
+        url = sa.make_url(settings.database_url.get_secret_value())
+    except (sa.exc.ArgumentError, ValueError):
+        url = sa.URL.create("")
+    if url.get_backend_name() not in ("postgres", "postgresql") or "password" in url.query:
+        raise TitheError("TITHE_DATABASE_URL must be of the form postgresql://USER:PASSWORD@HOST/DATABASE")
+    return url.set(drivername="postgresql+psycopg")
+
+
+def connect(settings: Settings) -> sa.Engine:
+    url = database_url(settings)
+    if settings.database_url:
+        if url.password:
+            os.environ["PGPASSWORD"] = url.password  # for a private Ray's jobs, whose URL comes without it
+        return sa.create_engine(
+            url, pool_pre_ping=True, max_overflow=40, connect_args={"connect_timeout": 10}
+        )
+    engine = sa.create_engine(url, max_overflow=40, connect_args={"timeout": 30})
 
     @sa.event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _record: object) -> None:
@@ -57,11 +90,20 @@ def connect(home: Home) -> sa.Engine:
 def migrate(engine: sa.Engine) -> None:
     from alembic import command  # drivers never migrate, and start faster without it
     from alembic.config import Config
+    from alembic.util import CommandError
 
     config = Config()
     config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
-    with engine.begin() as connection:
-        # The driver leaves DDL outside transactions. This makes an upgrade atomic, and one at a time.
-        connection.exec_driver_sql("BEGIN IMMEDIATE")
-        config.attributes["connection"] = connection
-        command.upgrade(config, "head")
+    try:
+        with engine.begin() as connection:
+            # Either makes an upgrade atomic, and one at a time.
+            sqlite = engine.dialect.name == "sqlite"
+            connection.exec_driver_sql(
+                "BEGIN IMMEDIATE" if sqlite else f"SELECT pg_advisory_xact_lock({MIGRATION_LOCK})"
+            )
+            config.attributes["connection"] = connection
+            command.upgrade(config, "head")
+    except sa.exc.DBAPIError as error:
+        raise StoreError(f"the store at {engine.url} cannot be used: {error.orig}") from None
+    except CommandError as error:
+        raise TitheError(f"the store at {engine.url} is from a later release of Tithe: {error}") from None

@@ -1,7 +1,9 @@
 """Studies and their states. Each change of state is one conditional UPDATE, so races have one winner."""
 
+import re
 import secrets
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +15,7 @@ from tithe.service.schema import studies, trials
 from tithe.spec import StudySpec
 
 ACTIVE = ("queued", "running")
+MOST_QUEUED = 1000
 
 
 class NotFoundError(TitheError):
@@ -20,6 +23,10 @@ class NotFoundError(TitheError):
 
 
 class ConflictError(TitheError):
+    pass
+
+
+class QueueFullError(TitheError):
     pass
 
 
@@ -36,6 +43,30 @@ class OpenStudy:
     attempt: int
     job: str | None
     slots: int
+    gpus: float | None
+    crashes: int
+    unmet_since: float | None
+    finished_at: float | None
+
+
+def new_study_id() -> str:
+    return secrets.token_hex(6)
+
+
+def job_name(name: str, study_id: str, attempt: int) -> str:
+    words = re.findall("[a-z0-9]+", name.lower()[:40])
+    return "-".join([*(words or ["study"]), study_id, str(attempt)])
+
+
+def journal_length(study_id: str) -> sa.Select[Any]:
+    return sa.select(sa.func.count(trials.c.asked) + sa.func.count(trials.c.told)).where(
+        trials.c.study_id == study_id
+    )
+
+
+def storable(text: str | None) -> str | None:
+    """An error may quote anything, and PostgreSQL takes no NUL."""
+    return text and text.replace("\0", "").encode(errors="replace").decode()
 
 
 def running(study_id: str, attempt: int) -> sa.ColumnElement[bool]:
@@ -51,28 +82,53 @@ def clocked() -> dict[str, Any]:
 
 class Store:
     def __init__(self, engine: sa.Engine) -> None:
-        self._engine = engine
+        self.engine = engine
+        self.dashboard: Callable[[], str | None] = lambda: None  # the Ray dashboard's URL, for studies' links
 
-    def add(self, spec: StudySpec, owner: str) -> Study:
-        study_id, now = secrets.token_hex(6), time.time()
+    def add(
+        self,
+        spec: StudySpec,
+        owner: str,
+        study_id: str | None = None,
+        key: str | None = None,
+        digest: str = "",
+    ) -> Study:
+        """If another request with the same key got in first, its study is the answer."""
+        self._check_queue()
+        study_id, now = study_id or new_study_id(), time.time()
         row: dict[str, Any] = {"id": study_id, "name": spec.name, "spec": spec.model_dump(mode="json")}
         row |= {"owner": owner, "state": "queued", "summary": {}, "attempt": 0, "slots": 0}
-        with self._engine.begin() as connection:
-            connection.execute(studies.insert().values(**row, created_at=now, clocked_at=now, wall_seconds=0))
+        row |= {"request_key": key, "request_digest": digest}
+        try:
+            with self.engine.begin() as connection:
+                connection.execute(
+                    studies.insert().values(**row, created_at=now, clocked_at=now, wall_seconds=0)
+                )
+        except sa.exc.IntegrityError:
+            if key and (first := self.submitted_as(key, digest)):
+                return first
+            raise
         return self.get(study_id)
+
+    def submitted_as(self, key: str, digest: str) -> Study | None:
+        rows = self._read(studies.select().where(studies.c.request_key == key))
+        if rows and rows[0].request_digest != digest:
+            raise ConflictError(f"that idempotency key was used for a different request, study {rows[0].id}")
+        return _study(rows[0], self.dashboard()) if rows else None
 
     def get(self, study_id: str) -> Study:
         rows = self._read(studies.select().where(studies.c.id == study_id))
         if not rows:
             raise NotFoundError(f"there is no study {study_id!r}")
-        return _study(rows[0])
+        return _study(rows[0], self.dashboard())
 
     def list_studies(self, limit: int, cursor: int | None) -> Page[Study]:
         """Newest first."""
         query = studies.select().order_by(studies.c.position.desc()).limit(limit + 1)
         rows = self._read(query if cursor is None else query.where(studies.c.position <= cursor))
         return Page(
-            items=[_study(row) for row in rows[:limit]], next=rows[limit].position if rows[limit:] else None
+            items=[_study(row, self.dashboard()) for row in rows[:limit]],
+            next=rows[limit].position if rows[limit:] else None,
         )
 
     def list_trials(self, study_id: str, limit: int, cursor: int | None) -> Page[Trial]:
@@ -85,6 +141,9 @@ class Store:
                 trial.state = "cancelled"  # until a resumed study runs it again
         return Page(items=items, next=rows[limit].number if rows[limit:] else None)
 
+    def all_trials(self, study_id: str) -> list[Trial]:
+        return self.list_trials(study_id, 2**30, None).items
+
     def cancel(self, study_id: str) -> Study:
         active = sa.and_(studies.c.id == study_id, studies.c.state.in_(ACTIVE))
         self._update(active, state="cancelled", status=None, finished_at=time.time(), **clocked())
@@ -93,17 +152,37 @@ class Store:
             raise ConflictError(f"study {study_id} has already {study.state}")
         return study
 
-    def resume(self, study_id: str, owner: str) -> Study:
-        stopped = sa.and_(studies.c.id == study_id, studies.c.state.in_(("cancelled", "failed")))
-        if not self._update(stopped, state="queued", owner=owner, status=None, error=None, finished_at=None):
-            state = self.get(study_id).state
-            raise ConflictError(
-                f"only a cancelled or failed study can be resumed; the state of {study_id} is {state}"
+    def resume(self, study: Study, owner: str, more_trials: int | None, kept_trials: int) -> Study:
+        """Queue it with the spec that `study` now has, unless it has changed since it was read."""
+        self._check_queue()
+        this = studies.c.id == study.id
+        values: dict[str, Any] = dict.fromkeys(["status", "error", "finished_at", "unmet_since"])
+        values |= {
+            "clocked_at": time.time(),
+            "state": "queued",
+            "owner": owner,
+            "spec": study.spec,
+            "crashes": 0,
+        }
+        if not kept_trials:
+            values |= {"summary": {}}
+        with self.engine.begin() as connection:
+            if not connection.execute(
+                studies.update().where(this, studies.c.state == study.state).values(values)
+            ).rowcount:
+                raise ConflictError(f"study {study.id} has just been resumed or deleted")
+            connection.execute(
+                trials.delete().where(trials.c.study_id == study.id, trials.c.number >= kept_trials)
             )
-        return self.get(study_id)
+            length = connection.execute(journal_length(study.id)).scalar_one()
+            earlier = connection.execute(sa.select(studies.c.extensions).where(this)).scalar_one()
+            extensions = [each | {"at": min(each["at"], length)} for each in earlier]
+            extensions += [{"at": length, "trials": more_trials}] if more_trials else []
+            connection.execute(studies.update().where(this).values(extensions=extensions))
+        return self.get(study.id)
 
     def delete(self, study_id: str) -> None:
-        with self._engine.begin() as connection:
+        with self.engine.begin() as connection:
             deleted = connection.execute(
                 studies.delete().where(studies.c.id == study_id, studies.c.state.not_in(ACTIVE))
             )
@@ -118,30 +197,29 @@ class Store:
         )
         return [OpenStudy(*row) for row in self._read(query)]
 
-    def launch(self, study: OpenStudy, spec: StudySpec, job: str, slots: int) -> bool:
+    def launch(self, study: OpenStudy, spec: StudySpec, **values: Any) -> bool:
         """Begin the next attempt, unless the study has changed since it was read."""
         waiting = sa.and_(
             studies.c.id == study.id, studies.c.attempt == study.attempt, studies.c.state == "queued"
         )
-        values = {
-            "state": "running",
-            "status": None,
-            "attempt": study.attempt + 1,
-            "job": job,
-            "slots": slots,
-        }
+        values |= {"state": "running", "attempt": study.attempt + 1}
         return self._update(waiting, **values, spec=spec.model_dump(mode="json"), **clocked())
 
-    def requeue(self, study_id: str, attempt: int) -> None:
+    def requeue(self, study_id: str, attempt: int, crashed: bool = False) -> None:
         """The driver went at some time after it last clocked in, so the time since then does not count."""
-        self._update(running(study_id, attempt), state="queued", job=None)
+        self._update(
+            running(study_id, attempt), state="queued", job=None, crashes=studies.c.crashes + int(crashed)
+        )
 
     def fail(self, study_id: str, attempt: int, error: str) -> None:
         active = sa.and_(studies.c.id == study_id, studies.c.attempt == attempt, studies.c.state.in_(ACTIVE))
-        self._update(active, state="failed", status=None, error=error, finished_at=time.time())
+        self._update(active, state="failed", status=None, error=storable(error), finished_at=time.time())
 
-    def set_waiting(self, study_id: str, reason: str) -> None:
-        self._update(sa.and_(studies.c.id == study_id, studies.c.state == "queued"), status=reason)
+    def set_status(self, study_id: str, status: str | None) -> None:
+        self._update(sa.and_(studies.c.id == study_id, studies.c.state.in_(ACTIVE)), status=status)
+
+    def set_unmet(self, study_id: str, since: float | None) -> None:
+        self._update(studies.c.id == study_id, unmet_since=since)
 
     def set_slots(self, study_id: str, slots: int) -> None:
         self._update(studies.c.id == study_id, slots=slots)
@@ -149,20 +227,27 @@ class Store:
     def forget_job(self, job: str) -> None:
         self._update(studies.c.job == job, job=None)
 
+    def _check_queue(self) -> None:
+        if self._read(sa.select(sa.func.count()).where(studies.c.state == "queued"))[0][0] >= MOST_QUEUED:
+            raise QueueFullError(f"the queue is full, at {MOST_QUEUED} studies")
+
     def _read(self, query: sa.Executable) -> list[Any]:
-        with self._engine.connect() as connection:
+        with self.engine.connect() as connection:
             return list(connection.execute(query))
 
     def _update(self, condition: sa.ColumnElement[bool], **values: Any) -> bool:
-        with self._engine.begin() as connection:
+        with self.engine.begin() as connection:
             return connection.execute(studies.update().where(condition).values(**values)).rowcount > 0
 
 
-def _study(row: Any) -> Study:
+def _study(row: Any, dashboard: str | None) -> Study:
     summary = Summary.model_validate(row.summary)
     summary.cost.wall_seconds = row.wall_seconds + (
         time.time() - row.clocked_at if row.state == "running" else 0
     )
     if row.state != "running":
         summary.progress.expected_end = None
-    return Study.model_validate({**row._mapping, **dict(summary)})
+    link = (
+        f"{dashboard}/#/jobs/{job_name(row.name, row.id, row.attempt)}" if dashboard and row.attempt else None
+    )
+    return Study.model_validate({**row._mapping, **dict(summary), "dashboard": link})

@@ -1,6 +1,6 @@
 """What a search of a cell space takes where its spec is silent."""
 
-from typing import Any, Literal
+from typing import Any
 
 from tithe.models.cell_spaces import Family
 from tithe.spec.search import OverCells
@@ -36,7 +36,7 @@ _FINAL = {  # channels, cells, epochs
 }
 
 
-def default_augmentation(source: str) -> list[Literal["flip", "crop"]]:
+def default_augmentation(source: str) -> list[Any]:
     return ["crop"] if source in ("digits", "mnist") else ["crop", "flip"]  # a mirrored digit is no digit
 
 

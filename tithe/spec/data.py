@@ -1,54 +1,92 @@
 """The `data` section."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
-from tithe.data.sources import BUILTIN_SOURCES, Source
-from tithe.spec.fields import AnyCase, Folder, Line, Number, Section, Whole, from_spec_folder, lower_case
+from tithe.data.sources import BUILTIN_SOURCES, is_function
+from tithe.spec.fields import (
+    AnyCase,
+    Folder,
+    Line,
+    Number,
+    Section,
+    Whole,
+    as_text,
+    expecting,
+    from_spec_folder,
+    lower_case,
+)
 from tithe.spec.problems import suggestion
+
+Name = Annotated[Line, BeforeValidator(as_text)]
+Names = Annotated[
+    list[Name],
+    Field(max_length=1000),
+    BeforeValidator(lambda names: [names] if isinstance(names, str) else names),
+]
 
 
 class DataSpec(Section):
-    source: Line = Field(description=f"{', '.join(BUILTIN_SOURCES)}, or a folder of Parquet files.")
+    source: Line = Field(description=f"{', '.join(BUILTIN_SOURCES)}; a file or folder; or module:function.")
     root: Folder | None = None
-    label: Line | None = Field(None, description="The label column of Parquet files.")
-    validation: Annotated[Number, Field(gt=0, lt=1)] = 0.2
+    label: Name | None = Field(None, description="The label column of a table.")
+    task: Annotated[Literal["auto", "classification", "regression"], AnyCase] = "auto"
+    validation: Annotated[
+        Annotated[Number, Field(gt=0, lt=1)] | Line | None,
+        Field(union_mode="left_to_right"),
+        expecting("a share between 0 and 1, or a source"),
+    ] = Field(None, description="By default the source's own validation split, or else 0.2.")
+    test: Line | None = None
+    categorical: Names = Field([], description="Columns whose numbers are names.")
+    ignore: Names = Field([], description="Columns to leave out.")
+    version: Name | None = Field(None, description="Lets studies share the decoded rows of a function.")
     resize: Annotated[Whole, Field(ge=1, le=1024)] | None = None
-    augment: Annotated[list[Annotated[Literal["flip", "crop"], AnyCase]], Field(max_length=10)] | None = (
-        Field(None, description="None by default, but crop and flip in a search of a cell space.")
-    )
+    normalise: Annotated[Literal["train", "imagenet", "centred", "none"], AnyCase] = "train"
+    augment: (
+        Annotated[
+            list[Annotated[Literal["flip", "crop", "rotate", "contrast"], AnyCase]], Field(max_length=10)
+        ]
+        | None
+    ) = Field(None, description="None by default, but crop and flip in a search of a cell space.")
 
-    @field_validator("source")
+    @field_validator("source", "validation", "test")
     @classmethod
-    def _find_source(cls, source: str, info: ValidationInfo) -> str:
+    def _find_source(cls, source: Any, info: ValidationInfo) -> Any:
+        if not isinstance(source, str) or is_function(source) or source.startswith("s3://"):
+            return source
         if lower_case(source) in BUILTIN_SOURCES:
-            return source.strip().lower()
-        folder = from_spec_folder(source, info)
-        if info.context and not _is_folder(folder):
-            raise ValueError(
-                f"is not built in, and {folder} is no folder; {suggestion(source, BUILTIN_SOURCES)}"
-            )
-        return folder
+            if info.field_name != "source":
+                raise ValueError("must be a file, a folder or module:function, not a built-in")
+            return lower_case(source)
+        path = from_spec_folder(source, info)
+        elsewhere = info.context and info.context.get("remote") and Path(source).is_absolute()
+        if info.context and not elsewhere and not _exists(path):
+            hint = f"; {suggestion(source, BUILTIN_SOURCES)}" if info.field_name == "source" else ""
+            raise ValueError(f"is not built in, and {path} does not exist{hint}")
+        return path
 
-    @field_validator("root", "label")
+    @field_validator("root", "label", "categorical", "ignore")
     @classmethod
-    def _check_applies(cls, value: str | None, info: ValidationInfo) -> str | None:
-        if value is None or "source" not in info.data:
-            return value
-        if (info.data["source"] in BUILTIN_SOURCES) != (info.field_name == "root"):
+    def _check_applies(cls, value: Any, info: ValidationInfo) -> Any:
+        if (
+            value
+            and "source" in info.data
+            and (info.data["source"] in BUILTIN_SOURCES) != (info.field_name == "root")
+        ):
             raise ValueError(
-                f"applies only to {'a built-in source' if info.field_name == 'root' else 'a folder'}"
+                f"applies only to {'a built-in source' if info.field_name == 'root' else 'your own data'}"
             )
         return value
 
-    def locate(self, downloads: Path) -> Source:
-        return Source(self.source, Path(self.root) if self.root else downloads, self.label, self.resize)
+    @property
+    def sources(self) -> list[str]:
+        return [name for name in (self.source, self.validation, self.test) if isinstance(name, str)]
 
 
-def _is_folder(path: str) -> bool:
+def _exists(path: str) -> bool:
     try:
-        return Path(path).is_dir()
+        return Path(path).exists()
     except OSError:  # such as a name that is too long
         return False

@@ -24,6 +24,7 @@ from pydantic_core import PydanticCustomError
 from tithe.spec.problems import printable, suggestion
 
 MOST_EPOCHS = 100_000
+LONGEST_SECONDS = 365 * 86_400
 
 
 class Section(BaseModel):
@@ -67,6 +68,11 @@ def _refuse_booleans(value: Any) -> Any:
 
 def lower_case(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
+
+
+def as_text(value: Any) -> Any:
+    """YAML reads a name such as 2026 as a number."""
+    return str(value) if type(value) in (int, float) else value
 
 
 def named(kind: str, names: Collection[str]) -> BeforeValidator:
@@ -118,7 +124,7 @@ Line = Annotated[str, StringConstraints(min_length=1, max_length=1000), AfterVal
 Folder = Annotated[Line, AfterValidator(from_spec_folder)]
 Seconds = Annotated[
     Number,
-    Field(gt=0, le=365 * 86_400),
+    Field(gt=0, le=LONGEST_SECONDS),
     BeforeValidator(_to_seconds),
     expecting("a duration of up to a year, such as 90s, 10m or 1h30m"),
 ]

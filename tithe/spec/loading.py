@@ -1,25 +1,38 @@
 """From the bytes that a user wrote to a spec with every default filled in."""
 
+import math
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import ValidationError
 from ruamel.yaml import YAML
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
+from tithe.data.dataset import Task
+from tithe.data.sources import BUILTIN_SOURCES
 from tithe.models.catalog import BUILTIN_MODELS
 from tithe.models.cell_spaces import CELL_SPACES
 from tithe.spec.cell_defaults import FINAL_RECIPES, default_augmentation
 from tithe.spec.fields import lower_case
+from tithe.spec.final import FinalSpec
 from tithe.spec.problems import Problem, SpecError, problems_in
 from tithe.spec.search import ConfigSearch, search_form
-from tithe.spec.space import MOST_PARAMETERS
-from tithe.spec.space_rules import config_problems, default_constants, normalised, space_problems
-from tithe.spec.study import FinalSpec, StudySpec, model_name
+from tithe.spec.space import MOST_PARAMETERS, Constant
+from tithe.spec.space_rules import (
+    completed_start,
+    config_problems,
+    default_constants,
+    normalised,
+    space_problems,
+)
+from tithe.spec.study import TASK_OF, StudySpec, model_name
 
 MOST_SPEC_BYTES = 64 * 1024
 MOST_NESTING = 20
+MOST_VALUES = 20_000  # once aliases are expanded
+RACE_EPOCH_SHARE, PRETRAINED_EPOCH_SHARE = 2 / 3, 1 / 4
 
 
 class _Constructor(SafeConstructor):
@@ -37,7 +50,9 @@ def read_document(content: bytes) -> Any:
     yaml.Constructor = _Constructor
     yaml.max_depth = MOST_NESTING
     try:
-        return yaml.load(content)
+        root = yaml.compose(content)
+        _check_expansion(root)
+        return root and yaml.constructor.construct_document(root)
     except (YAMLError, ValueError, TypeError, LookupError, AssertionError) as error:
         mark = getattr(error, "problem_mark", None)
         place = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
@@ -45,38 +60,70 @@ def read_document(content: bytes) -> Any:
         raise SpecError([Problem.at([], f"is not valid YAML or JSON{place}: {cause[:200]}")]) from None
 
 
-def load_spec(path: Path) -> StudySpec:
+def _check_expansion(root: Node | None) -> None:
+    pending, count = [(root, 0)], 0
+    while pending:
+        node, depth = pending.pop()
+        count += 1
+        if count > MOST_VALUES or depth > MOST_NESTING:
+            limits = f"{MOST_VALUES} values or {MOST_NESTING} levels"
+            raise SpecError([Problem.at([], f"has more than {limits}, with its aliases expanded")])
+        if isinstance(node, MappingNode):
+            pending += [(each, depth + 1) for pair in node.value for each in pair]
+        elif isinstance(node, SequenceNode):
+            pending += [(each, depth + 1) for each in node.value]
+
+
+def load_spec(path: Path, remote: bool = False) -> StudySpec:
     try:
         with path.open("rb") as file:
             content = file.read(MOST_SPEC_BYTES + 1)
     except OSError as error:
         raise SpecError([Problem.at([], f"{path} cannot be read: {error.strerror}")]) from None
-    return parse_spec(read_document(content), path.absolute().parent)
+    return parse_spec(read_document(content), path.absolute().parent, remote)
 
 
-def parse_spec(document: Any, folder: Path) -> StudySpec:
-    """Validate a parsed document. Relative paths and modules are found from `folder`."""
+def parse_spec(document: Any, folder: Path, remote: bool = False) -> StudySpec:
+    """Validate a parsed document. Relative paths and modules are found from `folder`.
+
+    If it is for a `remote` controller, absolute paths need not exist here.
+    """
     problems: list[Problem] = []
     if isinstance(document, dict):
         prepare = _with_space if search_form(document.get("search")) == "<settings>" else _with_cell_space
-        document, problems = prepare(document, folder)
+        document, problems = prepare(document)
+        problems = [problem for problem in problems if not _left_to_a_hook(problem, document)]
     try:
-        spec = StudySpec.model_validate(document, context={"folder": folder})
+        spec = StudySpec.model_validate(document, context={"folder": folder, "remote": remote})
     except ValidationError as error:
         raise SpecError(problems_in(error) + problems) from None
     if problems:
         raise SpecError(problems)
-    return _with_defaults(spec)
+    if spec.names_own_code and not spec.code:
+        spec = spec.model_copy(update={"code": str(folder)})
+    known: Task | Literal["auto"] = "classification" if spec.data.source in BUILTIN_SOURCES else "auto"
+    return _with_defaults(
+        spec.for_task(TASK_OF.get(spec.objective, known) if spec.data.task == "auto" else spec.data.task)
+    )
 
 
-def _with_space(document: dict[Any, Any], folder: Path) -> tuple[dict[Any, Any], list[Problem]]:
+def _left_to_a_hook(problem: Problem, document: dict[Any, Any]) -> bool:
+    """A hook may know optimisers and schedules that the loop does not."""
+    key, hooks = problem.path.rpartition(".")[2], document.get("hooks")
+    return (
+        key in ("optimizer", "schedule")
+        and isinstance(hooks, dict)
+        and bool(hooks.get(key))
+        and "must be one of" in problem.message
+    )
+
+
+def _with_space(document: dict[Any, Any]) -> tuple[dict[Any, Any], list[Problem]]:
     """Fill in what follows from the model, and check the space against it."""
     model = model_name(document["model"]) if isinstance(document.get("model"), str) else ""
     document, problems = _with_final_config(document, model)
     if document.get("model") is None:
         problems.append(Problem.at(["model"], "is required, unless search.space is a cell space"))
-    if ":" in model and document.get("code") is None:
-        document = document | {"code": str(folder)}
     search = {} if document.get("search") is None else document["search"]
     if not isinstance(search, dict):
         return document, problems
@@ -88,10 +135,15 @@ def _with_space(document: dict[Any, Any], folder: Path) -> tuple[dict[Any, Any],
     if isinstance(space, dict) and len(space) <= MOST_PARAMETERS:
         space = normalised(space, model)
         problems += space_problems(space, model)
+    starts = [search["start"]] if isinstance(search.get("start"), dict) else search.get("start")
+    if isinstance(starts, list) and all(isinstance(start, dict) for start in starts):
+        search = search | {"start": [normalised(start, model) for start in starts]}
+        for number, start in enumerate(search["start"]):
+            problems += config_problems(start, model, "search", "start", number)
     return document | {"search": search | {"space": space}}, problems
 
 
-def _with_cell_space(document: dict[Any, Any], _folder: Path) -> tuple[dict[Any, Any], list[Problem]]:
+def _with_cell_space(document: dict[Any, Any]) -> tuple[dict[Any, Any], list[Problem]]:
     name = lower_case(document["search"].get("space") or "nas-bench-201")
     family = CELL_SPACES[name].family if name in list(CELL_SPACES) else ""
     document, problems = _with_final_config(document, family)
@@ -105,20 +157,31 @@ def _with_final_config(document: dict[Any, Any], model: str) -> tuple[dict[Any, 
     if not (isinstance(final, dict) and isinstance(final.get("config"), dict)):
         return document, []
     config = normalised(final["config"], model)
-    return document | {"final": final | {"config": config}}, list(config_problems(config, model))
+    return document | {"final": final | {"config": config}}, list(
+        config_problems(config, model, "final", "config")
+    )
 
 
 def _with_defaults(spec: StudySpec) -> StudySpec:
     """Those that depend on another section."""
     search, final, augment = spec.search, dict(spec.final), spec.data.augment
     if isinstance(search, ConfigSearch):
-        search = search.model_copy(
-            update={"space": search.space | default_constants(search.space, spec.network)}
-        )
-        final["epochs"] = spec.final.epochs or search.max_epochs
+        space = search.space | default_constants(search.space, spec.network)
+        starts = [
+            completed_start(start, space, spec.network, number) for number, start in enumerate(search.start)
+        ]
+        search = search.model_copy(update={"space": space, "start": starts})
+        final["epochs"] = spec.final.epochs or _final_epochs(search, spec.final)
     else:
         final["config"] = FINAL_RECIPES[CELL_SPACES[search.space].family] | spec.final.config
         final["top"] = spec.final.top if "top" in spec.final.model_fields_set else 1
         augment = default_augmentation(spec.data.source) if augment is None else augment
     data = spec.data.model_copy(update={"augment": augment or []})
     return spec.model_copy(update={"search": search, "final": FinalSpec(**final), "data": data})
+
+
+def _final_epochs(search: ConfigSearch, final: FinalSpec) -> int:
+    if final.pretrain:
+        return math.ceil(search.max_epochs * PRETRAINED_EPOCH_SHARE)
+    searched = not all(isinstance(parameter, Constant) for parameter in search.space.values())
+    return math.ceil(search.max_epochs * RACE_EPOCH_SHARE) if searched and final.race else search.max_epochs

@@ -6,9 +6,11 @@ from pydantic import BeforeValidator, Discriminator, Field, Tag, ValidationInfo,
 
 from tithe.models.cell_spaces import CELL_SPACES
 from tithe.spec.fields import MOST_EPOCHS, AnyCase, Epochs, Number, Section, Whole, lower_case, named, or_auto
-from tithe.spec.space import MOST_PARAMETERS, Space
+from tithe.spec.space import MOST_PARAMETERS, Scalar, Space
 
 MOST_TRIALS = 10_000
+MOST_REPEATS = 1000
+MOST_STARTS = 20
 FEWEST_DARTS_CELLS = 3
 
 KnownAlgorithm = named("algorithm", ["bohb", "dehb", "hyperband", "evolution", "darts-pt"])
@@ -44,6 +46,12 @@ class BracketSearch(Section):
 
 class ConfigSearch(BracketSearch):
     space: Space = Field({}, max_length=MOST_PARAMETERS)
+    start: Annotated[
+        list[Annotated[dict[str, Scalar], Field(max_length=MOST_PARAMETERS)]],
+        BeforeValidator(lambda configs: [configs] if isinstance(configs, dict) else configs),
+    ] = Field(
+        [], max_length=MOST_STARTS, description="Configurations to try first, and to show beside the winner."
+    )
 
 
 class OverCells(Section):
@@ -80,7 +88,8 @@ AutoEpochs = Annotated[Epochs | Literal["auto"], *or_auto(f"from 1 to {MOST_EPOC
 class DartsPtSearch(OverCells):
     algorithm: Annotated[Literal["darts-pt"], AnyCase]
     repeats: Annotated[
-        Annotated[Whole, Field(ge=1, le=1000)] | Literal["auto"], *or_auto("from 1 to 1000")
+        Annotated[Whole, Field(ge=1, le=MOST_REPEATS)] | Literal["auto"],
+        *or_auto(f"from 1 to {MOST_REPEATS}"),
     ] = "auto"
     epochs: AutoEpochs = "auto"
     tune_epochs: Annotated[
@@ -97,6 +106,10 @@ class DartsPtSearch(OverCells):
     def method(self) -> dict[str, Any]:
         """The settings of one search."""
         return self.model_dump(exclude={"algorithm", "space", "repeats", "epochs", "playoff_epochs"})
+
+
+def budget_key(search: Section) -> str:
+    return "repeats" if isinstance(search, DartsPtSearch) else "trials"
 
 
 def search_form(section: Any) -> str:

@@ -10,11 +10,11 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from tithe.hyperparameters import SGD_ONLY, TRAINING, Value, with_defaults
+from tithe.hyperparameters import SGD_ONLY, TRAINING, Config, Value, with_defaults
 from tithe.models.catalog import BUILTIN_MODELS, settings_of
 from tithe.spec.fields import lower_case
-from tithe.spec.problems import Problem, suggestion
-from tithe.spec.space import Choice, Parameter, Range, Space, parents_first, values_of
+from tithe.spec.problems import Problem, SpecError, suggestion
+from tithe.spec.space import Choice, Constant, Parameter, Range, Space, active_only, parents_first, values_of
 
 _PARAMETER: TypeAdapter[Parameter] = TypeAdapter(Parameter)
 
@@ -72,11 +72,11 @@ def _optimizers(space: Space) -> set[Value]:
     )
 
 
-def config_problems(config: Mapping[Any, Any], model: str) -> Iterator[Problem]:
-    """For `final.config`. Pydantic reports values that are not scalars."""
+def config_problems(config: Mapping[Any, Any], model: str, *place: str | int) -> Iterator[Problem]:
+    """For `final.config` and `search.start`. Pydantic reports values that are not scalars."""
     for name, value in config.items():
         if objection := _objection(name, [value] if isinstance(value, Value) else [], model):
-            yield Problem.at(["final", "config", name], objection)
+            yield Problem.at([*place, name], objection)
 
 
 def _extremes(parameter: Parameter) -> list[Value]:
@@ -124,4 +124,18 @@ def default_constants(space: Space, model: str) -> Space:
     left_out = {*space, *(["lr", *SGD_ONLY] if others else [])}
     return {
         name: _PARAMETER.validate_python(value) for name, value in defaults.items() if name not in left_out
+    }
+
+
+def completed_start(start: Config, space: Space, model: str, number: int) -> Config:
+    """A starting configuration with the space's constants, and with defaults for what else it leaves out."""
+    constants = {name: each.value for name, each in space.items() if isinstance(each, Constant)}
+    if start.get("optimizer", constants.get("optimizer")) != constants.get("optimizer"):
+        constants.pop("lr", None)  # that rate suits another optimiser
+    values = with_defaults(constants | start, settings_of(model))
+    active = active_only(space, {name: values.get(name) for name in space})
+    if missing := [name for name in active if name not in values]:
+        raise SpecError([Problem.at(["search", "start", number], f"must give {', '.join(missing)}")])
+    return {
+        name: value for name, value in values.items() if name in active or name in start or name not in space
     }

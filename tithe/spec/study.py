@@ -1,29 +1,32 @@
 """A study spec. docs/spec.md is the reference for users."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
+from tithe.data.dataset import Task
+from tithe.data.sources import is_function
 from tithe.models.catalog import BUILTIN_MODELS
 from tithe.models.cell_spaces import CELL_SPACES
 from tithe.spec.data import DataSpec
 from tithe.spec.fields import (
     AnyCase,
     Count,
-    Epochs,
     Folder,
     Line,
     Number,
     Seconds,
     Section,
     Whole,
+    as_text,
     expecting,
     lower_case,
 )
+from tithe.spec.final import FinalSpec
+from tithe.spec.own_code import HooksSpec, Package, check_function
 from tithe.spec.problems import suggestion
 from tithe.spec.search import ConfigSearch, OverCells, Search
-from tithe.spec.space import MOST_PARAMETERS, Scalar
 from tithe.spec.subset import GlisterSubset, Subset
 
 
@@ -31,14 +34,19 @@ def model_name(model: Any) -> Any:
     return model if isinstance(model, str) and ":" in model else lower_case(model)
 
 
-class FinalSpec(Section):
-    top: Annotated[Whole, Field(ge=0, le=100)] = Field(3, description="1 by default for a cell space.")
-    epochs: Epochs | None = Field(
-        None, description="search.max_epochs by default; by hardware for a cell space."
-    )
-    config: dict[str, Scalar] = Field(
-        {}, max_length=MOST_PARAMETERS, description="Settings that finalists take in place of their own."
-    )
+Objective = Literal["accuracy", "balanced-accuracy", "loss", "rmse", "mae"]
+TASK_OF: dict[str, Task] = {"accuracy": "classification", "balanced-accuracy": "classification"}
+TASK_OF |= {"rmse": "regression", "mae": "regression"}
+USUAL_OBJECTIVE = {"classification": "accuracy", "regression": "rmse", "auto": "auto"}
+
+
+def _objective_name(name: Any) -> Any:
+    if isinstance(name, str) and ":" in name:
+        return check_function(name)
+    known = ["auto", *get_args(Objective)]
+    if (spelled := re.sub("[ _]", "-", str(lower_case(name)))) not in known:
+        raise ValueError(f"is neither built in nor of the form module:function; {suggestion(spelled, known)}")
+    return spelled
 
 
 class ResourcesSpec(Section):
@@ -62,12 +70,13 @@ class ResourcesSpec(Section):
 class LimitsSpec(Section):
     time: Seconds | None = None
     trial_time: Seconds | None = None
+    wait: Seconds = Field(900, description="For a node that can take a trial to join the cluster.")
 
 
 def _name_as_text(name: Any) -> Any:
     if name is None:
         return StudySpec.model_fields["name"].default
-    return str(name) if type(name) in (int, float) else name
+    return as_text(name)
 
 
 def _source_alone(data: Any) -> Any:
@@ -84,7 +93,15 @@ class StudySpec(Section):
     code: Folder | None = Field(
         None, description="Where a `module:function` is found; the spec's folder by default."
     )
-    objective: Annotated[Literal["accuracy", "loss"], AnyCase] = "accuracy"
+    packages: list[Package] = Field([], max_length=100, description="Installed by pip for this study alone.")
+    last_layer: Annotated[Line, BeforeValidator(as_text)] | None = None
+    hooks: HooksSpec = HooksSpec()
+    objective: Annotated[Line, BeforeValidator(_objective_name)] = Field(
+        "auto", description=f"{', '.join(get_args(Objective))} or module:function. `auto` follows data.task."
+    )
+    direction: Annotated[Literal["max", "min"], AnyCase] | None = Field(
+        None, description="Of your own objective."
+    )
     search: Search = ConfigSearch()
     subset: Subset = GlisterSubset()
     final: FinalSpec = FinalSpec()
@@ -96,13 +113,42 @@ class StudySpec(Section):
     def _check_model(cls, model: str | None) -> str | None:
         if model is None or model in BUILTIN_MODELS:
             return model
-        if not re.fullmatch(r"(?!\d)\w+(\.\w+)*:\w+(\.\w+)*", model):
+        if not is_function(model):
             raise ValueError(
                 f"is neither built in nor of the form module:function; {suggestion(model, BUILTIN_MODELS)}"
             )
-        if model.partition(":")[0].endswith(".py"):
-            raise ValueError("name the module without .py")
-        return model
+        return check_function(model)
+
+    @field_validator("objective")
+    @classmethod
+    def _check_objective(cls, objective: str, info: ValidationInfo) -> str:
+        task = info.data["data"].task if "data" in info.data else "auto"
+        if task != "auto" and TASK_OF.get(objective, task) != task:
+            raise ValueError(f"is for {TASK_OF[objective]}, but data.task is {task}")
+        return objective
+
+    @field_validator("direction")
+    @classmethod
+    def _check_direction(cls, direction: str | None, info: ValidationInfo) -> str | None:
+        if "objective" in info.data and (":" in info.data["objective"]) != bool(direction):
+            raise ValueError(
+                "applies only to your own objective"
+                if direction
+                else "must be max or min for your own objective"
+            )
+        return direction
+
+    def for_task(self, task: Task | Literal["auto"]) -> "StudySpec":
+        """With the task, and the objective that follows from it, settled as far as they can be."""
+        objective = USUAL_OBJECTIVE[task] if self.objective == "auto" else self.objective
+        return self.model_copy(
+            update={"data": self.data.model_copy(update={"task": task}), "objective": objective}
+        )
+
+    @property
+    def names_own_code(self) -> bool:
+        names = [self.model, self.objective, *self.data.sources, *dict(self.hooks).values()]
+        return any(is_function(name) for name in names if name)
 
     @property
     def network(self) -> str:
@@ -110,8 +156,3 @@ class StudySpec(Section):
         return (
             CELL_SPACES[self.search.space].family if isinstance(self.search, OverCells) else str(self.model)
         )
-
-    @property
-    def final_epochs(self) -> int:
-        assert self.final.epochs, "parse_spec or, for a cell space, sized_for settles it"
-        return self.final.epochs

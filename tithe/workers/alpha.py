@@ -7,20 +7,24 @@ from torch import Tensor
 from torch.func import functional_call
 
 from tithe.models.supernet import Supernet
-from tithe.workers.optimizers import batch_loss
+from tithe.workers.scoring import Scoring
 from tithe.workers.subsets import Batch
 
 PROBE_DISTANCE = 0.01  # between the weights and each point of the finite difference
 
 
-def first_order(model: Supernet, guide: Batch, autocast: Callable[[], torch.autocast]) -> Tensor:
+def first_order(
+    model: Supernet, guide: Batch, autocast: Callable[[], torch.autocast], scoring: Scoring
+) -> Tensor:
     """Asking for alpha's gradient alone spares autograd every weight's."""
     with autocast():
-        loss = batch_loss(model(guide[0]), *guide[1:])
+        loss = scoring.loss(model(guide[0]), *guide[1:])
     return _gradients(loss, [model.alpha])[0]
 
 
-def second_order(model: Supernet, guide: Batch, train: Batch, optimizer: torch.optim.Optimizer) -> Tensor:
+def second_order(
+    model: Supernet, guide: Batch, train: Batch, optimizer: torch.optim.Optimizer, scoring: Scoring
+) -> Tensor:
     """The guide loss's gradient after a trial step of the weights, which itself depends on alpha.
 
     Always in float32: bfloat16 would round the finite difference away.
@@ -32,9 +36,9 @@ def second_order(model: Supernet, guide: Batch, train: Batch, optimizer: torch.o
         moved = {
             name: weight + scale * move for name, weight, move in zip(names, weights, moves, strict=True)
         }
-        return batch_loss(functional_call(model, moved, batch[0]), *batch[1:])
+        return scoring.loss(functional_call(model, moved, batch[0]), *batch[1:])
 
-    steps = _gradients(batch_loss(model(train[0]), *train[1:]), list(weights))
+    steps = _gradients(scoring.loss(model(train[0]), *train[1:]), list(weights))
     for index, weight in enumerate(weights):
         momentum = optimizer.state.get(weight, {}).get("momentum_buffer", 0)
         steps[index] = (

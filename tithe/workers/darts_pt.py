@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from tithe.data.augment import Augmentation
 from tithe.data.device import DeviceData
+from tithe.errors import TitheError
 from tithe.models import notation
 from tithe.models.cell_spaces import CELL_SPACES
 from tithe.models.supernet import Supernet
@@ -20,7 +21,7 @@ from tithe.selectors.baselines import Full
 from tithe.workers import alpha
 from tithe.workers.graphs import GraphedStep
 from tithe.workers.harness import DivergedError, Harness, seed_globals
-from tithe.workers.optimizers import batch_loss, build_optimizer, cosine, restore_optimizer
+from tithe.workers.optimizers import build_optimizer, cosine, restore_optimizer
 from tithe.workers.projection import Decision, largest_alpha, project_round, projected, rounds_of
 from tithe.workers.training import Recipe, subset_feed
 
@@ -51,6 +52,8 @@ class DartsPt:
     """One search. The recipe's model is a cell space, and its config holds a Method's fields."""
 
     def __init__(self, recipe: Recipe, data: DeviceData, solver: Solver | None = None) -> None:
+        if data.info.task != "classification":
+            raise TitheError("darts-pt searches for classifiers, and this data is a regression")
         self.epoch = 0  # counts on through the fine-tuning
         self.decisions: list[Decision] = []
         self._recipe = recipe
@@ -58,7 +61,7 @@ class DartsPt:
         self._rounds_done = 0
         seed_globals(derive_seed(recipe.seed, "weights"))
         self.model = Supernet(CELL_SPACES[recipe.model], method.channels, method.cells, data.info)
-        self.harness = Harness(self.model, data, method.batch_size, recipe.precision)
+        self.harness = Harness(self.model, data, method.batch_size, recipe.precision, recipe.hooks)
         self.subset = subset_feed(self.harness, recipe, solver)
         self._weights = list(self.model.network.parameters())
         self._lr = torch.tensor(method.lr, device=data.device)
@@ -83,13 +86,27 @@ class DartsPt:
         everything = self._rounds_done and self._method.projection == "all"
         self.subset.refresh(Full() if everything else self._recipe.selector, self.epoch)
         if self.subset.steps:
-            self._train_epoch()
+            with self.subset.timed():
+                self._train_epoch()
         self.epoch += 1
 
     @property
     def architecture(self) -> str:
         choose = largest_alpha if self._method.discretise == "largest-alpha" else projected
         return notation.write(self.model.space.family, choose(self.model))
+
+    @property
+    def alpha(self) -> list[dict[str, Any]]:
+        """Each edge's softmax over its operations."""
+        return [
+            {
+                "edge": str(edge),
+                "weights": dict(zip(names, row[: len(names)].softmax(0).tolist(), strict=True)),
+            }
+            for (edge, names), row in zip(
+                self.model.space.operations.items(), self.model.alpha.detach(), strict=True
+            )
+        ]
 
     def _train_epoch(self) -> None:
         recipe, subset, guide = self._recipe, self.subset, self.harness.data.guide
@@ -113,14 +130,14 @@ class DartsPt:
         model, guide = self.model, (guide_inputs, guide_labels)
         if model.undecided:
             model.alpha.grad = (
-                alpha.first_order(model, guide, self.harness.autocast)
+                alpha.first_order(model, guide, self.harness.autocast, self.harness.scoring)
                 if self._method.order == "first"
-                else alpha.second_order(model, guide, batch, self._optimizer)
+                else alpha.second_order(model, guide, batch, self._optimizer, self.harness.scoring)
             )
             self._alpha_optimizer.step()
         self._optimizer.zero_grad()
         with self.harness.autocast():
-            loss = batch_loss(model(batch[0]), *batch[1:])
+            loss = self.harness.scoring.loss(model(batch[0]), *batch[1:])
         loss.backward(inputs=self._weights)
         nn.utils.clip_grad_norm_(self._weights, CLIP_NORM, foreach=True)
         self._optimizer.step()
@@ -134,7 +151,7 @@ class DartsPt:
 
         def measure() -> float:
             scores = self.harness.evaluate(guide, rows)
-            return scores.accuracy if self._method.criterion == "accuracy" else -scores.loss
+            return scores.of("accuracy") if self._method.criterion == "accuracy" else -scores.loss
 
         self.decisions += project_round(self.model, measure, rng)
         if not self._rounds_done:

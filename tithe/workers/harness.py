@@ -3,21 +3,22 @@
 import math
 import random
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from tithe.data.augment import Augmentation
 from tithe.data.dataset import Indices
 from tithe.data.device import DeviceData, DeviceSplit
 from tithe.errors import TitheError
+from tithe.models.outputs import main_output
 from tithe.seeding import stream
 from tithe.selectors.base import LastLayer
 from tithe.selectors.probe import inference, read_last_layer
+from tithe.workers.hooks import Hooks
+from tithe.workers.scoring import Scores, Scoring
 from tithe.workers.tuning import Precision, choose_layout, wants_bfloat16
 
 # Input values per scoring batch: a CPU wants the activations in cache, a GPU wants few launches.
@@ -28,20 +29,25 @@ class DivergedError(TitheError):
     pass
 
 
-@dataclass(frozen=True)
-class Scores:
-    accuracy: float
-    loss: float
-
-
 class Harness:
-    def __init__(self, model: nn.Module, data: DeviceData, batch_size: int, precision: Precision) -> None:
+    def __init__(
+        self, model: nn.Module, data: DeviceData, batch_size: int, precision: Precision, hooks: Hooks
+    ) -> None:
         self.model = model.to(data.device).train()
         self.data = data
         self.batch_size = batch_size
+        self.scoring = Scoring(data.info, hooks)
+        self._last_layer = hooks.last_layer
         sample, _ = next(data.train.batches(np.arange(2), 2))
-        self._layout = choose_layout(model, sample, data.info.classes)
+        self._layout = choose_layout(model, sample, data.info)
         self.bfloat16 = wants_bfloat16(precision, model, sample.clone(memory_format=self._layout), batch_size)
+
+    @property
+    def chunk_rows(self) -> int:
+        """How many rows to run at once where the batch size does not matter."""
+        fitting = SCORING_VALUES[self.data.device.type] // math.prod(self.data.info.shape)
+        # A token becomes many values inside its model.
+        return self.batch_size if self.data.info.tokens else max(fitting, self.batch_size)
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.data.device.type, torch.bfloat16, self.bfloat16, cache_enabled=False)
@@ -60,19 +66,20 @@ class Harness:
         positions = np.arange(len(split)) if positions is None else positions
         batches, places = self._scoring_batches(split, positions)
         with inference(self.model), self.autocast():
-            logits = torch.cat([self.model(inputs) for inputs, _ in batches]).float().cpu()[places]
-        labels = torch.from_numpy(split.labels[positions])
-        loss = functional.cross_entropy(logits, labels).item()
-        if not math.isfinite(loss):
+            outputs = torch.cat([main_output(self.model(inputs)) for inputs, _ in batches]).float()[places]
+        scores = self.scoring.scores(outputs, torch.from_numpy(split.labels[positions]).to(outputs.device))
+        if not math.isfinite(scores.loss):
             raise DivergedError("diverged: the held-out loss was not finite")
-        return Scores(accuracy=int((logits.argmax(dim=1) == labels).sum()) / len(labels), loss=loss)
+        if not math.isfinite(scores.own or 0):
+            raise TitheError(f"the objective returned {scores.own}")
+        return scores
 
     def score(self, name: Literal["train", "guide"], positions: Indices) -> LastLayer:
         batches, places = self._scoring_batches(
             self.data.train if name == "train" else self.data.guide, positions
         )
         with self.autocast():
-            scores = read_last_layer(self.model, batches, self.data.info.classes).take(places)
+            scores = read_last_layer(self.model, batches, self._last_layer).take(places)
         if not np.isfinite(scores.logits).all():
             raise DivergedError("diverged: the model's outputs were not finite")
         return scores
@@ -85,8 +92,7 @@ class Harness:
         They are shuffled and of one size, since a supernet normalises by the batch and data may be sorted.
         """
         seed_globals(0)  # a model that is random even in evaluation scores the same every time
-        most = max(SCORING_VALUES[self.data.device.type] // math.prod(self.data.info.shape), self.batch_size)
-        count = math.ceil(len(positions) / most)
+        count = math.ceil(len(positions) / self.chunk_rows)
         size = math.ceil(len(positions) / count)
         order = stream("scoring").permutation(len(positions))
         return self.batches(split, np.resize(positions[order], count * size), size), np.argsort(order)

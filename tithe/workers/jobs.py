@@ -1,34 +1,36 @@
 """What the driver sends to a worker and gets back. Free of torch, so the driver starts quickly."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Literal
 
-from tithe.data.cache import load_images
-from tithe.data.dataset import Splits, make_splits
 from tithe.hyperparameters import Config
-from tithe.settings import Home
-from tithe.spec import StudySpec
 
-# The measured fields of a results.Trial, or `test_accuracy`. It has `error` if the job failed.
+# The measured fields of a results.Trial or, from a test, of a results.Final. It has `error` if the job
+# failed, and `fatal` too if no other job could do better.
 Outcome = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Job:
-    kind: Literal["search", "playoff", "final", "test"]
+    """Checkpoints are names in the study's files. Without its `load_from`, a job trains from the start."""
+
+    phase: Literal["search", "playoff", "final"]
     trial: int
     config_id: int
     config: Config
     epochs: int
-    load_from: Path | None
-    save_to: Path | None
-    progress: Path | None  # saved now and then, so that an interrupted job need not start again
+    load_from: str | None
+    save_to: str | None
+    test: bool = False  # test the model and keep it, in place of validating it
     time_limit: float | None = None
     deadline: float | None = None
-    hang_report: Path | None = None  # where it writes its stack if either of those ends it
 
+    @property
+    def progress(self) -> str:
+        """Saved now and then, so that an interrupted job need not start again."""
+        return f"checkpoints/progress-{self.trial}.pt"
 
-def load_splits(spec: StudySpec, home: Home) -> Splits:
-    images = load_images(spec.data.locate(home.downloads), home.cache)
-    return make_splits(*images, spec.data.validation, spec.seed)
+    @property
+    def alarm(self) -> str:
+        """Holds the time at which the worker will end itself, if there is a time limit."""
+        return f"checkpoints/alarm-{self.trial}"

@@ -1,4 +1,4 @@
-"""The loss, the optimisers and the learning-rate schedule."""
+"""The first-order optimisers and the learning-rate schedule."""
 
 import math
 from collections.abc import Iterable
@@ -6,21 +6,10 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
+from tithe.errors import TitheError
 from tithe.hyperparameters import Config
-from tithe.models.cell_networks import WithAuxiliary
-
-
-def batch_loss(output: Tensor | WithAuxiliary, labels: Tensor, weights: Tensor | None = None) -> Tensor:
-    if isinstance(output, WithAuxiliary):
-        main, auxiliary = (
-            batch_loss(logits, labels, weights) for logits in (output.logits, output.auxiliary)
-        )
-        return main + output.weight * auxiliary
-    if weights is None:
-        return functional.cross_entropy(output, labels)
-    return (functional.cross_entropy(output, labels, reduction="none") * weights).sum() / weights.sum()
+from tithe.workers.hooks import Hooks
 
 
 def build_optimizer(parameters: Iterable[nn.Parameter], config: Config, lr: Tensor) -> torch.optim.Optimizer:
@@ -55,6 +44,31 @@ def cosine(progress: float) -> float:
     return (1 + math.cos(math.pi * progress)) / 2
 
 
-def learning_rate(config: Config, progress: float) -> float:
-    """The rate when `progress`, from 0 to 1, of the longest run has passed. Shorter rungs stop part-way."""
-    return float(config["lr"] * (cosine(progress) if config["schedule"] == "cosine" else 1))
+class Descent:
+    """A model's optimiser and its schedule: the loop's own, or the user's."""
+
+    def __init__(self, model: nn.Module, config: Config, hooks: Hooks, device: torch.device) -> None:
+        self._config, self._schedule = config, hooks.schedule
+        if hooks.optimizer:
+            self.optimizer: torch.optim.Optimizer = hooks.optimizer(model, dict(config))
+            if not isinstance(self.optimizer, torch.optim.Optimizer):
+                raise TitheError(
+                    f"hooks.optimizer returned {type(self.optimizer).__name__}, not an optimiser"
+                )
+            self._rates = [float(group["lr"]) for group in self.optimizer.param_groups]
+        else:
+            self._rates = [float(config["lr"])]
+            rate = torch.tensor(self._rates[0], device=device)
+            self.optimizer = build_optimizer(model.parameters(), config, rate)
+
+    def set_progress(self, progress: float) -> None:
+        """`progress` runs from 0 to 1 over the longest run. Shorter rungs stop part-way."""
+        if self._schedule:
+            factor = float(self._schedule(progress, dict(self._config)))
+        else:
+            factor = cosine(progress) if self._config["schedule"] == "cosine" else 1
+        for group, rate in zip(self.optimizer.param_groups, self._rates, strict=True):
+            if isinstance(group["lr"], Tensor):
+                group["lr"].fill_(rate * factor)
+            else:
+                group["lr"] = rate * factor

@@ -1,45 +1,57 @@
 """Runs a study's jobs one after another in a worker process, with the data loaded once."""
 
+import io
 import os
 import resource
+import socket
 import sys
 import time
-import traceback
-from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
-from pathlib import Path
+from typing import Any
 
+import numpy as np
 import torch
 
 from tithe.data.device import DeviceData
 from tithe.errors import TitheError
-from tithe.files import replacing
+from tithe.results import MOST_CLASSES_COUNTED
 from tithe.seeding import derive_seed
 from tithe.selectors.base import Solver
 from tithe.selectors.baselines import Full
 from tithe.settings import Home
 from tithe.spec import StudySpec
 from tithe.spec.search import DartsPtSearch
+from tithe.storage import MODEL, Files
+from tithe.user_code import explain, find_function
 from tithe.workers.darts_pt import DartsPt
-from tithe.workers.jobs import Job, Outcome, load_splits
-from tithe.workers.keeping import keep_model
+from tithe.workers.hooks import Hooks
+from tithe.workers.jobs import Job, Outcome
+from tithe.workers.keeping import model_files
+from tithe.workers.pretraining import Pretraining
+from tithe.workers.study_data import enter_code, load_splits
 from tithe.workers.training import Recipe, Training
 from tithe.workers.tuning import claim_device, prepare_process
 
-MOST_ERROR_CHARACTERS = 4000
 PROGRESS_SECONDS = 15.0
 
 Run = Training | DartsPt
 
 
+class StorageError(TitheError):
+    pass
+
+
 class JobRunner:
-    def __init__(self, spec: StudySpec, home: Home, gpus: float) -> None:
+    def __init__(self, spec: StudySpec, home: Home, files: Files, study_id: str, gpus: float) -> None:
         prepare_process(threads=spec.resources.cpus)
-        if spec.code:
-            sys.path.insert(0, spec.code)
+        enter_code(spec)
+        splits = load_splits(spec, home, study_id)
+        self.fingerprint = splits.fingerprint
         self._spec = spec
-        self._data = DeviceData(load_splits(spec, home), claim_device(gpus))
+        self._files = files
+        self._data = DeviceData(splits, claim_device(gpus))
+        self._raw_sample = torch.from_numpy(splits.train.examples.inputs[splits.train.rows[:8]])
 
     def run(self, job: Job, solver: Solver) -> Outcome:
         """A failure is an outcome too: raising would cost the worker a restart."""
@@ -48,77 +60,118 @@ class JobRunner:
         run = None
         try:
             run = self._begin(job, solver)
-            outcome |= self._test(job, run) if job.kind == "test" else self._train(job, run)
-        except TitheError as error:
-            outcome["error"] = str(error)
+            self._train(job, run)
+            outcome |= self._test(job, run) if job.test else self._validate(job, run)
         except (Exception, SystemExit) as error:  # user code may raise anything
-            headline = traceback.format_exception_only(error)[-1].strip()[:500]
-            outcome["error"] = f"{headline}\n{traceback.format_exc()[-MOST_ERROR_CHARACTERS:]}"
+            outcome |= {"error": explain(error), "fatal": isinstance(error, StorageError)}
         if run is not None:
-            outcome |= {"selection_seconds": run.subset.seconds, "worker": self._worker(run)}
+            outcome |= self._facts(run)
         return outcome | {"seconds": time.perf_counter() - started}
 
     def _begin(self, job: Job, solver: Solver) -> Run:
         spec, search = self._spec, self._spec.search
+        functions = dict(spec.hooks) | {"metric": spec.objective if ":" in spec.objective else None}
         recipe = Recipe(
             model=spec.network,
             config=job.config,
-            selector=spec.subset.build() if job.kind == "search" else Full(),
+            selector=spec.subset.build() if job.phase == "search" else Full(),
             total_epochs=job.epochs,
             seed=derive_seed(spec.seed, "configuration", job.config_id),
             selection_seed=spec.seed,
-            augment=()
-            if job.kind == "playoff"
-            else spec.data.augment or (),  # it only slows so short a training
-            precision=spec.resources.precision,
+            augment=spec.data.augment or (),
+            precision="float32" if job.test else spec.resources.precision,  # as the exported model runs
+            hooks=Hooks(
+                **{name: find_function(path) for name, path in functions.items() if path},
+                last_layer=spec.last_layer,
+            ),
         )
         run: Run
-        if job.kind != "search":
-            run = Training(recipe, self._data, solver)
+        if job.phase == "playoff":  # augmentation only slows so short a training
+            run = Training(replace(recipe, augment=()), self._data, solver)
+        elif job.phase == "final":
+            final = spec.final
+            fields: dict[str, Any] = dict(final.pretrain or {}) | {"epochs": final.pretraining_epochs}
+            pretraining = Pretraining(**fields)
+            run = Training(
+                replace(recipe, total_epochs=final.total_epochs, pretraining=pretraining), self._data, solver
+            )
         elif isinstance(search, DartsPtSearch):
             run = DartsPt(replace(recipe, model=search.space, config=search.method()), self._data, solver)
         else:
             run = Training(replace(recipe, total_epochs=search.max_epochs), self._data, solver)
-        if checkpoint := job.progress if job.progress and job.progress.exists() else job.load_from:
-            run.restore(torch.load(checkpoint, map_location="cpu", weights_only=True))
+        # The job may have ended before, with nobody left to record it.
+        checkpoints = (self._read(name) for name in (job.save_to, job.progress, job.load_from) if name)
+        if checkpoint := next(filter(None, checkpoints), None):
+            run.restore(torch.load(io.BytesIO(checkpoint), map_location="cpu", weights_only=True))
         return run
 
-    def _train(self, job: Job, run: Run) -> Outcome:
-        if isinstance(run, DartsPt):
-            _advance(run, lambda: run.finished, job.progress)
-            found: Outcome = {"architecture": run.architecture, "decisions": run.decisions}
-        else:
-            _advance(run, lambda: run.epoch >= job.epochs, job.progress)
-            found = {"architecture": run.architecture}
+    def _train(self, job: Job, run: Run) -> None:
+        saved_at = time.monotonic()
+        while not (run.finished if isinstance(run, DartsPt) else run.epoch >= job.epochs):
+            if time.monotonic() - saved_at >= PROGRESS_SECONDS:
+                self._save(run, job.progress)
+                saved_at = time.monotonic()
+            run.advance() if isinstance(run, DartsPt) else run.advance(job.epochs)
+
+    def _validate(self, job: Job, run: Run) -> Outcome:
+        started = time.perf_counter()
         scores = run.harness.evaluate(self._data.validation)
+        outcome: Outcome = {
+            "validation_score": scores.of(self._spec.objective),
+            "validation_accuracy": scores.accuracy,
+            "validation_loss": scores.loss,
+            "validation_seconds": time.perf_counter() - started,
+            "architecture": run.architecture,
+        }
         if job.save_to:
-            _save(run, job.save_to)
-        return found | {"validation_accuracy": scores.accuracy, "validation_loss": scores.loss}
+            self._save(run, job.save_to)
+        return outcome | (
+            {"decisions": run.decisions, "alpha": run.alpha} if isinstance(run, DartsPt) else {}
+        )
 
     def _test(self, job: Job, run: Run) -> Outcome:
-        assert job.save_to
-        keep_model(run.model, self._spec.network, job.config, self._data.info, job.save_to)
-        return {"test_accuracy": run.harness.evaluate(self._data.test).accuracy}
+        scores = run.harness.evaluate(self._data.test)
+        kept = model_files(run.model, self._spec.network, job.config, self._data.info, self._raw_sample)
+        self._files.delete_folder(MODEL)
+        for name, content in kept.items():
+            self._write(f"{MODEL}/{name}", content)
+        return {"test_score": scores.of(self._spec.objective), "test_accuracy": scores.accuracy}
 
-    def _worker(self, run: Run) -> dict[str, int | str]:
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        return {
+    def _facts(self, run: Run) -> Outcome:
+        peak, info = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, self._data.info
+        facts: Outcome = {
+            "selection_seconds": run.subset.seconds,
+            "training_seconds": run.subset.training_seconds,
+        }
+        facts["worker"] = {
+            "node": socket.gethostname(),
             "pid": os.getpid(),
             "device": self._data.device.type,
             "precision": "bfloat16" if run.harness.bfloat16 else "float32",
             "peak_memory_bytes": peak if sys.platform == "darwin" else peak * 1024,
         }
+        if info.task == "classification" and info.classes <= MOST_CLASSES_COUNTED:
+            labels = self._data.train.labels[run.subset.selection.rows]
+            facts["subset_classes"] = np.bincount(labels, minlength=info.classes).tolist()
+        if isinstance(run, Training):
+            facts |= {"parameters": run.parameters, "q": run.q, "pretraining": run.pretraining_facts}
+        return facts
 
+    def _save(self, run: Run, name: str) -> None:
+        file = io.BytesIO()
+        torch.save(run.state(), file)
+        self._write(name, file.getvalue())
 
-def _advance(run: Run, finished: Callable[[], bool], progress: Path | None) -> None:
-    saved_at = time.monotonic()
-    while not finished():
-        if progress and time.monotonic() - saved_at >= PROGRESS_SECONDS:
-            _save(run, progress)
-            saved_at = time.monotonic()
-        run.advance()
+    def _read(self, name: str) -> bytes | None:
+        try:
+            return self._files.read(name)
+        except OSError as error:
+            raise StorageError(f"{name} cannot be read from the study's storage: {error}") from None
 
-
-def _save(run: Run, path: Path) -> None:
-    with replacing(path) as scratch:
-        torch.save(run.state(), scratch)
+    def _write(self, name: str, content: bytes) -> None:
+        try:
+            self._files.write(name, content)
+        except OSError as error:
+            raise StorageError(
+                f"{name} cannot be written to the study's storage: {error.strerror or error}"
+            ) from None

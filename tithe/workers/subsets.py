@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,8 @@ class SubsetFeed:
         proxy_logits: Callable[[int], Floats],
     ) -> None:
         self.selection = Selection(np.arange(0))
-        self.seconds = 0.0
+        self.seconds = 0.0  # spent selecting
+        self.training_seconds = 0.0
         self._harness = harness
         self._learner = Learner(
             train_labels=harness.data.train.labels,
@@ -54,6 +56,12 @@ class SubsetFeed:
         self.selection = selector.select(self._learner, epoch) or self.selection
         self.seconds += time.perf_counter() - started
 
+    @contextmanager
+    def timed(self) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        self.training_seconds += time.perf_counter() - started
+
     def batches(self, augmentation: Augmentation) -> Iterator[Batch]:
         """One epoch. The last batch is topped up from the first, so no step is noisier than the others."""
         rows, weights, data = self.selection.rows, self.selection.weights, self._harness.data
@@ -63,6 +71,17 @@ class SubsetFeed:
             return batches
         shares = torch.from_numpy(weights[order]).to(data.device, non_blocking=True).split(self.batch_size)
         return ((*batch, share) for batch, share in zip(batches, shares, strict=True))
+
+    def chunks(self, augmentation: Augmentation) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        """Every row once, as inputs, labels and weights that add up to 1 over the subset."""
+        rows, weights, harness = self.selection.rows, self.selection.weights, self._harness
+        shares = torch.ones(len(rows)) if weights is None else torch.from_numpy(weights)
+        shares = (shares / shares.sum()).to(harness.data.device)
+        for part in np.array_split(np.arange(len(rows)), math.ceil(len(rows) / harness.chunk_rows)):
+            yield (
+                *next(harness.batches(harness.data.train, rows[part], len(part), augmentation)),
+                shares[part],
+            )
 
     def state(self) -> dict[str, Any]:
         return {
@@ -77,4 +96,6 @@ class SubsetFeed:
 
 def _flat_inputs(harness: Harness, positions: Indices) -> Floats:
     inputs, _ = next(harness.data.train.batches(positions, len(positions)))
-    return inputs.permute(0, 2, 3, 1).flatten(1).cpu().numpy()
+    return (
+        (inputs.movedim(1, -1) if inputs.ndim == 4 else inputs).reshape(len(inputs), -1).float().cpu().numpy()
+    )

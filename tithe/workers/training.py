@@ -1,8 +1,8 @@
 """The one training loop, for search trials and finalists alike."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from tithe.data.augment import Augmentation
 from tithe.data.device import DeviceData
+from tithe.errors import TitheError
 from tithe.hyperparameters import Config, with_defaults
 from tithe.models.build import build_model
 from tithe.models.catalog import BUILTIN_MODELS, settings_of
@@ -21,9 +22,14 @@ from tithe.selectors.base import Floats, LocalSolver, Selector, Solver
 from tithe.selectors.baselines import Full
 from tithe.workers.graphs import GraphedStep
 from tithe.workers.harness import DivergedError, Harness, seed_globals
-from tithe.workers.optimizers import batch_loss, build_optimizer, learning_rate, restore_optimizer
+from tithe.workers.hooks import Hooks
+from tithe.workers.optimizers import Descent, restore_optimizer
+from tithe.workers.pretraining import Pretraining, count_parameters, overdetermination
+from tithe.workers.second_order import descend
 from tithe.workers.subsets import SubsetFeed
 from tithe.workers.tuning import Precision
+
+RESTART_EPOCHS = 50  # a second-order method's memory cannot be saved, so it starts afresh this often
 
 
 @dataclass(frozen=True)
@@ -33,11 +39,13 @@ class Recipe:
     model: str
     config: Config
     selector: Selector
-    total_epochs: int  # the length of the learning-rate schedule
+    total_epochs: int  # the length of the learning-rate schedule, pretraining included
     seed: int  # for weights, order, dropout and augmentation
     selection_seed: int = 0
     augment: Sequence[str] = ()
     precision: Precision = "auto"
+    hooks: Hooks = field(default_factory=Hooks)
+    pretraining: Pretraining | None = None
     cuda_graph: bool = False  # off until tests/test_gpu.py has passed on a GPU; for built-in models alone
 
 
@@ -48,73 +56,122 @@ class Training:
         self._config = with_defaults(recipe.config, settings_of(recipe.model))
         seed_globals(derive_seed(recipe.seed, "weights"))
         self.model = build_model(recipe.model, self._config, data.info)
-        self.harness = Harness(self.model, data, self._config["batch_size"], recipe.precision)
+        if (recipe.augment or self._config["cutout"]) and data.info.kind != "image":
+            raise TitheError("data.augment and cutout apply to images alone")
+        self.harness = Harness(self.model, data, self._config["batch_size"], recipe.precision, recipe.hooks)
         self.subset = subset_feed(self.harness, recipe, solver)
-        self._lr = torch.tensor(float(self._config["lr"]), device=data.device)
-        self._optimizer = build_optimizer(self.model.parameters(), self._config, self._lr)
+        self.parameters = count_parameters(self.model)
+        if not self.parameters:
+            raise TitheError("the model has no parameters to train")
+        self.q = overdetermination(len(data.train), data.info.outputs, self.parameters)
+        self._pretraining = recipe.pretraining or Pretraining(epochs=0)
+        self._pretraining_selector, self._fraction = self._pretraining.subset(self.q)
+        self._descent = Descent(self.model, self._config, recipe.hooks, data.device)
         self._loss_sum = torch.zeros((), device=data.device)
         graphed = recipe.cuda_graph and data.device.type == "cuda" and recipe.model in BUILTIN_MODELS
-        self._graph = GraphedStep() if graphed else None
+        self._graph = GraphedStep() if graphed and recipe.hooks == Hooks() else None
 
     @property
     def architecture(self) -> str | None:
         return self._config["architecture"] if "architecture" in settings_of(self._recipe.model) else None
 
+    @property
+    def pretraining_facts(self) -> dict[str, float] | None:
+        facts = {"epochs": self._pretraining.epochs, "fraction": self._fraction, "q": self.q * self._fraction}
+        return facts if self._pretraining.epochs else None
+
     def train_until(self, epochs: int) -> None:
         while self.epoch < epochs:
-            self.advance()
+            self.advance(epochs)
 
-    def advance(self) -> None:
-        self.subset.refresh(self._recipe.selector, self.epoch)
+    def advance(self, until: int) -> None:
+        """One epoch, or one run of a second-order method. A checkpoint can be taken between any two calls."""
+        pretraining = self.epoch < self._pretraining.epochs
+        self.subset.refresh(self._pretraining_selector if pretraining else self._recipe.selector, self.epoch)
+        if pretraining and self._pretraining.optimizer != "same":
+            epochs = min(RESTART_EPOCHS, min(until, self._pretraining.epochs) - self.epoch)
+            method, decay = self._pretraining.optimizer, self._config["weight_decay"]
+            with self.subset.timed():
+                self._check(descend(method, self.model, self._chunk_losses, decay, epochs))
+            self.epoch += epochs
+            return
         if self.subset.steps:
-            self._train_epoch()
+            with self.subset.timed():
+                self._train_epoch()
         self.epoch += 1
 
-    def _train_epoch(self) -> None:
-        recipe, steps = self._recipe, self.subset.steps
+    def _progress(self, epochs: float) -> float:
+        """The share of the schedule's steps that so many epochs take."""
+        weight = self._fraction if self._pretraining.optimizer == "same" else 0
+
+        def work(done: float) -> float:
+            on_subsets = min(done, self._pretraining.epochs)
+            return weight * on_subsets + done - on_subsets
+
+        return work(epochs) / work(self._recipe.total_epochs)
+
+    def _begin_pass(self) -> Augmentation:
+        recipe = self._recipe
         seed_globals(derive_seed(recipe.seed, "dropout", self.epoch))
-        augmentation = Augmentation(
+        if isinstance(self.model, DartsNetwork):
+            self.model.begin_epoch(self._progress(self.epoch))
+        return Augmentation(
             stream(recipe.seed, "batches", self.epoch), recipe.augment, self._config["cutout"]
         )
-        if isinstance(self.model, DartsNetwork):
-            self.model.begin_epoch(self.epoch / recipe.total_epochs)
+
+    def _train_epoch(self) -> None:
         step = partial(self._graph.run, self._step) if self._graph else self._step
         self._loss_sum.zero_()
-        for index, batch in enumerate(self.subset.batches(augmentation)):
-            self._lr.fill_(learning_rate(self._config, (self.epoch + index / steps) / recipe.total_epochs))
+        for index, batch in enumerate(self.subset.batches(self._begin_pass())):
+            self._descent.set_progress(self._progress(self.epoch + index / self.subset.steps))
             step(*batch)
-        if not math.isfinite(self._loss_sum.item()):  # the epoch's only wait for the device
-            raise DivergedError(f"diverged: the training loss was not finite in epoch {self.epoch + 1}")
+        self._check(self._loss_sum.item())  # the epoch's only wait for the device
 
     def _step(self, inputs: Tensor, *targets: Tensor) -> None:
-        self._optimizer.zero_grad()
+        optimizer = self._descent.optimizer
+        optimizer.zero_grad()
         with self.harness.autocast():
-            loss = batch_loss(self.model(inputs), *targets)
+            loss = self.harness.scoring.loss(self.model(inputs), *targets)
         loss.backward()
         if self._config["clip_norm"]:
             nn.utils.clip_grad_norm_(self.model.parameters(), self._config["clip_norm"], foreach=True)
-        self._optimizer.step()
+        optimizer.step()
         self._loss_sum += loss.detach()
+
+    def _chunk_losses(self) -> Iterator[Tensor]:
+        """In float32: a line search cannot work with a rounded loss."""
+        weighted = self.subset.selection.weights is not None
+        for inputs, labels, shares in self.subset.chunks(self._begin_pass()):
+            loss = self.harness.scoring.loss(self.model(inputs), labels, shares if weighted else None)
+            yield loss * shares.sum()
+
+    def _check(self, loss: float) -> None:
+        if not math.isfinite(loss):
+            raise DivergedError(f"diverged: the training loss was not finite in epoch {self.epoch + 1}")
 
     def state(self) -> dict[str, Any]:
         return {
             "epoch": self.epoch,
             "subset": self.subset.state(),
             "model": self.model.state_dict(),
-            "optimizer": self._optimizer.state_dict(),
+            "optimizer": self._descent.optimizer.state_dict(),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         self.epoch = state["epoch"]
         self.subset.restore(state["subset"])
         self.model.load_state_dict(state["model"])
-        restore_optimizer(self._optimizer, state["optimizer"])
+        restore_optimizer(self._descent.optimizer, state["optimizer"])
 
 
 def subset_feed(harness: Harness, recipe: Recipe, solver: Solver | None) -> SubsetFeed:
     def proxy_logits(epochs: int) -> Floats:
         seed = derive_seed(recipe.selection_seed, "proxy")
-        proxy = Training(Recipe("cnn", {"optimizer": "adam"}, Full(), epochs, seed), harness.data)
+        info = harness.data.info
+        if info.task == "regression" or info.tokens:
+            raise TitheError("the entropy selector needs classes, and inputs that are not token ids")
+        model = "cnn" if len(info.shape) == 3 else "mlp"
+        proxy = Training(Recipe(model, {"optimizer": "adam"}, Full(), epochs, seed), harness.data)
         proxy.train_until(epochs)
         return proxy.harness.score("train", np.arange(len(harness.data.train))).logits
 

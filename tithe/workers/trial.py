@@ -1,59 +1,118 @@
 """The Ray Tune entry point: one trial is one job, on an actor that is reused."""
 
 import faulthandler
+import gc
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from ray import tune
+from ray._raylet import setproctitle  # type: ignore[attr-defined]
 
 from tithe.errors import TitheError
+from tithe.logs import announce_trial, configure_logging
 from tithe.selectors.actor import ActorSolver
-from tithe.settings import Home
+from tithe.settings import Settings
 from tithe.spec import StudySpec
+from tithe.storage import WITNESS, Files, study_files
+from tithe.user_code import explain
 from tithe.workers.jobs import Job, Outcome
 
 if TYPE_CHECKING:
     from tithe.workers.runner import JobRunner
 
+STDERR = 2
+
+
+@dataclass(frozen=True)
+class Assignment:
+    study_id: str
+    spec: StudySpec
+    gpus: float
+    fingerprint: str  # of the data that the study began with
+
+
+def shared_files(settings: Settings, study_id: str) -> Files:
+    files = study_files(settings.storage_root, study_id)
+    if files.read(WITNESS) is None:
+        raise TitheError(
+            f"this node cannot see the study's files in {settings.storage_root}. "
+            "TITHE_STORAGE must be a volume that every node mounts, or an s3:// address"
+        )
+    return files
+
 
 class TitheTrial(tune.Trainable):
-    def setup(self, config: dict[str, Any], *, spec: str, home: Home, gpus: float) -> None:  # type: ignore[override]
-        self._arguments = (StudySpec.model_validate_json(spec), home, gpus)
+    def setup(self, config: dict[str, Any], *, assignment: Assignment) -> None:  # type: ignore[override]
+        self._assignment = assignment
         self._runner: JobRunner | None = None
+        configure_logging(as_json=True)
+
+    def __repr__(self) -> str:
+        """Ray's dashboard shows it, and asks only once."""
+        return (
+            f"worker of {self._assignment.spec.name} [{self._assignment.study_id}]"
+            if hasattr(self, "_assignment")
+            else "worker"
+        )
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         return True
 
     def step(self) -> dict[str, Any]:
         # A tuple, because Tune flattens dictionaries.
-        return {"done": True, "outcome": tuple(self._run(self.config["job"]).items())}
+        return {"done": True, "outcome": tuple(self._run(self.config["job"], self.config["actor"]).items())}
 
-    def _run(self, job: Job) -> Outcome:
-        from tithe.workers.runner import JobRunner  # torch, which the driver does without
-
+    def _run(self, job: Job, actor: int) -> Outcome:
+        announce_trial(job.trial)
+        setproctitle(f"ray::TitheTrial trial {job.trial} of {self._assignment.study_id}")
+        if job.deadline and time.time() >= job.deadline:
+            return {}
         try:
-            self._runner = self._runner or JobRunner(*self._arguments)
-        except TitheError as error:
-            return {"error": str(error)}
-        solver = ActorSolver()
+            if self._runner is None:
+                self._runner = self._start()
+            if job.time_limit:
+                self._files.write(job.alarm, str(time.time() + job.time_limit).encode())
+        except Exception as error:
+            return {"error": explain(error), "fatal": True}
+        solver = ActorSolver(actor)
         with _watchdog(job):
             outcome = self._runner.run(job, solver)
         return outcome | {"selections": solver.calls, "selection_actor": solver.answered_by}
+
+    def _start(self) -> "JobRunner":
+        with _without_collection():
+            import torch._dynamo  # noqa: F401 (the first optimiser would)
+
+            from tithe.workers.runner import JobRunner  # torch, which the driver does without
+
+        study, settings = self._assignment, Settings()
+        self._files = shared_files(settings, study.study_id)
+        runner = JobRunner(study.spec, settings.paths, self._files, study.study_id, study.gpus)
+        if runner.fingerprint != study.fingerprint:
+            raise TitheError("a worker found other data than the study began with")
+        return runner
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """What importing torch makes lives for ever, and each full collection would visit it all."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @contextmanager
 def _watchdog(job: Job) -> Iterator[None]:
     """It is written in C, so it ends the process even if the trial hangs while holding the GIL."""
-    limits = [limit for limit in (job.time_limit, job.deadline and job.deadline - time.time()) if limit]
-    if not limits or not job.hang_report:
+    if limits := [limit for limit in (job.time_limit, job.deadline and job.deadline - time.time()) if limit]:
+        faulthandler.dump_traceback_later(max(min(limits), 1e-3), file=STDERR, exit=True)
+    try:
         yield
-        return
-    with job.hang_report.open("w") as report:
-        faulthandler.dump_traceback_later(max(min(limits), 1e-3), file=report, exit=True)
-        try:
-            yield
-        finally:
-            faulthandler.cancel_dump_traceback_later()
-    job.hang_report.unlink(missing_ok=True)
+    finally:
+        faulthandler.cancel_dump_traceback_later()

@@ -9,7 +9,9 @@ import torch
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
+from tithe.data.dataset import DataInfo
 from tithe.errors import TitheError
+from tithe.models.outputs import check_outputs
 from tithe.selectors.probe import inference
 
 Precision = Literal["auto", "float32", "bfloat16"]
@@ -45,20 +47,18 @@ def claim_device(gpus: float) -> torch.device:
     return torch.device("cuda")
 
 
-def choose_layout(model: nn.Module, sample: Tensor, classes: int) -> torch.memory_format:
+def choose_layout(model: nn.Module, sample: Tensor, info: DataInfo) -> torch.memory_format:
     """Put the model in channels-last layout, unless its forward needs the default one, as `view` does."""
     with inference(model):
         try:
             layout = torch.channels_last
-            output = model.to(memory_format=layout)(sample)  # type: ignore[call-overload]
-        except RuntimeError:
+            returned = model.to(memory_format=layout)(sample.clone(memory_format=layout))  # type: ignore[call-overload]
+        except RuntimeError:  # or the inputs are no images
             layout = torch.contiguous_format
-            output = model.to(memory_format=layout)(sample.clone(memory_format=layout))  # type: ignore[call-overload]
-    if not isinstance(output, Tensor) or output.shape != (len(sample), classes):
-        found = f"shape {tuple(output.shape)}" if isinstance(output, Tensor) else f"a {type(output).__name__}"
-        raise TitheError(
-            f"the model must return logits of shape ({len(sample)}, {classes}) here, not {found}"
-        )
+            returned = None
+        if returned is None:  # outside the handler, so that the model's own error stands alone
+            returned = model.to(memory_format=layout)(sample.clone(memory_format=layout))  # type: ignore[call-overload]
+    check_outputs(returned, len(sample), info)
     return layout
 
 

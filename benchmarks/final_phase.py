@@ -1,0 +1,121 @@
+"""Ways to spend a third of the time that three fully trained finalists take, on Fashion-MNIST.
+
+Each seed has one search, whose best three are every arm's finalists. Resumable. Times are the CPU seconds of
+one thread, validation included.
+"""
+
+import argparse
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from benchmarks.common import RUNS, hardware, print_table, resumable
+from tithe.data.device import DeviceData
+from tithe.data.loading import DataPlan, prepare_splits
+from tithe.data.sources import Source
+from tithe.search.hyperband import Hyperband
+from tithe.search.race import open_legs, stops
+from tithe.seeding import derive_seed
+from tithe.selectors.baselines import Full
+from tithe.selectors.glister import Glister
+from tithe.spec import parse_spec
+from tithe.workers.pretraining import Pretraining
+from tithe.workers.training import Recipe, Training
+from tithe.workers.tuning import prepare_process
+
+MAX_EPOCHS = 27
+SPACE = {
+    "lr": {"low": 1e-3, "high": 0.3, "log": True},
+    "weight_decay": {"low": 1e-5, "high": 3e-3, "log": True},
+    "dropout": {"low": 0.0, "high": 0.6},
+    "channels": 8,
+}
+# Finalists, whether they race, full-data epochs, and pretraining.
+BASELINE = {"Three in full": (3, False, MAX_EPOCHS, None)}
+ARMS = {
+    "Three, for fewer epochs": (3, False, 8, None),
+    "Three, racing": (3, True, 18, None),
+    "One": (1, False, 25, None),
+    "Three, racing, pretrained on a fixed tenth": (3, True, 8, Pretraining(80, "fixed", 0.1)),
+    "Three, racing, pretrained on GLISTER's tenth": (3, True, 6, Pretraining(60, "glister", 0.1)),
+}
+
+
+def load(root, seed):
+    prepare_process(threads=1)
+    splits = prepare_splits(DataPlan(Source("fashion-mnist", Path(root))), seed, RUNS / "cache")
+    return DeviceData(splits, torch.device("cpu"))
+
+
+def find_finalists(root, seed):
+    data, trainings, results = load(root, seed), {}, []
+    spec = parse_spec({"data": "digits", "model": "cnn", "search": {"space": SPACE, "trials": 12}}, Path())
+    search = Hyperband(spec.search, seed)
+    for asked in iter(search.ask, None):
+        recipe = Recipe("cnn", asked.config, Glister(), MAX_EPOCHS, derive_seed(seed, asked.config_id), seed)
+        training = trainings.setdefault(asked.config_id, Training(recipe, data))
+        training.train_until(asked.epochs)
+        error = 1 - training.harness.evaluate(data.validation).accuracy
+        search.tell(asked, error)
+        results.append((-asked.epochs, error, asked.config_id, asked.config))
+    return list({config_id: config for *_, config_id, config in sorted(results)}.values())[:3]
+
+
+def run_arm(root, seed, configs, top, race, epochs, pretraining):
+    data, started = load(root, seed), time.process_time()
+    epochs += pretraining.epochs if pretraining else 0
+    trainings = [
+        Training(
+            Recipe(
+                "cnn", dict(config), Full(), epochs, derive_seed(seed, place), seed, pretraining=pretraining
+            ),
+            data,
+        )
+        for place, config in enumerate(configs[:top])
+    ]
+    errors = {}
+    while legs := open_legs(range(top), (), stops(epochs, race), errors):
+        for leg in legs:
+            training = trainings[leg.config_id]
+            training.train_until(leg.epochs)
+            errors[leg.config_id, leg.epochs] = 1 - training.harness.evaluate(data.validation).accuracy
+    seconds = time.process_time() - started
+    error, winner = min((error, place) for (place, reached), error in errors.items() if reached == epochs)
+    harness = trainings[winner].harness
+    # Arms are chosen on these, never on the test rows.
+    held_out = (1 - error + harness.evaluate(data.guide).accuracy) / 2
+    return {"seconds": seconds, "held_out": held_out, "test": harness.evaluate(data.test).accuracy}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("root", help="a folder with the four files of Fashion-MNIST")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[10, 11, 12])
+    parser.add_argument("--tune", action="store_true", help="show held-out accuracy in place of the test's")
+    parser.add_argument("--arms", nargs="+", choices=[*BASELINE, *ARMS], default=[*BASELINE, *ARMS])
+    args = parser.parse_args()
+    path, arms = RUNS / "final-phase.jsonl", {name: (BASELINE | ARMS)[name] for name in args.arms}
+    finalists = resumable(path, find_finalists, [(args.root, seed) for seed in args.seeds])
+    runs = {
+        name: [
+            (*search, tuple(tuple(config.items()) for config in configs), *arm)
+            for search, configs in finalists.items()
+        ]
+        for name, arm in arms.items()
+    }
+    results = resumable(path, run_arm, [run for each in runs.values() for run in each])
+    split, rows = "held_out" if args.tune else "test", []
+    for name, each in runs.items():
+        accuracies = [100 * results[run][split] for run in each]
+        seconds = np.mean([results[run]["seconds"] for run in each])
+        rows.append(
+            [name, arms[name][2], f"{seconds:.0f}", f"{np.mean(accuracies):.2f}", np.round(accuracies, 2)]
+        )
+    print(hardware("cpu"), "\n")
+    print_table(["Final phase", "Full epochs", "Seconds", f"Accuracy, {split}", "By seed"], rows)
+
+
+if __name__ == "__main__":
+    main()

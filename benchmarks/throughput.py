@@ -1,0 +1,112 @@
+"""One actor's selections, and one driver's trials, in a second. The workers are simulated."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+
+from benchmarks.common import hardware, print_table
+from tithe.service.local_ray import private_environment
+from tithe.settings import Settings
+
+WORKERS, SECONDS, TRIALS = 8, 6, 300
+PROBLEMS = [(4800, 128, 10), (4000, 512, 100)]  # subset rows, features, classes
+
+
+def selections(rows, width, classes):
+    from concurrent.futures import ThreadPoolExecutor
+
+    import numpy as np
+
+    from tithe.selectors.actor import ActorSolver
+    from tithe.selectors.base import LastLayer
+    from tithe.selectors.glister import Glister, GlisterProblem
+
+    rng = np.random.default_rng(0)
+    pool, guide = (
+        LastLayer(
+            *(rng.standard_normal((count, size), np.float32) for size in (width, classes)),
+            rng.integers(classes, size=count),
+        )
+        for count in (2 * rows, 1000)
+    )
+    problem = GlisterProblem(Glister(), pool, guide, rows, 64, 0)
+    ActorSolver().solve(problem)
+    started = time.perf_counter()
+
+    def call(_):
+        solver = ActorSolver()
+        while time.perf_counter() - started < SECONDS:
+            solver.solve(problem)
+        return solver.calls
+
+    with ThreadPoolExecutor(WORKERS) as workers:
+        calls = sum(workers.map(call, range(WORKERS)))
+    return [
+        f"Selections of {rows} rows, {width} features, {classes} classes",
+        f"{calls / (time.perf_counter() - started):.1f}",
+    ]
+
+
+def trials(algorithm):
+    from tithe.results import Summary
+    from tithe.service.conductor import Conductor
+    from tithe.service.journal import Journal
+    from tithe.service.schema import connect, migrate
+    from tithe.service.store import Store
+    from tithe.service.tuner import run_tune
+    from tithe.spec import parse_spec
+    from tithe.storage import study_files
+    from tithe.workers.trial import Assignment, TitheTrial
+
+    class Instant(TitheTrial):
+        def _run(self, job, actor):
+            scores = dict.fromkeys(
+                ["validation_score", "validation_accuracy", "validation_loss"], job.config["dropout"]
+            )
+            return scores | {"started_at": datetime.now(UTC), "seconds": 1e-3}
+
+    migrate(engine := connect(Settings()))
+    search = {"algorithm": algorithm, "trials": TRIALS}
+    spec, store = (
+        parse_spec({"data": "digits", "model": "cnn", "search": search, "final": {"top": 0}}, Path()),
+        Store(engine),
+    )
+    study = store.add(spec, "benchmark")
+    store.launch(store.open_studies()[-1], spec, slots=WORKERS)
+    journal, files = Journal(engine, study.id, 1), study_files(Settings().storage_root, study.id)
+    run_tune(Conductor(spec, journal, files, Summary()), journal, Assignment(study.id, spec, 0, ""), Instant)
+    moments = sorted(trial.started_at.timestamp() for trial in store.all_trials(study.id))
+    steady = moments[len(moments) // 2 :]  # every worker has started by then
+    return [f"Trials, {algorithm}", f"{len(steady) / (steady[-1] - steady[0]):.1f}"]
+
+
+def measure():
+    import ray
+
+    from tithe.selectors.actor import ActorPool
+
+    ray.init(address="local", num_cpus=WORKERS, include_dashboard=False, log_to_driver=False)
+    actors = ActorPool()
+    rows = [selections(*problem) for problem in PROBLEMS]
+    ray.kill(ray.get_actor("selection-0"))
+    del actors
+    rows += [trials(algorithm) for algorithm in ("hyperband", "bohb")]
+    print(hardware("cpu"), "\n")
+    print_table([f"With {WORKERS} simulated workers", "Each second"], rows)
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        (home := Settings(home=folder).paths).create()
+        variables = private_environment(home) | {"TITHE_HOME": folder, "OMP_NUM_THREADS": "1"}
+        subprocess.run(
+            [sys.executable, "-m", "benchmarks.throughput"], env=variables | {"INSIDE": "1"}, check=True
+        )
+
+
+if __name__ == "__main__":
+    measure() if "INSIDE" in os.environ else main()  # Ray reads its variables when it is imported

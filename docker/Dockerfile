@@ -1,0 +1,28 @@
+# One image for the controller, the Ray head and its workers. From the repository's root:
+#   docker build -f docker/Dockerfile -t tithe:cuda .
+#   docker build -f docker/Dockerfile -t tithe:cpu --build-arg FLAVOUR=cpu .
+# The CUDA libraries come with torch's wheels, so both have the same base.
+ARG BASE=python:3.11-slim-bookworm
+
+FROM ${BASE} AS wheels
+RUN apt-get update && apt-get install -y --no-install-recommends gcc libc6-dev
+WORKDIR /source
+COPY pyproject.toml constraints.txt README.md LICENSE ./
+COPY docker/build-wheels docker/
+COPY tithe tithe
+ARG FLAVOUR=cuda
+RUN docker/build-wheels "$FLAVOUR" /wheels
+
+FROM ${BASE}
+# KubeRay starts Ray through bash, and probes it with wget.
+RUN apt-get update && apt-get install -y --no-install-recommends wget libgomp1 && rm -rf /var/lib/apt/lists/* \
+    && useradd --create-home --uid 1000 tithe
+# Not in a virtual environment, which Ray would copy whole for each study that lists packages.
+RUN --mount=from=wheels,source=/wheels,target=/wheels pip install --no-cache-dir --no-index --no-deps /wheels/*.whl
+USER 1000
+WORKDIR /home/tithe
+# With this file, Ray does not probe cloud metadata addresses.
+RUN mkdir .tithe && echo {} > ray_bootstrap_config.yaml
+ENV RAY_USAGE_STATS_ENABLED=0 NVIDIA_DRIVER_CAPABILITIES=compute,utility
+EXPOSE 8484
+CMD ["tithe", "serve", "--host", "0.0.0.0"]

@@ -1,0 +1,8 @@
+# GPU workers, with PostgreSQL and a shared volume.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: tithe
+resources: [../../base]
+components: [../../components/postgres, ../../components/volume, ../../components/gpu]
+images:
+  - {name: tithe, newName: tithe, newTag: cuda} # newName: where you pushed it

@@ -1,0 +1,67 @@
+"""Whole studies on a real store, with the jobs run in this process instead of on Ray."""
+
+from tests.specs import spec_of
+from tithe.selectors.base import LocalSolver
+from tithe.service.conductor import Conductor
+from tithe.service.journal import Journal
+from tithe.service.resuming import Extension, resume
+from tithe.service.store import Store
+from tithe.service.summary import describe_data
+from tithe.spec.cell_defaults import sized_for
+from tithe.storage import FolderFiles
+from tithe.workers.runner import JobRunner
+from tithe.workers.study_data import enter_code, load_splits
+
+
+class Bench:
+    """Plays the launcher and the driver."""
+
+    def __init__(self, engine, home, study_id=None, **sections):
+        self.store, self.jobs, self._engine = Store(engine), [], engine
+        self.id = study_id or self.store.add(sized_for(spec_of(**sections), gpu=False), "test").id
+        self.folder = home.root / "studies" / self.id
+        self.files = FolderFiles(self.folder)
+        self.files.create()
+        self.spec = self._stored_spec()
+        enter_code(self.spec)
+        self.splits = load_splits(self.spec, home, self.id)
+        self.spec = self.spec.for_task(self.splits.info.task)
+        self._worker = JobRunner(self.spec, home, self.files, self.id, gpus=0)
+
+    def _stored_spec(self):
+        return type(spec_of()).model_validate(self.store.get(self.id).spec)
+
+    def launch(self, deadline=None):
+        (waiting,) = (study for study in self.store.open_studies() if study.id == self.id)
+        spec = self._stored_spec().for_task(self.splits.info.task)
+        self.store.launch(waiting, spec, job="job", slots=1)
+        before = self.store.get(self.id).model_copy(update={"data": describe_data(self.splits)})
+        return Conductor(
+            spec, Journal(self._engine, self.id, waiting.attempt + 1), self.files, before, deadline
+        )
+
+    def resume(self, **more):
+        resume(self.store, self.id, "test", Extension(**more))
+
+    def relaunch(self):
+        self.store.cancel(self.id)
+        self.resume()
+        return self.launch()
+
+    def work(self, job):
+        self.jobs.append(job)
+        return self._worker.run(job, LocalSolver())
+
+    def finish(self, conductor=None):
+        conductor = conductor or self.launch()
+        while job := conductor.next_job():
+            conductor.record(job, self.work(job))
+        conductor.finish()
+        return self.store.get(self.id), self.store.all_trials(self.id)
+
+
+def results(trials):
+    return [
+        (trial.phase, trial.config, trial.epochs, trial.architecture, trial.validation_loss)
+        for trial in trials
+    ]

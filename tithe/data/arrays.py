@@ -1,0 +1,53 @@
+"""What an array of inputs holds, by its shape: a table, images in any arrangement, or something else."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tithe.data.dataset import Column, Examples
+from tithe.data.pictures import resized
+from tithe.data.sources import Chunk, Decoded, Layout, Source
+
+CHUNK_ROWS = 1024
+
+
+def layout_of(row_shape: tuple[int, ...], dtype: np.dtype[Any], source: Source) -> Layout:
+    if len(row_shape) <= 1:
+        count = row_shape[0] if row_shape else 1
+        return Layout("table", (count,), "float32", tuple(Column(name=f"x{place}") for place in range(count)))
+    if len(row_shape) > 3:
+        return Layout("tensor", row_shape, "float32")
+    height, width, channels = channels_last(np.empty((0, *row_shape))).shape[1:]
+    if source.like and source.like.kind == "image":
+        height, width = source.like.shape[:2]
+    elif source.resize:
+        height = width = source.resize
+    return Layout("image", (height, width, channels), "uint8" if dtype == np.uint8 else "float32")
+
+
+def channels_last(images: NDArray[Any]) -> NDArray[Any]:
+    """Of the first and last axis, the shorter is the channels."""
+    if images.ndim == 3:
+        return images[..., None]
+    return np.moveaxis(images, 1, -1) if images.shape[1] < images.shape[3] else images
+
+
+def conformed(inputs: NDArray[Any], layout: Layout) -> NDArray[Any]:
+    inputs = inputs.astype(layout.dtype, copy=False)
+    if layout.kind == "image":
+        return resized(channels_last(inputs), *layout.shape[:2])
+    return inputs.reshape(len(inputs), *layout.shape)
+
+
+def from_memory(source: Source, **parts: Examples) -> Decoded:
+    """For the built-in sets, which are small."""
+    layout = layout_of(parts["train"].inputs.shape[1:], parts["train"].inputs.dtype, source)
+
+    def chunks(examples: Examples) -> Iterator[Chunk]:
+        for first in range(0, len(examples.labels), CHUNK_ROWS):
+            rows = np.s_[first : first + CHUNK_ROWS]
+            yield conformed(examples.inputs[rows], layout), examples.labels[rows].tolist()
+
+    return Decoded(layout, {name: chunks(examples) for name, examples in parts.items()})

@@ -1,0 +1,63 @@
+"""From raw inputs to a model's inputs. Training and the exported model share it."""
+
+import torch
+from torch import Tensor, nn
+
+from tithe.data.dataset import DataInfo
+
+
+class ImagePreparation(nn.Module):
+    """Channels stay last. One grey channel is repeated if there are three means."""
+
+    scale: Tensor
+    shift: Tensor
+
+    def __init__(self, info: DataInfo) -> None:
+        super().__init__()
+        std = torch.tensor(info.std)
+        self.register_buffer("scale", 1 / ((255 if info.dtype == "uint8" else 1) * std))
+        self.register_buffer("shift", torch.tensor(info.mean) / std)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return (pixels.contiguous() * self.scale).sub_(self.shift).permute(0, 3, 1, 2)
+
+
+class TablePreparation(nn.Module):
+    """Standardised numbers with gaps at 0, then a flag for each column with gaps, then one-hot categories."""
+
+    numbers: Tensor
+    flags: Tensor
+    categorical: Tensor
+    codes: Tensor
+    means: Tensor
+    deviations: Tensor
+
+    def __init__(self, info: DataInfo) -> None:
+        super().__init__()
+        numbers = {place: column for place, column in enumerate(info.columns) if "categories" not in column}
+        categories = [
+            (place, code)
+            for place, column in enumerate(info.columns)
+            for code in range(len(column.get("categories", ())))
+        ]
+        places = {
+            "numbers": list(numbers),
+            "flags": [place for place, column in numbers.items() if column["flagged"]],
+            "categorical": [place for place, _ in categories],
+            "codes": [code for _, code in categories],
+        }
+        for name, values in places.items():
+            self.register_buffer(name, torch.tensor(values, dtype=torch.int64))
+        self.register_buffer("means", torch.tensor([column["mean"] for column in numbers.values()]))
+        self.register_buffer("deviations", torch.tensor([column["std"] for column in numbers.values()]))
+
+    def forward(self, rows: Tensor) -> Tensor:
+        scaled = ((rows[:, self.numbers] - self.means) / self.deviations).nan_to_num(0.0)
+        marks = [rows[:, self.flags].isnan(), rows[:, self.categorical] == self.codes]
+        return torch.cat([scaled, *(mark.float() for mark in marks)], dim=1)
+
+
+def preparation(info: DataInfo) -> nn.Module:
+    if info.kind == "tensor":
+        return nn.Identity()
+    return ImagePreparation(info) if info.kind == "image" else TablePreparation(info)

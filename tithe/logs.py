@@ -1,0 +1,45 @@
+"""Log entries: JSON lines that name their study and trial, and the text that they read as."""
+
+import json
+import logging
+import sys
+from datetime import UTC, datetime
+from typing import Any
+
+Entry = dict[str, Any]  # time, level, study, trial (or None) and message
+
+TRIAL_MARK = "tithe: now running trial "
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
+
+
+def as_text(entry: Entry) -> str:
+    names = [f"{key}={entry[key]}" for key in ("study", "trial") if entry.get(key) is not None]
+    return " ".join([entry["time"], entry["level"].upper(), *names, entry["message"]])
+
+
+class _Formatter(logging.Formatter):
+    def __init__(self, as_json: bool) -> None:
+        super().__init__()
+        self._write = json.dumps if as_json else as_text
+
+    def format(self, record: logging.LogRecord) -> str:
+        entry = {"time": now(), "level": record.levelname.lower()}
+        entry |= {key: getattr(record, key) for key in ("study", "trial") if hasattr(record, key)}
+        return self._write(entry | {"message": super().format(record)})
+
+
+def configure_logging(as_json: bool, level: int = logging.INFO) -> None:
+    """A logging call gives its ids as `extra`."""
+    handler, logger = logging.StreamHandler(), logging.getLogger("tithe")
+    handler.setFormatter(_Formatter(as_json))
+    logger.handlers, logger.propagate = [handler], False
+    logger.setLevel(level)
+
+
+def announce_trial(number: int) -> None:
+    """Tells the log's keeper whose output follows. Ray forwards the two streams separately."""
+    for stream in (sys.stdout, sys.stderr):
+        print(f"{TRIAL_MARK}{number}", file=stream, flush=True)

@@ -1,0 +1,28 @@
+"""A trained model with its preprocessing, as it is kept and exported."""
+
+import torch
+from torch import Tensor, nn
+
+from tithe.data.dataset import DataInfo
+from tithe.data.preparation import preparation
+from tithe.models.outputs import as_rows
+
+MODEL_FORMAT = 2
+DESCRIPTION, WEIGHTS, PROGRAM = "model.json", "weights.safetensors", "model.pt2"
+
+
+class Pipeline(nn.Module):
+    """From raw inputs to logits, or to predictions in the target's own units."""
+
+    def __init__(self, model: nn.Module, info: DataInfo) -> None:
+        super().__init__()
+        self.prepare = preparation(info)
+        self.model = model
+        self._info = info
+
+    def forward(self, raw: Tensor) -> Tensor:
+        inputs = self.prepare(raw).clone(memory_format=torch.contiguous_format)  # which every model can take
+        outputs = as_rows(self.model(inputs), self._info.outputs)
+        if self._info.task == "regression":
+            return outputs[:, 0].double() * self._info.target_std + self._info.target_mean
+        return outputs

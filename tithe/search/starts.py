@@ -1,0 +1,45 @@
+"""The user's starting configurations, tried before anything that an algorithm proposes."""
+
+from collections import deque
+
+from tithe.search.base import AskTell, Suggestion
+from tithe.search.brackets import Bracket, Rung
+from tithe.spec.search import MOST_TRIALS, ConfigSearch
+
+FIRST_START_ID = 10 * MOST_TRIALS  # clear of the algorithm's own
+
+
+class StartsFirst:
+    """They may lie outside the space, so the algorithm is not told of them."""
+
+    def __init__(self, search: ConfigSearch, algorithm: AskTell) -> None:
+        self._algorithm = algorithm
+        self._bracket = Bracket((Rung(search.max_epochs, len(search.start)),))
+        self._unasked = deque(
+            Suggestion("search", config_id, config, "start", search.max_epochs)
+            for config_id, config in enumerate(search.start, FIRST_START_ID)
+        )
+        self._untold = len(search.start)
+
+    @property
+    def brackets(self) -> list[Bracket]:
+        return [self._bracket, *self._algorithm.brackets]
+
+    @property
+    def finished(self) -> bool:
+        return not self._untold and self._algorithm.finished
+
+    def ask(self) -> Suggestion | None:
+        return self._unasked.popleft() if self._unasked else self._algorithm.ask()
+
+    def tell(self, suggestion: Suggestion, loss: float | None, architecture: str | None = None) -> None:
+        if suggestion.origin == "start":
+            self._untold -= 1
+        else:
+            self._algorithm.tell(suggestion, loss, architecture)
+
+    def promotable(self) -> set[int]:
+        return self._algorithm.promotable()
+
+    def extend(self, trials: int) -> None:
+        self._algorithm.extend(trials)

@@ -1,0 +1,120 @@
+"""A study's trials: which comes next, and what each result leads to. The journal rebuilds it."""
+
+import math
+from typing import Any
+
+from tithe.errors import TitheError
+from tithe.results import Trial
+from tithe.search.base import Suggestion
+from tithe.search.brackets import Bracket, needs_no_search
+from tithe.search.race import Leg, open_legs, stops
+from tithe.search.registry import start_search
+from tithe.service.journal import Journal
+from tithe.service.summary import as_best, contenders, objective_loss
+from tithe.spec import StudySpec
+from tithe.spec.search import budget_key
+
+Entrant = dict[str, Any]  # a finalist's config_id, origin and config
+
+
+class Ledger:
+    def __init__(self, spec: StudySpec, journal: Journal) -> None:
+        self.trials: list[Trial] = []
+        self._spec = spec
+        self._attempt = journal.attempt
+        self._suggestions: dict[int, Suggestion] = {}
+        events, extensions, key = journal.events(), journal.extensions(), budget_key(spec.search)
+        at_first = getattr(spec.search, key) - sum(extension["trials"] for extension in extensions)
+        self._search = start_search(spec.search.model_copy(update={key: at_first}), spec.seed)
+        self._unsearched = needs_no_search(spec) and all(trial.phase == "final" for _, trial in events)
+        for position in range(len(events) + 1):
+            for extension in extensions:
+                if extension["at"] == position:
+                    self._search.extend(extension["trials"])
+            if position < len(events):
+                self._replay(*events[position])
+
+    @property
+    def brackets(self) -> list[Bracket]:
+        return [] if self._unsearched else self._search.brackets
+
+    @property
+    def complete(self) -> bool:
+        return self._searched and not self.due_legs()
+
+    def ask(self) -> Trial | None:
+        fields: dict[str, Any]
+        if not self._unsearched and (suggestion := self._search.ask()):
+            self._suggestions[len(self.trials)] = suggestion
+            fields = vars(suggestion)
+        elif self._searched:
+            begun = {(trial.config_id, trial.epochs) for trial in self.trials if trial.phase == "final"}
+            leg = next((leg for leg in self.due_legs() if (leg.config_id, leg.epochs) not in begun), None)
+            if leg is None:
+                return None
+            fields = self._entrants()[leg.config_id] | vars(leg) | {"phase": "final"}
+        else:
+            return None
+        self.trials.append(
+            Trial.model_validate(fields | {"number": len(self.trials), "attempt": self._attempt})
+        )
+        return self.trials[-1]
+
+    def tell(self, trial: Trial) -> None:
+        self.trials[trial.number] = trial
+        if trial.phase != "final":
+            loss = objective_loss(trial, self._spec)
+            self._search.tell(self._suggestions.pop(trial.number), loss, trial.architecture)
+
+    def promotable(self) -> set[int]:
+        return self._search.promotable()
+
+    def due_legs(self) -> list[Leg]:
+        """The finalists' trainings that are running or could start."""
+        if not self._searched or not self._spec.final.top:
+            return []
+        ended = (trial for trial in self.trials if trial.phase == "final" and trial.state != "running")
+        losses = {
+            (trial.config_id, trial.epochs): math.inf
+            if (loss := objective_loss(trial, self._spec)) is None
+            else loss
+            for trial in ended
+        }
+        entrants = self._entrants()
+        starts = [config_id for config_id, entrant in entrants.items() if entrant["origin"] == "start"]
+        return open_legs(
+            list(entrants), starts, stops(self._spec.final.total_epochs, self._spec.final.race), losses
+        )
+
+    @property
+    def _searched(self) -> bool:
+        return self._unsearched or self._search.finished
+
+    def _entrants(self) -> dict[int, Entrant]:
+        """The best few that the search found, and the user's starting configurations."""
+        if self._unsearched:
+            only = start_search(self._spec.search, self._spec.seed)
+            found = [(each.config_id, each.origin, each.config) for each in iter(only.ask, None)]
+        else:
+            ranked = contenders(self.trials, self._spec)
+            best = [trial for trial in ranked if trial.origin != "start"][: self._spec.final.top]
+            chosen = best + [trial for trial in ranked if trial.origin == "start"]
+            found = [(trial.config_id, trial.origin, as_best(trial).config) for trial in chosen]
+        return {
+            config_id: {"origin": origin, "config": config | self._spec.final.config}
+            for config_id, origin, config in found
+        }
+
+    def _replay(self, kind: str, trial: Trial) -> None:
+        if kind == "tell":
+            self.tell(trial)
+            return
+        self.trials.append(trial)
+        if trial.phase != "final":
+            suggestion = self._search.ask()
+            if suggestion is None or (suggestion.config, suggestion.epochs) != (trial.config, trial.epochs):
+                raise TitheError(
+                    f"the study cannot be resumed: the search no longer proposes trial {trial.number}. "
+                    "Resume it with the library versions that it began with"
+                )
+            self._suggestions[trial.number] = suggestion

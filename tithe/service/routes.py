@@ -1,0 +1,165 @@
+"""The routes under /v1/studies."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
+from fastapi.responses import HTMLResponse, JSONResponse, PlainTextResponse
+from pydantic import BaseModel, ValidationError
+
+from tithe.logs import as_text
+from tithe.results import Insights, Page, Study, Trial
+from tithe.service.export import export_archive, report
+from tithe.service.insights import insights
+from tithe.service.log_keeper import read_log
+from tithe.service.resuming import Extension, resume
+from tithe.service.store import Store, new_study_id
+from tithe.service.submission import Submission, bounded_body, read_submission
+from tithe.spec import Problem, SpecError, read_document
+from tithe.spec.problems import problems_in
+from tithe.storage import CODE, study_files
+
+StudyId = Annotated[str, Path(max_length=100, pattern=r"^[^\x00]*$")]
+Limit = Annotated[int, Query(ge=1, le=1000, description="Items in a page.")]
+Cursor = Annotated[int | None, Query(ge=0, lt=2**31, description="The `next` of the page before.")]
+Key = Annotated[
+    str | None, Header(min_length=1, max_length=200, description="The same key and body give the same study.")
+]
+
+
+class Refusal(BaseModel):
+    detail: str
+
+
+class Mistakes(BaseModel):
+    detail: list[Problem]
+
+
+def refusals(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    return {status: {"model": Mistakes if status == 422 else Refusal} for status in statuses}
+
+
+SPEC = {"$ref": "#/components/schemas/StudySpec"}
+SPEC_BODY = {
+    "schema": SPEC,
+    "example": {"data": {"source": "digits"}, "model": "cnn", "search": {"trials": 9}},
+}
+FILE = {"type": "string", "format": "binary"}
+FORM = {"schema": {"type": "object", "required": ["spec"], "properties": {"spec": FILE, "code": FILE}}}
+SUBMISSION = {"application/json": SPEC_BODY, "application/yaml": SPEC_BODY, "multipart/form-data": FORM}
+EXTENSION = {"application/json": {"schema": Extension.model_json_schema()}}
+
+
+async def _body(request: Request) -> bytes:
+    return await bounded_body(request)
+
+
+def study_routes(store: Store, storage: str, owner: str, wake_launcher: Callable[[], None]) -> APIRouter:
+    router = APIRouter(prefix="/v1/studies", responses=refusals(401, 422, 503))
+
+    @router.post(
+        "",
+        status_code=201,
+        responses=refusals(400, 409, 413, 429, 507),
+        openapi_extra={"requestBody": {"required": True, "content": SUBMISSION}},
+    )
+    def submit_study(
+        submission: Annotated[Submission, Depends(read_submission)],
+        response: Response,
+        idempotency_key: Key = None,
+    ) -> Study:
+        """Queue a study. Relative paths are found from the controller's working folder."""
+        study = store.submitted_as(idempotency_key, submission.digest) if idempotency_key else None
+        if study is None:
+            spec, files = submission.spec(), study_files(storage, study_id := new_study_id())
+            try:
+                if submission.code:
+                    files.create()
+                    files.write(CODE, submission.code)
+                study = store.add(spec, owner, study_id, idempotency_key, submission.digest)
+            finally:
+                if submission.code and (study is None or study.id != study_id):
+                    files.delete_folder()
+        wake_launcher()
+        response.headers["Location"] = f"/v1/studies/{study.id}"
+        return study
+
+    @router.get("")
+    def list_studies(limit: Limit = 100, cursor: Cursor = None) -> Page[Study]:
+        """Newest first."""
+        return store.list_studies(limit, cursor)
+
+    @router.get("/{study_id}", responses=refusals(404))
+    def get_study(study_id: StudyId) -> Study:
+        return store.get(study_id)
+
+    @router.delete("/{study_id}", status_code=204, responses=refusals(404, 409))
+    def delete_study(study_id: StudyId) -> None:
+        """Delete a study that has ended, with its trials, code, log and model."""
+        store.delete(study_id)
+        study_files(storage, study_id).delete_folder()
+
+    @router.get("/{study_id}/trials", responses=refusals(404))
+    def list_trials(study_id: StudyId, limit: Limit = 100, cursor: Cursor = None) -> Page[Trial]:
+        return store.list_trials(study_id, limit, cursor)
+
+    @router.get("/{study_id}/insights", responses=refusals(404))
+    def get_insights(study_id: StudyId, importance: bool = True) -> Insights:
+        """Where the time went, the estimated saving, and what the selector and the parameters did."""
+        return insights(store.get(study_id), store.all_trials(study_id), importance)
+
+    @router.get("/{study_id}/report", response_class=HTMLResponse, responses=refusals(404))
+    def get_report(study_id: StudyId) -> Response:
+        """The study's page, as one file."""
+        return HTMLResponse(report(store.get(study_id), store.all_trials(study_id)))
+
+    @router.post("/{study_id}/cancel", responses=refusals(404, 409))
+    def cancel_study(study_id: StudyId) -> Study:
+        study = store.cancel(study_id)
+        wake_launcher()
+        return study
+
+    @router.post(
+        "/{study_id}/resume",
+        responses=refusals(404, 409, 413, 429),
+        openapi_extra={"requestBody": {"content": EXTENSION}},
+    )
+    def resume_study(study_id: StudyId, body: Annotated[bytes, Depends(_body)]) -> Study:
+        """Queue a study again, with its finished trials. One that succeeded needs more trials or time."""
+        try:
+            extension = Extension.model_validate(read_document(body))
+        except ValidationError as error:
+            raise SpecError(problems_in(error)) from None
+        study = resume(store, study_id, owner, extension)
+        wake_launcher()
+        return study
+
+    @router.get(
+        "/{study_id}/logs",
+        response_class=PlainTextResponse,
+        responses=refusals(404) | {200: {"content": {"application/json": {}}}},
+    )
+    def read_logs(
+        study_id: StudyId, trial: int | None = None, format: Literal["text", "json"] = "text"
+    ) -> Response:
+        entries = read_log(study_files(storage, store.get(study_id).id), study_id)
+        entries = [entry for entry in entries if trial in (None, entry["trial"])]
+        if format == "json":
+            return JSONResponse({"items": entries})
+        return PlainTextResponse(
+            "".join(f"{as_text(entry)}\n" for entry in entries), headers={"X-Content-Type-Options": "nosniff"}
+        )
+
+    @router.get(
+        "/{study_id}/export",
+        response_class=Response,
+        responses=refusals(404, 409) | {200: {"content": {"application/zip": {}}}},
+    )
+    def export_study(study_id: StudyId) -> Response:
+        """A ZIP of the result, the trials and, if there was a final phase, the winning model."""
+        archive = export_archive(
+            store.get(study_id), store.all_trials(study_id), study_files(storage, study_id)
+        )
+        return Response(archive, media_type="application/zip")
+
+    return router

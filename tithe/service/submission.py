@@ -1,0 +1,67 @@
+"""Reading a submitted study: a spec, or a form with a spec and its code, within the limits on size."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from fastapi import HTTPException, Request
+from starlette.datastructures import UploadFile
+
+from tithe import code_archive
+from tithe.errors import TitheError
+from tithe.spec import Problem, SpecError, StudySpec, parse_spec, read_document
+from tithe.spec.loading import MOST_SPEC_BYTES
+
+MOST_FORM_BYTES = code_archive.MOST_CODE_BYTES + 2**22  # with room for the spec and the ZIP's own records
+
+
+@dataclass(frozen=True)
+class Submission:
+    text: bytes
+    code: bytes | None = None
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(hashlib.sha256(self.text).digest() + (self.code or b"")).hexdigest()
+
+    def spec(self) -> StudySpec:
+        spec = parse_spec(read_document(self.text), Path.cwd())
+        if self.code is None:
+            return spec
+        try:
+            code_archive.check(self.code)
+        except TitheError as error:
+            raise SpecError([Problem.at(["code"], str(error))]) from None
+        return spec.model_copy(update={"code": None})
+
+
+async def bounded_body(request: Request, limit: int = MOST_SPEC_BYTES) -> bytes:
+    refusal = HTTPException(
+        413, f"a spec may be {MOST_SPEC_BYTES // 1024} KiB at most, and its code {code_archive.LIMITS}"
+    )
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise refusal
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > limit:
+            raise refusal
+    return bytes(body)
+
+
+async def read_submission(request: Request) -> Submission:
+    if not request.headers.get("content-type", "").startswith("multipart/form-data"):
+        return Submission(await bounded_body(request))
+    body = await bounded_body(request, MOST_FORM_BYTES)
+
+    async def replay() -> dict[str, object]:
+        return {"type": "http.request", "body": body}
+
+    async with Request(request.scope, replay).form(max_files=2, max_fields=1) as form:
+        parts = {
+            name: await part.read() if isinstance(part, UploadFile) else part.encode(errors="replace")
+            for name, part in form.items()
+        }
+    if "spec" not in parts or not parts.keys() <= {"spec", "code"}:
+        raise SpecError([Problem.at([], "a form must have the part `spec`, and may have `code`")])
+    return Submission(parts["spec"], parts.get("code"))

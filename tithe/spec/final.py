@@ -1,0 +1,53 @@
+"""The `final` section."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from tithe.selectors.registry import SELECTORS
+from tithe.spec.fields import AnyCase, Epochs, Section, Whole, expecting, named
+from tithe.spec.space import MOST_PARAMETERS, Scalar
+from tithe.spec.subset import Fraction
+
+PRETRAINING_RATIO = 10
+PRETRAINING_SELECTORS = ["fixed", *(name for name in SELECTORS if name != "full")]
+
+
+class PretrainSpec(Section):
+    epochs: Epochs | None = Field(None, description="Ten times final.epochs by default.")
+    selector: Annotated[
+        str,
+        named("selector", PRETRAINING_SELECTORS),
+        Field(json_schema_extra={"enum": [*PRETRAINING_SELECTORS]}),
+    ] = "fixed"
+    fraction: Annotated[
+        Fraction | Literal["auto"], AnyCase, expecting("a share above 0, up to 1, or auto")
+    ] = "auto"
+    optimizer: Annotated[Literal["same", "cg", "lbfgs"], AnyCase] = "same"
+
+
+def _switched(section: Any) -> Any:
+    return ({} if section else None) if isinstance(section, bool) else section
+
+
+class FinalSpec(Section):
+    top: Annotated[Whole, Field(ge=0, le=100)] = Field(3, description="1 by default for a cell space.")
+    epochs: Epochs | None = Field(
+        None, description="On all the data. docs/final-training.md gives the default."
+    )
+    race: bool = True
+    pretrain: Annotated[
+        PretrainSpec | None, BeforeValidator(_switched, json_schema_input_type=PretrainSpec | bool | None)
+    ] = None
+    config: dict[str, Scalar] = Field(
+        {}, max_length=MOST_PARAMETERS, description="Settings that finalists take in place of their own."
+    )
+
+    @property
+    def pretraining_epochs(self) -> int:
+        return self.pretrain.epochs or PRETRAINING_RATIO * (self.epochs or 0) if self.pretrain else 0
+
+    @property
+    def total_epochs(self) -> int:
+        assert self.epochs, "parse_spec or, for a cell space, sized_for settles it"
+        return self.pretraining_epochs + self.epochs

@@ -1,0 +1,79 @@
+"""A study's code and data, made ready on this machine. Free of torch unless the user's code needs it."""
+
+import hashlib
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from filelock import FileLock
+
+from tithe.data.dataset import Splits
+from tithe.data.loading import DataPlan, prepare_splits
+from tithe.data.sources import Source
+from tithe.errors import TitheError
+from tithe.files import replacing
+from tithe.settings import Home
+from tithe.spec import StudySpec
+from tithe.storage import s3, s3_objects
+
+
+def enter_code(spec: StudySpec) -> None:
+    """Ray does the same for uploaded code."""
+    if spec.code:
+        if not Path(spec.code).is_dir():
+            raise TitheError(f"code: {spec.code} is no folder on this node; `tithe submit` uploads code")
+        sys.path.insert(0, spec.code)
+        os.chdir(spec.code)
+
+
+def load_splits(spec: StudySpec, home: Home, study_id: str) -> Splits:
+    data = spec.data
+    local = {
+        name: _fetched(name, home.downloads) if name.startswith("s3://") else name for name in data.sources
+    }
+    source = Source(
+        local[data.source],
+        Path(data.root) if data.root else home.downloads,
+        data.label,
+        data.resize,
+        tuple(data.categorical),
+        tuple(data.ignore),
+    )
+    validation = local[data.validation] if isinstance(data.validation, str) else data.validation
+    test, version = data.test and local[data.test], data.version or study_id
+    return prepare_splits(
+        DataPlan(source, validation, test, data.task, data.normalise, version), spec.seed, home.cache
+    )
+
+
+def _fetched(url: str, downloads: Path) -> str:
+    """A local mirror of an object or a prefix. Only what has changed is copied."""
+    remote = url.removeprefix("s3://").rstrip("/")
+    mirror = downloads / f"s3-{hashlib.sha256(remote.encode()).hexdigest()[:16]}"
+    mirror.mkdir(parents=True, exist_ok=True)
+    with FileLock(mirror.with_suffix(".lock")):
+        itself = s3().get_file_info(remote)
+        objects = [itself] if itself.is_file else s3_objects(remote)
+        if not objects:
+            raise TitheError(f"data: there is nothing at {url}")
+        top = mirror / Path(remote).name
+        copies = {
+            top / Path(each.path).relative_to(remote): each
+            for each in objects
+            if ".." not in Path(each.path).parts
+        }
+        for path in mirror.rglob("*"):
+            if path.is_file() and path not in copies:
+                path.unlink()
+        for path, each in copies.items():
+            if not path.exists() or (path.stat().st_size, path.stat().st_mtime_ns) != (
+                each.size,
+                each.mtime_ns,
+            ):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                with replacing(path) as scratch, s3().open_input_file(each.path) as source:
+                    with scratch.open("wb") as copy:
+                        shutil.copyfileobj(source, copy, 2**23)
+                    os.utime(scratch, ns=(each.mtime_ns, each.mtime_ns))
+    return str(top)
