@@ -95,7 +95,9 @@ def main():
                 ]
             )
         assert service.client.cancel(running).progress.trials_failed == 0
+        peaks = [trial.worker.peak_memory_bytes for trial in service.client.trials(ids[0])]
     print(hardware("cpu"), "\n")
+    print(f"One worker's peak: {peaks[9] / 1e6:.0f} MB after 10 trials, {peaks[-1] / 1e6:.0f} MB after 100\n")
     print_table(
         [
             "Studies",

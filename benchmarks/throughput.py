@@ -90,7 +90,7 @@ def measure():
     from tithe.selectors.actor import ActorPool
 
     ray.init(address="local", num_cpus=WORKERS, include_dashboard=False, log_to_driver=False)
-    actors = ActorPool()
+    actors = ActorPool("benchmark")
     rows = [selections(*problem) for problem in PROBLEMS]
     ray.kill(ray.get_actor("selection-0"))
     del actors

@@ -5,7 +5,7 @@ from tithe.selectors.base import Selection
 
 
 def test_one_worker_at_a_time_computes_a_shared_selection(monkeypatch):
-    shared, selection, now = actor.SelectionActor(), Selection([1, 2]), 100.0
+    shared, selection, now = actor.SelectionActor("study"), Selection([1, 2]), 100.0
     monkeypatch.setattr(time, "monotonic", lambda: now)
     assert [shared.claim("key"), shared.claim("key"), shared.claim("other")] == [True, False, True]
 

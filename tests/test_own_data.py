@@ -8,6 +8,8 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from tests.data_files import splits_of, write_folder
 from tests.synthetic import patterns
+from tithe.data.augment import Augmentation
+from tithe.data.device import DeviceData
 from tithe.errors import TitheError
 
 IMAGES = patterns(40)
@@ -166,3 +168,14 @@ def test_a_function_is_called_again_unless_its_version_is_the_same(tmp_path, mon
 def test_a_faulty_dataset_is_refused(tmp_path, monkeypatch, value, cause):
     with pytest.raises(TitheError, match=cause):
         from_function(value, tmp_path, monkeypatch)
+
+
+def test_only_images_can_be_augmented(tmp_path, monkeypatch):
+    splits = from_function(
+        TensorDataset(torch.rand(40, 3, 8, 8), torch.arange(40) % 2), tmp_path, monkeypatch
+    )
+    batches = DeviceData(splits, torch.device("cpu")).train.batches(
+        np.arange(4), 4, Augmentation(None, ["flip"])
+    )
+    with pytest.raises(TitheError, match="images alone"):
+        next(batches)

@@ -65,7 +65,7 @@ class Trial(BaseModel):
     parameters: int | None = None
     q: float | None = Field(None, description="Training rows x outputs / parameters.")
     pretraining: Pretrained | None = None
-    subset_classes: list[int] = Field([], description="Rows of each class in its last subset.")
+    subset_classes: list[int] = Field([], description="Rows of each class, over its subsets but the first.")
     error: str | None = None
     started_at: datetime | None = None
     seconds: float = 0

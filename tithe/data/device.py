@@ -10,6 +10,7 @@ from torch import Tensor
 from tithe.data.augment import AUGMENTATIONS, Augmentation, cut_out
 from tithe.data.dataset import DataInfo, Indices, Split, Splits
 from tithe.data.preparation import preparation
+from tithe.errors import TitheError
 
 # Batches are prepared a block at a time: a few large operations instead of many small ones.
 BLOCK_VALUES = {"cpu": 2**20, "cuda": 2**26}
@@ -24,6 +25,7 @@ class DeviceSplit:
         self._rows = split.rows
         self._inputs = inputs
         self._device = device
+        self._images = info.kind == "image"
         self._prepare = preparation(info).to(device)
         self._row_values = max(inputs[0].numel(), int(np.prod(info.shape)))
 
@@ -42,6 +44,8 @@ class DeviceSplit:
             yield from zip(inputs.split(batch_size), block_labels.split(batch_size), strict=True)
 
     def _prepared(self, raw: Tensor, augmentation: Augmentation | None) -> Tensor:
+        if augmentation and (augmentation.names or augmentation.cutout) and not self._images:
+            raise TitheError("data.augment and cutout apply to images alone; set augment to []")
         if augmentation:
             for name in augmentation.names:
                 raw = AUGMENTATIONS[name](raw, augmentation.rng)

@@ -29,7 +29,7 @@ class WithAuxiliary(NamedTuple):
 
 
 def _check_side(data: DataInfo) -> None:
-    if min(data.shape[1:]) < SMALLEST_SIDE:
+    if len(data.shape) != 3 or min(data.shape[1:]) < SMALLEST_SIDE:
         raise TitheError(
             f"cell networks need images of at least {SMALLEST_SIDE} pixels a side; set data.resize"
         )

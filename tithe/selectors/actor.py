@@ -19,10 +19,14 @@ POLL_SECONDS = 0.25
 
 
 class SelectionActor:
-    def __init__(self) -> None:
+    def __init__(self, study_id: str) -> None:
+        self._study_id = study_id
         self._shared: dict[str, Selection] = {}
         self._leased_until: dict[str, float] = {}
         self._lock = threading.Lock()
+
+    def __repr__(self) -> str:
+        return f"selector of {self._study_id}"
 
     def solve(self, problem: Problem) -> Selection:
         return problem()
@@ -51,7 +55,8 @@ class SelectionActor:
 class ActorPool:
     """Its actors end with the driver. They reserve no CPU, or they would wait behind the trials."""
 
-    def __init__(self) -> None:
+    def __init__(self, study_id: str) -> None:
+        self._study_id = study_id
         self._actors: list[Any] = []
         self._turn = 0
         self.grow(workers=1)
@@ -69,7 +74,7 @@ class ActorPool:
                 max_task_retries=CALL_RETRIES,
                 scheduling_strategy="SPREAD" if self._actors else here,
             )
-            self._actors.append(options.remote())
+            self._actors.append(options.remote(self._study_id))
 
     def next_member(self) -> int:
         self._turn += 1

@@ -94,6 +94,7 @@ class Conductor:
         if self._out_of_time():
             return None
         if self._interrupted:
+            self._files.delete(self._interrupted[0].alarm)  # the last worker's
             return self._interrupted.popleft()
         if trial := self._ledger.ask():
             self._journal.ask(trial, self._bookkeeping())
@@ -189,7 +190,6 @@ class Conductor:
         if job.deadline and self._out_of_time():
             return None
         if job.time_limit and (alarm := self._files.read(job.alarm)):
-            self._files.delete(job.alarm)
             if time.time() >= float(alarm):
                 return {
                     "error": f"killed after limits.trial_time ({job.time_limit:g} s); the log shows where"

@@ -20,7 +20,7 @@ def insights(study: Study, trials: Sequence[Trial], with_importance: bool = True
         time=_time_spent(study, trials),
         saving=_saving(study, searched, spec.subset.fraction) if on_subsets else None,
         finalists=_placings(trials, spec),
-        classes=_class_shares(study, searched) if on_subsets else [],
+        classes=_class_shares(study, searched) if on_subsets and spec.subset.selector != "random" else [],
         importance=_importance(searched, spec) if with_importance else {},
     )
 
@@ -70,8 +70,8 @@ def _placings(trials: Sequence[Trial], spec: StudySpec) -> list[Placing]:
 
 
 def _class_shares(study: Study, searched: list[Trial]) -> list[ClassShare]:
-    """Most favoured first. A first epoch's subset is random, so it says nothing of the selector."""
-    counts = [trial.subset_classes for trial in searched if trial.subset_classes and trial.epochs > 1]
+    """Most favoured first."""
+    counts = [trial.subset_classes for trial in searched if any(trial.subset_classes)]
     if not (counts and study.data and study.data.classes):
         return []
     chosen, rows = np.sum(counts, axis=0), np.array(study.data.class_rows)

@@ -40,7 +40,7 @@ class ConductorSearcher(Searcher):
         self.ending: Exception | None = None  # kept here, because Tune wraps or swallows what it catches
         self._conductor = conductor
         self._journal = journal
-        self._actors = ActorPool()
+        self._actors = ActorPool(journal.study_id)
         self._jobs: dict[str, Job] = {}
         self._clocked_at = -CLOCK_IN_SECONDS
 
@@ -98,10 +98,14 @@ def run_tune(
         ConductorSearcher(conductor, journal),
         tune.with_parameters(trial, assignment=assignment),
     )
+    trainable = tune.with_resources(
+        trainable, {"cpu": assignment.spec.resources.cpus, "gpu": assignment.gpus}
+    )
+    trainable.__qualname__ = trial.__name__  # as Ray's dashboard shows it
     ray_folder = ray.get_runtime_context().get_temp_dir()
     with tempfile.TemporaryDirectory(prefix="tithe-tune-", dir=ray_folder) as scratch:
         tuner = tune.Tuner(
-            tune.with_resources(trainable, {"cpu": assignment.spec.resources.cpus, "gpu": assignment.gpus}),
+            trainable,
             tune_config=tune.TuneConfig(
                 search_alg=searcher,
                 num_samples=-1,

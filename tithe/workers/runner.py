@@ -10,7 +10,6 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-import numpy as np
 import torch
 
 from tithe.data.device import DeviceData
@@ -151,8 +150,7 @@ class JobRunner:
             "peak_memory_bytes": peak if sys.platform == "darwin" else peak * 1024,
         }
         if info.task == "classification" and info.classes <= MOST_CLASSES_COUNTED:
-            labels = self._data.train.labels[run.subset.selection.rows]
-            facts["subset_classes"] = np.bincount(labels, minlength=info.classes).tolist()
+            facts["subset_classes"] = run.subset.class_rows.tolist()
         if isinstance(run, Training):
             facts |= {"parameters": run.parameters, "q": run.q, "pretraining": run.pretraining_facts}
         return facts

@@ -30,6 +30,9 @@ class SubsetFeed:
         self.selection = Selection(np.arange(0))
         self.seconds = 0.0  # spent selecting
         self.training_seconds = 0.0
+        self.class_rows = np.zeros(
+            harness.data.info.classes, np.int64
+        )  # over its subsets after the first epoch
         self._harness = harness
         self._learner = Learner(
             train_labels=harness.data.train.labels,
@@ -55,6 +58,10 @@ class SubsetFeed:
         started = time.perf_counter()
         self.selection = selector.select(self._learner, epoch) or self.selection
         self.seconds += time.perf_counter() - started
+        if epoch and self._harness.data.info.task == "classification":
+            self.class_rows += np.bincount(
+                self._learner.train_labels[self.selection.rows], minlength=len(self.class_rows)
+            )
 
     @contextmanager
     def timed(self) -> Iterator[None]:

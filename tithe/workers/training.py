@@ -56,8 +56,6 @@ class Training:
         self._config = with_defaults(recipe.config, settings_of(recipe.model))
         seed_globals(derive_seed(recipe.seed, "weights"))
         self.model = build_model(recipe.model, self._config, data.info)
-        if (recipe.augment or self._config["cutout"]) and data.info.kind != "image":
-            raise TitheError("data.augment and cutout apply to images alone")
         self.harness = Harness(self.model, data, self._config["batch_size"], recipe.precision, recipe.hooks)
         self.subset = subset_feed(self.harness, recipe, solver)
         self.parameters = count_parameters(self.model)

@@ -37,11 +37,11 @@ function architectureCards(study, trials) {
   const operations = distinct(search?.alpha.flatMap((each) => Object.keys(each.weights)) ?? []);
   const shade = (weight) => weight !== undefined && el("span", { class: "heat", style: `--heat:${Math.min(80, 100 * weight)}%` }, weight.toFixed(3));
   const scores = ({ without }) => Object.entries(without).sort((a, b) => a[1] - b[1]).map(([name, score]) => `${name} ${score.toFixed(3)}`).join(", ");
-  return [
-    card("Best architecture", null, [readCells(architecture).map(cellGraph), el("code", {}, architecture)], true),
+  const best = card("Best architecture", null, [readCells(architecture).map(cellGraph), el("code", {}, architecture)], true);
+  return { best, scores: [
     search?.alpha.length > 0 && card("Architecture weights", `The softmax of α on each edge, at the end of trial ${search.number}.`,
       table(["Edge", ...operations], search.alpha.map((each) => [each.edge, ...operations.map((name) => shade(each.weights[name]))])), true),
-    search?.decisions.length > 0 && card("Projection", "The supernet's score without each candidate, in the order of the decisions. The one that is missed most is kept.",
-      table(["Decision", "Kept", "Score without"], search.decisions.map((each) => [each.subject, each.outcome, scores(each)])), true),
-  ];
+    search?.decisions.length > 0 && card("Projection", "The supernet's score (minus its loss, by default) without each candidate, in the order of the decisions. The one that is missed most is kept.",
+      table(["Decision", "Outcome", "Score without"], search.decisions.map((each) => [each.subject, each.outcome, scores(each)])), true),
+  ] };
 }

@@ -7,7 +7,7 @@ function scale(values, from, to, log = false) {
   let low = values.reduce((a, b) => Math.min(a, b)), high = values.reduce((a, b) => Math.max(a, b));
   if (low === high) [low, high] = log ? [low / 2, high * 2] : [low - (Math.abs(low) || 1) / 100, high + (Math.abs(low) || 1) / 100];
   const place = (value) => from + ((warp(value) - warp(low)) / (warp(high) - warp(low))) * (to - from);
-  const rough = (high - low) / 5, power = 10 ** Math.floor(Math.log10(rough));
+  const rough = (high - low) / 7, power = 10 ** Math.floor(Math.log10(rough));
   const step = power * [1, 2, 5, 10].find((each) => each * power >= rough), first = Math.ceil(low / step);
   const ticks = Array.from({ length: Math.floor(high / step) - first + 1 }, (_, index) => (first + index) * step);
   return Object.assign(place, { low, high, ticks });

@@ -127,6 +127,7 @@ function studyView(id) {
       known.push(...page.items);
       cursor = page.next;
     }
+    if (current() && !trials.length) show(cards, details(study, known, insights)); // insights take a moment
     [trials, insights, readAt] = [known, await read(`${path}/insights`), news];
     if (!current()) return;
     drawTop();

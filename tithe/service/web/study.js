@@ -26,9 +26,9 @@ function headline(study, insights, actions) {
     el("div", { class: "tiles" },
       el("div", { class: "tile" }, el("span", {}, study.state === "running" ? `Progress: ${progress.phase}` : "Progress"),
         el("progress", { max: progress.trials_planned || 1, value: progress.trials_done }), el("span", { id: "progress" }, progressText(study))),
-      tile(`Best search ${objective.name}`, objective.show(best?.validation_score), best ? `validation, trial ${best.trial}` : "no result yet"),
+      tile(`Best search ${objective.name}`, objective.show(best?.validation_score), best ? `validation, trial ${best.trial}` : isActive(study) ? "no result yet" : "no result"),
       spec.final.top > 0 && tile(`Model's test ${objective.name}`, objective.show(final?.test_score),
-        final ? `validation ${objective.show(final.validation_score)}, trial ${final.trial}` : "after the final training"),
+        final ? `validation ${objective.show(final.validation_score)}, trial ${final.trial}` : isActive(study) ? "after the final training" : "no model was kept"),
       tile("Running time", duration(Math.round(cost.wall_seconds)), `search ${duration(cost.search_seconds)}, final ${duration(cost.final_seconds)}`),
       insights.saving && tile("Estimated saving", `${insights.saving.search.toFixed(1)}× in search`, `${insights.saving.study.toFixed(1)}× in all, against full data`)),
   ];
@@ -55,8 +55,8 @@ function finalistCard(finalists, study, objective) {
   const epochs = (each) => `${each.final_epochs}${each.final_epochs < most && !isActive(study) ? ", stopped" : ""}`;
   const rows = finalists.map((each) =>
     [each.config_id, `#${each.search_rank}  ${objective.show(each.search_score)}`, `#${each.final_rank}  ${objective.show(each.final_score)}`, epochs(each)]);
-  return rows.length > 1 && card("Did the search rank them rightly?", "The finalists in the search, and then on all the data.",
-    table(["Config", "In the search", "On all the data", "Epochs"], rows));
+  return rows.length > 1 && card("Did the search's ranking hold?", "The finalists' validation scores. One that was stopped had fewer epochs.",
+    table(["Config id", "In the search", "On all the data", "Epochs"], rows));
 }
 
 function classCard(classes) {
@@ -66,9 +66,10 @@ function classCard(classes) {
 }
 
 function details(study, trials, insights) {
-  const objective = objectiveOf(study), starts = startTimes(trials);
+  const objective = objectiveOf(study), starts = startTimes(trials), architecture = architectureCards(study, trials);
   const scored = trials.filter((trial) => trial.state === "succeeded"), searched = scored.filter((trial) => trial.phase === "search");
   return [
+    architecture?.best,
     winnerCard(study, trials, objective),
     card("Best score against time", `Validation ${objective.name}. The worst trials are drawn at the edge.`, historyChart(scored, starts, objective)),
     card("Learning curves by rung", "Each line is one configuration, for as long as it was promoted.", rungChart(searched, objective, study.best?.trial)),
@@ -77,7 +78,7 @@ function details(study, trials, insights) {
     timeCard(insights.time),
     finalistCard(insights.finalists, study, objective),
     classCard(insights.classes),
-    architectureCards(study, trials),
+    architecture?.scores,
     card("Parallel coordinates", "Each line is a configuration at its last rung. The best are dark.", parallelChart(searched, objective, study.spec.search.space, insights.importance), true),
     card("Workers", "Each row is a process, and each bar a trial.", timelineChart(trials, starts, objective), true),
     card("Trials", "Click a heading to sort.", trialTable(trials, objective), true),

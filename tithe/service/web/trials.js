@@ -16,7 +16,7 @@ function trialTable(trials, objective) {
     ["Trial", (trial) => trial.number],
     ["Phase", (trial) => trial.phase],
     ["State", (trial) => trial.state, badge],
-    ["Config", (trial) => trial.config_id],
+    ["Config id", (trial) => trial.config_id],
     ["Epochs", (trial) => trial.epochs],
     [`Validation ${objective.name}`, (trial) => trial.validation_score, objective.show],
     ["Time", (trial) => trial.seconds, duration],
