@@ -47,12 +47,19 @@ def meaning(splits):
     case=st.sampled_from([str, str.upper, str.title]),
     cell=st.sampled_from(["{}", " {} ", '"{}"']),
     gap=st.sampled_from(["", "NaN", "n/a"]),
-    extras=st.sets(st.sampled_from(["comma", "thousands", "blank rows", "index", "trailing separator"])),
+    extras=st.sets(
+        st.sampled_from(["comma", "thousands", "spaces", "blank rows", "index", "trailing separator"])
+    ),
 )
 def test_however_it_is_saved_a_table_means_the_same(tmp_path, separator, end, above, case, cell, gap, extras):
     def number(value):
         value = f"{float(value):,}".removesuffix(".0") if value and "thousands" in extras else value
         value = value.translate(str.maketrans(".,", ",.")) if "comma" in extras else value
+        value = (
+            value.replace("." if "comma" in extras else ",", "\N{NO-BREAK SPACE}")
+            if "spaces" in extras
+            else value
+        )
         return f'"{value}"' if separator in value else cell.format(value or gap)
 
     rows = [
@@ -101,6 +108,7 @@ def changed(row, column, value):
         (text().encode("utf-16"), "not UTF-8"),
         (text([]), "has no rows"),
         ("", "is empty"),
+        (text([[*row[:2], f"${row[2]}", row[3]] for row in ROWS]), "price seems to hold amounts"),
         ("x\tkind\n" + "1,234\tcat\n2,500\tdog\n" * 9, "comma of 1,234 may mark decimals or thousands"),
         (
             "name,kind\n" + "".join(f"n{row},{row % 2}\n" for row in range(200)),

@@ -39,11 +39,18 @@ def as_categories(block: Block, name: str) -> pa.Array:
     return pc.if_else(pc.is_in(text, gaps), "", text)
 
 
+def _as_numerals(block: Block, name: str) -> pa.Array:
+    """Without spaces or apostrophes between thousands, and with a plain minus."""
+    text = pc.utf8_lower(pc.utf8_normalize(as_text(block, name), "NFKD"))
+    text = pc.replace_substring(text, "\N{MINUS SIGN}", "-")
+    return pc.replace_substring_regex(text, r"[ '\x{2019}](\d{3})\b", r"\1")
+
+
 def as_numbers(block: Block, name: str, mark: str) -> NDArray[np.float64]:
     """Gaps are NaN."""
     cells = block.column(name)
     if not is_typed_number(cells):
-        text = pc.utf8_lower(as_text(block, name))
+        text = _as_numerals(block, name)
         gaps = pc.is_in(text, NUMBER_GAPS)
         if (
             stray := pc.index(pc.or_(gaps, pc.match_substring_regex(text, NUMBERS[mark])), False).as_py()
@@ -79,7 +86,7 @@ class Profile:
             self.categories.update(as_categories(block, name).unique().to_pylist())
         if is_typed_number(block.column(name)):
             return
-        text = pc.utf8_lower(as_text(block, name))
+        text = _as_numerals(block, name)
         text = text.filter(pc.invert(pc.is_in(text, NUMBER_GAPS)))
         point, comma = (pc.match_substring_regex(text, NUMBERS[mark]) for mark in ".,")
         self.filled += len(text)

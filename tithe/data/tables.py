@@ -33,6 +33,8 @@ logger = logging.getLogger(__name__)
 USUAL_LABELS = ("label", "target", "class", "y")
 ROW_NUMBERS = r"|id|index|unnamed: 0|__index_level_\d+__"  # in a sorted table they give the label away
 MOST_UNIQUE_NAMES = 50
+AMOUNT = r"\D{0,4}\d[\d.,' ]*\D{0,12}"  # with a currency or a unit
+MOST_NAMED_AMOUNTS = 10
 
 
 class Table:
@@ -141,5 +143,11 @@ def _column(name: str, tables: list[Table], source: Source) -> Column:
             f"{source.name}: {name} has too many different values to be categories, "
             f"such as {categories[-1][:50]!r}. "
             "Write it as plain numbers, or list it in data.ignore"
+        )
+    amounts = [each for each in categories if re.fullmatch(AMOUNT, each)]
+    if len(amounts) > max(MOST_NAMED_AMOUNTS, len(categories) / 2) and not declared:
+        raise TitheError(
+            f"{source.name}: {name} seems to hold amounts, such as {amounts[0]!r}. "
+            "Write it as plain numbers, or list it in data.categorical"
         )
     return Column(name=name, categories=categories)

@@ -189,11 +189,9 @@ class Conductor:
         """None if the job is to be run again."""
         if job.deadline and self._out_of_time():
             return None
-        if job.time_limit and (alarm := self._files.read(job.alarm)):
-            if time.time() >= float(alarm):
-                return {
-                    "error": f"killed after limits.trial_time ({job.time_limit:g} s); the log shows where"
-                }
+        alarm = self._files.read(job.alarm) if job.time_limit else None
+        if alarm and time.time() >= float(alarm):
+            return {"error": f"killed after limits.trial_time ({job.time_limit:g} s); the log shows where"}
         self._deaths[job.trial] += 1
         if self._deaths[job.trial] > RETRIES:
             return {
