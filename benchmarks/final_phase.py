@@ -37,6 +37,7 @@ BASELINE = {"Three in full": (3, False, MAX_EPOCHS, None)}
 ARMS = {
     "Three, for fewer epochs": (3, False, 8, None),
     "Three, racing": (3, True, 18, None),
+    "Two, racing": (2, True, 22, None),
     "One": (1, False, 25, None),
     "Three, racing, pretrained on a fixed tenth": (3, True, 8, Pretraining(80, "fixed", 0.1)),
     "Three, racing, pretrained on GLISTER's tenth": (3, True, 6, Pretraining(60, "glister", 0.1)),

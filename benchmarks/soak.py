@@ -26,12 +26,12 @@ STUDIES = [
     {
         "model": "mlp",
         "search": {"algorithm": "bohb", "trials": 14, "min_epochs": 2, "max_epochs": 18},
-        "final": {"epochs": 8},
+        "final": {"top": 3, "epochs": 8},
     },
     {
         "model": "mlp",
         "search": {"algorithm": "dehb", "trials": 14, "min_epochs": 2, "max_epochs": 18},
-        "final": {"epochs": 8},
+        "final": {"top": 3, "epochs": 8},
     },
     {
         "search": {"algorithm": "darts-pt", "repeats": 3, "epochs": 3, "playoff_epochs": 2, "channels": 2},

@@ -17,3 +17,4 @@ search:
 subset:
   selector: glister
   fraction: 0.1
+final: {top: 3}

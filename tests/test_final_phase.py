@@ -114,7 +114,7 @@ def test_the_best_finalist_that_does_not_fail_always_finishes_the_race(quality, 
 
 def test_losers_stop_early_and_the_winner_equals_one_that_never_raced(engine, home):
     search = {"max_epochs": 1, "space": {"lr": {"choices": [1e-4, 1e-3, 0.05]}, "hidden": 16}}
-    final = {"epochs": 2, "pretrain": {"epochs": 14, "fraction": 0.2}}
+    final = {"top": 3, "epochs": 2, "pretrain": {"epochs": 14, "fraction": 0.2}}
     (raced, trials), (plain, _) = (
         Bench(engine, home, model="mlp", search=search, final=final | {"race": race}).finish()
         for race in (True, False)

@@ -31,7 +31,7 @@ def _switched(section: Any) -> Any:
 
 
 class FinalSpec(Section):
-    top: Annotated[Whole, Field(ge=0, le=100)] = Field(3, description="1 by default for a cell space.")
+    top: Annotated[Whole, Field(ge=0, le=100)] = 1
     epochs: Epochs | None = Field(
         None, description="On all the data. docs/final-training.md gives the default."
     )

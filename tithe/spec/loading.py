@@ -32,7 +32,7 @@ from tithe.spec.study import TASK_OF, StudySpec, model_name
 MOST_SPEC_BYTES = 64 * 1024
 MOST_NESTING = 20
 MOST_VALUES = 20_000  # once aliases are expanded
-RACE_EPOCH_SHARE, PRETRAINED_EPOCH_SHARE = 2 / 3, 1 / 4
+DEFAULT_EPOCH_SHARE, PRETRAINED_EPOCH_SHARE = 0.9, 0.25
 
 
 class _Constructor(SafeConstructor):
@@ -174,7 +174,6 @@ def _with_defaults(spec: StudySpec) -> StudySpec:
         final["epochs"] = spec.final.epochs or _final_epochs(search, spec.final)
     else:
         final["config"] = FINAL_RECIPES[CELL_SPACES[search.space].family] | spec.final.config
-        final["top"] = spec.final.top if "top" in spec.final.model_fields_set else 1
         augment = default_augmentation(spec.data.source) if augment is None else augment
     data = spec.data.model_copy(update={"augment": augment or []})
     return spec.model_copy(update={"search": search, "final": FinalSpec(**final), "data": data})
@@ -184,4 +183,5 @@ def _final_epochs(search: ConfigSearch, final: FinalSpec) -> int:
     if final.pretrain:
         return math.ceil(search.max_epochs * PRETRAINED_EPOCH_SHARE)
     searched = not all(isinstance(parameter, Constant) for parameter in search.space.values())
-    return math.ceil(search.max_epochs * RACE_EPOCH_SHARE) if searched and final.race else search.max_epochs
+    usual = searched and "top" not in final.model_fields_set
+    return math.ceil(search.max_epochs * DEFAULT_EPOCH_SHARE) if usual else search.max_epochs
