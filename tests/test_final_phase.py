@@ -135,3 +135,15 @@ def test_a_space_of_constants_is_just_trained(engine, home):
     assert [(trial.phase, trial.epochs) for trial in trials] == [("final", 3)]
     assert study.best.config == study.final.config
     assert study.progress.trials_planned == 1
+
+
+@pytest.mark.parametrize(("failures", "state"), [(1, "succeeded"), (3, "failed")])
+def test_the_next_best_stands_in_for_a_finalist_that_fails(engine, home, failures, state):
+    bench = Bench(engine, home, model="mlp", search={"trials": 5, "max_epochs": 1})
+    leader, tried = bench.launch(), []
+    while job := leader.next_job():
+        tried += [job.config_id] if job.phase == "final" and not job.test else []
+        leader.record(job, {"error": "diverged"} if 0 < len(tried) <= failures else bench.work(job))
+    study, trials = bench.finish(leader)
+    ranked = sorted(trials[:5], key=lambda trial: (-trial.validation_score, trial.validation_loss))
+    assert (study.state, tried) == (state, [trial.config_id for trial in ranked[: min(failures + 1, 3)]])

@@ -100,8 +100,11 @@ def test_limits_time_ends_a_study_with_the_best_so_far(service):
         "space": {"trouble": {"choices": ["hang", "none"]}},
         "start": {"trouble": "none"},
     }
-    spec = spec_of(model="user_models:troubled", search=search, resources=ONE_SLOT, limits={"time": "25s"})
-    study, trials = service.run(spec)
+    spec = spec_of(model="user_models:troubled", search=search, resources=ONE_SLOT, limits={"time": "40s"})
+    stuck = spec_of(data="user_models:endless", resources=ONE_SLOT, limits={"time": 1})
+    first, second = (service.client.submit(each).id for each in (spec, stuck))
+    study, trials = service.ended(first)
+    assert "while the data was being prepared" in service.ended(second)[0].error
     assert (study.state, study.status) == ("succeeded", "stopped early by limits.time"), study.error
     assert (study.final.config["trouble"], trials[-1].state) == ("none", "cancelled")
 

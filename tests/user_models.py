@@ -79,3 +79,7 @@ def loss(outputs, labels):
 
 def mistakes(outputs, labels):
     return (outputs.argmax(dim=1) != labels).sum()
+
+
+def endless():
+    time.sleep(3600)

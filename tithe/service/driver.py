@@ -6,7 +6,10 @@ import logging
 import os
 import signal
 import sys
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import ray
 import sqlalchemy as sa
@@ -14,7 +17,7 @@ import sqlalchemy as sa
 from tithe.errors import TitheError
 from tithe.logs import configure_logging
 from tithe.results import Study, Summary
-from tithe.service.conductor import Conductor
+from tithe.service.conductor import OVERDUE_SECONDS, Conductor
 from tithe.service.journal import Journal, SupersededError
 from tithe.service.schema import connect
 from tithe.service.store import NotFoundError, Store
@@ -29,14 +32,34 @@ from tithe.workers.trial import Assignment, shared_files
 logger = logging.getLogger("tithe.driver")
 
 
+@contextmanager
+def _giving_up(deadline: float | None, study: Study, journal: Journal) -> Iterator[None]:
+    """The user's data function may never return."""
+
+    def give_up() -> None:
+        try:
+            journal.finish(study, "limits.time ran out while the data was being prepared", None)
+        finally:
+            os._exit(1)
+
+    timer = threading.Timer(max((deadline or 0) - time.time(), 0) + OVERDUE_SECONDS, give_up)
+    if deadline:
+        timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+
+
 def run_study(settings: Settings, study: Study, journal: Journal, gpus: float) -> None:
     spec, summary = StudySpec.model_validate(study.spec), Summary.model_validate(dict(study))
     deadline = spec.limits.time and time.time() + spec.limits.time - study.cost.wall_seconds
     logger.info("%s, launch %d", study.name, journal.attempt)
     try:  # bad data fails the study once, instead of every trial
         files = shared_files(settings, study.id)
-        enter_code(spec)
-        splits = load_splits(spec, settings.paths, study.id)
+        with _giving_up(deadline, study, journal):
+            enter_code(spec)
+            splits = load_splits(spec, settings.paths, study.id)
         spec, summary.data = spec.for_task(splits.info.task), describe_data(splits)
         if study.data and study.progress.trials_done and study.data.fingerprint != splits.fingerprint:
             raise TitheError("the data has changed since the study began. Restore it, or submit a new study")

@@ -14,6 +14,8 @@ from tithe.service.summary import as_best, contenders, objective_loss
 from tithe.spec import StudySpec
 from tithe.spec.search import budget_key
 
+MOST_STAND_INS = 2  # for finalists that fail, as a rate that suits a subset may on all the data
+
 Entrant = dict[str, Any]  # a finalist's config_id, origin and config
 
 
@@ -97,7 +99,9 @@ class Ledger:
             found = [(each.config_id, each.origin, each.config) for each in iter(only.ask, None)]
         else:
             ranked = contenders(self.trials, self._spec)
-            best = [trial for trial in ranked if trial.origin != "start"][: self._spec.final.top]
+            failures = sum(trial.phase == "final" and trial.state == "failed" for trial in self.trials)
+            places = self._spec.final.top + min(failures, MOST_STAND_INS)
+            best = [trial for trial in ranked if trial.origin != "start"][:places]
             chosen = best + [trial for trial in ranked if trial.origin == "start"]
             found = [(trial.config_id, trial.origin, as_best(trial).config) for trial in chosen]
         return {
