@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -92,9 +93,14 @@ def measure():
     ray.init(address="local", num_cpus=WORKERS, include_dashboard=False, log_to_driver=False)
     actors = ActorPool("benchmark")
     rows = [selections(*problem) for problem in PROBLEMS]
-    ray.kill(ray.get_actor("selection-0"))
     del actors
-    rows += [trials(algorithm) for algorithm in ("hyperband", "bohb")]
+    for algorithm in ("hyperband", "bohb"):
+        while names := ray.util.list_named_actors():  # each study's pool takes the same names
+            for name in names:
+                with suppress(ValueError):
+                    ray.kill(ray.get_actor(name))
+            time.sleep(1)
+        rows.append(trials(algorithm))
     print(hardware("cpu"), "\n")
     print_table([f"With {WORKERS} simulated workers", "Each second"], rows)
 

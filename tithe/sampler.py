@@ -81,7 +81,9 @@ class SubsetSampler(Sampler[int]):
             )
 
     def _score(self, name: Literal["train", "guide"], positions: Indices) -> LastLayer:
-        return read_last_layer(self._model, self._batches(name, positions), self._last_layer)
+        return read_last_layer(
+            self._model, self._batches(name, positions), np.arange(len(positions)), self._last_layer
+        )
 
     def _inputs(self, positions: Indices) -> Floats:
         return (

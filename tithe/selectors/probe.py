@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from tithe.data.dataset import Indices
 from tithe.errors import TitheError
 from tithe.models.outputs import as_rows, main_output
 from tithe.selectors.base import LastLayer
@@ -26,9 +27,12 @@ def inference(model: nn.Module) -> Iterator[None]:
 
 
 def read_last_layer(
-    model: nn.Module, batches: Iterable[tuple[Tensor, Tensor]], name: str | None = None
+    model: nn.Module, batches: Iterable[tuple[Tensor, Tensor]], order: Indices, name: str | None = None
 ) -> LastLayer:
-    """Unless it is named, the last layer is the last `nn.Linear` to run that has the model's outputs."""
+    """The batches' nth row becomes row `order[n]` of the result. Rows past the end of `order` are padding.
+
+    Unless it is named, the last layer is the last `nn.Linear` to run that has the model's outputs.
+    """
     seen: list[Tensor] = []
 
     def record(_layer: nn.Module, args: tuple[Tensor, ...], kwargs: dict[str, Any], output: Tensor) -> None:
@@ -42,7 +46,8 @@ def read_last_layer(
                 value.reshape(rows, -1).to(torch.float32, copy=True) for value in (layer_input, output)
             ]
 
-    parts, width = [], 0
+    columns: list[Tensor] = []
+    width = 0
     with inference(model), ExitStack() as hooks:
         for inputs, labels in batches:
             rows = len(labels)
@@ -60,8 +65,16 @@ def read_last_layer(
                     "ran. Name that layer in the spec's last_layer, or set subset.selector to random"
                 )
             features, logits = seen
-            parts.append((features, logits if labels.is_floating_point() else as_rows(logits, 2), labels))
-    return LastLayer(*(torch.cat(column).cpu().numpy() for column in zip(*parts, strict=True)))
+            batch = (features, logits if labels.is_floating_point() else as_rows(logits, 2), labels)
+            if not columns:  # filled in place, since a large pool's features should exist only once
+                columns = [
+                    each.new_empty((len(order), *each.shape[1:]), device=features.device) for each in batch
+                ]
+                pending = torch.from_numpy(order).to(features.device)
+            places, pending = pending[:rows], pending[rows:]
+            for column, values in zip(columns, batch, strict=True):
+                column[places] = values[: len(places)].to(column.device)
+    return LastLayer(*(column.cpu().numpy() for column in columns))
 
 
 def _candidates(model: nn.Module, name: str | None, width: int) -> list[nn.Module]:

@@ -79,7 +79,7 @@ class Harness:
             self.data.train if name == "train" else self.data.guide, positions
         )
         with self.autocast():
-            scores = read_last_layer(self.model, batches, self._last_layer).take(places)
+            scores = read_last_layer(self.model, batches, np.argsort(places), self._last_layer)
         if not np.isfinite(scores.logits).all():
             raise DivergedError("diverged: the model's outputs were not finite")
         return scores
