@@ -70,6 +70,7 @@ def run_study(settings: Settings, study: Study, journal: Journal, gpus: float) -
         logger.error("the study failed: %s", explain(error))
         journal.finish(study, explain(error), None)
         return
+    summary.progress.phase = "starting"
     journal.clock_in(summary, spec)
     ray.init(address=os.environ["RAY_ADDRESS"], logging_level=logging.WARNING)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # Ray's handler would log a cancel as a crash

@@ -52,7 +52,7 @@ def start_ray(scratch: str, report: int, ended: threading.Event) -> None:
         parameter.RayParams = partial(parameter.RayParams, dashboard_agent_listen_port=0)  # type: ignore[misc,assignment]
         context = ray.init(address="local", include_dashboard=True, log_to_driver=False, _temp_dir=scratch)
         # Without this file, a job's driver is pointed at whichever Ray on the machine is found first.
-        utils.write_ray_address(context.address_info["gcs_address"], scratch)
+        utils.write_ray_address(ray.get_runtime_context().gcs_address, scratch)
         os.write(report, f"http://{context.dashboard_url}\n".encode())
         assert worker._global_node
         while not worker._global_node.dead_processes():
