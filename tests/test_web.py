@@ -131,7 +131,6 @@ def test_insights_find_the_parameter_that_matters_and_the_class_that_is_favoured
     ).finish()
     found = insights(study, trials)
     assert found.importance["lr"] > 0.8
-    assert found.classes[0].name == "2"
     assert [each.config_id for each in found.finalists if each.final_rank == 1] == [
         trials[study.final.trial].config_id
     ]
@@ -139,3 +138,7 @@ def test_insights_find_the_parameter_that_matters_and_the_class_that_is_favoured
         found.time.training + found.time.selection + found.time.validation + found.time.other
         == pytest.approx(sum(trial.seconds for trial in trials))
     )
+
+    learning = {"max_epochs": 20, "min_epochs": 20, "space": {"lr": 0.02, "layers": 0, "batch_size": 16}}
+    trained = Bench(engine, home, data=data, model="mlp", search=learning, final={"top": 0}).finish()
+    assert insights(*trained).classes[0].name == "2"

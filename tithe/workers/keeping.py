@@ -50,7 +50,15 @@ def _program(pipeline: Pipeline, raw: Tensor) -> bytes:
         blank = torch.zeros((2, *raw.shape[1:]), dtype=raw.dtype)
         program = torch.export.export(pipeline, (blank,), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},))
         for rows in (raw, raw[:1]):
-            torch.testing.assert_close(program.module()(rows), pipeline(rows), rtol=1e-3, atol=1e-3)
+            traced, original = (_seeded(model, rows) for model in (program.module(), pipeline))
+            torch.testing.assert_close(traced, original, rtol=1e-3, atol=1e-3)
         file = io.BytesIO()
         torch.export.save(program, file)
     return file.getvalue()
+
+
+def _seeded(model: nn.Module, rows: Tensor) -> Tensor:
+    """A model may be random even in evaluation."""
+    torch.manual_seed(0)
+    outputs: Tensor = model(rows)
+    return outputs
