@@ -16,7 +16,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.processes import TITHE, environment, eventually, living, serving, tithe
+from tests.processes import TITHE, command_line, environment, eventually, living, serving, tithe
 from tests.specs import ROOT, TESTS
 from tithe.service.local_ray import private_environment
 from tithe.service.ray_host import kill_descendants
@@ -91,6 +91,7 @@ def test_a_stopped_run_leaves_nothing_running(service, tmp_path, stop, status, s
             started = psutil.Process(run.pid).children(recursive=True)
             listening = [each.laddr.ip for process in living(started) for each in listeners(process)]
             assert service.client.study(study_id).state == "running"
+            assert any(f"trial 0 of {study_id}" in command_line(each) for each in started)
         finally:
             os.killpg(run.pid, stop)  # the whole group, as a terminal does
     assert run.returncode == status
