@@ -6,7 +6,6 @@ import os
 import re
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
@@ -16,6 +15,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.postgres import free_port
 from tests.processes import TITHE, command_line, environment, eventually, living, serving, tithe
 from tests.specs import ROOT, TESTS
 from tithe.service.local_ray import private_environment
@@ -127,8 +127,7 @@ def test_the_readmes_curl_works_on_the_built_in_ray(service):
 
 @contextmanager
 def started_by_hand(home):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     variables = private_environment(home)
     with tempfile.TemporaryDirectory(dir="/tmp") as scratch:  # short, for the sake of Ray's sockets
         options = [

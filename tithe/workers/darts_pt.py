@@ -98,14 +98,10 @@ class DartsPt:
     @property
     def alpha(self) -> list[dict[str, Any]]:
         """Each edge's softmax over its operations."""
+        strengths = self.model.strengths()
         return [
-            {
-                "edge": str(edge),
-                "weights": dict(zip(names, row[: len(names)].softmax(0).tolist(), strict=True)),
-            }
-            for (edge, names), row in zip(
-                self.model.space.operations.items(), self.model.alpha.detach(), strict=True
-            )
+            {"edge": str(edge), "weights": {name: strengths[edge, name] for name in names}}
+            for edge, names in self.model.space.operations.items()
         ]
 
     def _train_epoch(self) -> None:

@@ -64,9 +64,10 @@ class Harness:
 
     def evaluate(self, split: DeviceSplit, positions: Indices | None = None) -> Scores:
         positions = np.arange(len(split)) if positions is None else positions
-        batches, places = self._scoring_batches(split, positions)
+        batches, order = self._scoring_batches(split, positions)
         with inference(self.model), self.autocast():
-            outputs = torch.cat([main_output(self.model(inputs)) for inputs, _ in batches]).float()[places]
+            outputs = torch.cat([main_output(self.model(inputs)) for inputs, _ in batches]).float()
+        outputs = outputs[np.argsort(order)]
         scores = self.scoring.scores(outputs, torch.from_numpy(split.labels[positions]).to(outputs.device))
         if not math.isfinite(scores.loss):
             raise DivergedError("diverged: the held-out loss was not finite")
@@ -75,11 +76,11 @@ class Harness:
         return scores
 
     def score(self, name: Literal["train", "guide"], positions: Indices) -> LastLayer:
-        batches, places = self._scoring_batches(
+        batches, order = self._scoring_batches(
             self.data.train if name == "train" else self.data.guide, positions
         )
         with self.autocast():
-            scores = read_last_layer(self.model, batches, np.argsort(places), self._last_layer)
+            scores = read_last_layer(self.model, batches, order, self._last_layer)
         if not np.isfinite(scores.logits).all():
             raise DivergedError("diverged: the model's outputs were not finite")
         return scores
@@ -87,7 +88,7 @@ class Harness:
     def _scoring_batches(
         self, split: DeviceSplit, positions: Indices
     ) -> tuple[Iterator[tuple[Tensor, Tensor]], Indices]:
-        """Batches of the rows, and where each row is in them.
+        """Batches of the rows, and the order that the rows come in.
 
         They are shuffled and of one size, since a supernet normalises by the batch and data may be sorted.
         """
@@ -95,7 +96,7 @@ class Harness:
         count = math.ceil(len(positions) / self.chunk_rows)
         size = math.ceil(len(positions) / count)
         order = stream("scoring").permutation(len(positions))
-        return self.batches(split, np.resize(positions[order], count * size), size), np.argsort(order)
+        return self.batches(split, np.resize(positions[order], count * size), size), order
 
 
 def seed_globals(seed: int) -> None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from tithe.hyperparameters import Config
+from tithe.storage import CHECKPOINTS
 
 # The measured fields of a results.Trial or, from a test, of a results.Final. It has `error` if the job
 # failed, and `fatal` too if no other job could do better.
@@ -28,9 +29,9 @@ class Job:
     @property
     def progress(self) -> str:
         """Saved now and then, so that an interrupted job need not start again."""
-        return f"checkpoints/progress-{self.trial}.pt"
+        return f"{CHECKPOINTS}/progress-{self.trial}.pt"
 
     @property
     def alarm(self) -> str:
         """Holds the time at which the worker will end itself, if there is a time limit."""
-        return f"checkpoints/alarm-{self.trial}"
+        return f"{CHECKPOINTS}/alarm-{self.trial}"

@@ -36,9 +36,7 @@ def model_files(model: nn.Module, name: str, config: Config, data: DataInfo, raw
     }
     try:
         files[PROGRAM] = _program(pipeline, raw.cpu())
-    except (
-        Exception
-    ) as error:  # torch.export cannot trace every model, and the weights must not be lost for it
+    except Exception as error:  # the weights must not be lost because a model cannot be traced
         description["no_program"] = explain(error).partition("\n")[0]
         logger.warning("the model is kept without %s: %s", PROGRAM, explain(error))
     return files | {DESCRIPTION: json.dumps(description, indent=2).encode()}
@@ -49,8 +47,9 @@ def _program(pipeline: Pipeline, raw: Tensor) -> bytes:
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         blank = torch.zeros((2, *raw.shape[1:]), dtype=raw.dtype)
         program = torch.export.export(pipeline, (blank,), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},))
+        exported = program.module()
         for rows in (raw, raw[:1]):
-            traced, original = (_seeded(model, rows) for model in (program.module(), pipeline))
+            traced, original = (_seeded(model, rows) for model in (exported, pipeline))
             torch.testing.assert_close(traced, original, rtol=1e-3, atol=1e-3)
         file = io.BytesIO()
         torch.export.save(program, file)
