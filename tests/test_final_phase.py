@@ -147,3 +147,14 @@ def test_the_next_best_stands_in_for_a_finalist_that_fails(engine, home, failure
     study, trials = bench.finish(leader)
     ranked = sorted(trials[:5], key=lambda trial: (-trial.validation_score, trial.validation_loss))
     assert (study.state, tried) == (state, [trial.config_id for trial in ranked[: min(failures + 1, 3)]])
+
+
+@pytest.mark.parametrize(("top", "slots", "each"), [(1, 1, 1), (1, 4, 4), (2, 5, 2), (3, 2, 1)])
+def test_finalists_share_the_slots_that_the_search_has_left(engine, home, top, slots, each):
+    search = {"algorithm": "hyperband", "trials": 4, "max_epochs": 1}
+    bench = Bench(engine, home, model="mlp", search=search, final={"top": top})
+    conductor = bench.launch()
+    conductor.slots = slots
+    bench.finish(conductor)
+    assert {job.slots for job in bench.jobs if job.phase == "search"} == {1}
+    assert next(job.slots for job in bench.jobs if job.phase == "final") == each

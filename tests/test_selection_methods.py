@@ -72,7 +72,9 @@ def test_glister_favours_the_classes_that_the_training_rows_lack(optimizer):
     data = DeviceData(
         replace(splits, train=Split(splits.train.examples, splits.train.rows[common])), torch.device("cpu")
     )
-    training = Training(Recipe("cnn", {"optimizer": optimizer, "batch_size": 32}, Glister(), 8, seed=0), data)
+    training = Training(
+        Recipe("cnn", {"optimizer": optimizer, "batch_size": 32}, Glister(check=False), 8, seed=0), data
+    )
     shares = []
     for _ in range(4):
         training.train_until(training.epoch + 1)

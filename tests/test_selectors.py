@@ -18,6 +18,7 @@ from tithe.selectors.gradmatch import GradMatch
 from tithe.selectors.registry import SELECTORS
 
 CASES = {name: build() for name, build in SELECTORS.items() if name != "full"} | {
+    "glister, unchecked": Glister(check=False),
     "random, fixed": Random(refresh="never"),
     "glister, published": Glister(
         pool="all", guide_rows="all", greedy="rounds", gradient="bias", per_class=True
@@ -65,7 +66,8 @@ def test_it_depends_on_its_seed_and_not_on_where_it_is_solved(selector):
 
     learner = made_up_learner(400)
     here, there = (
-        selections(selector, replace(learner, solver=solver)) for solver in (LocalSolver(), Travelling())
+        selections(selector, replace(learner, solver=solver, notes={}))
+        for solver in (LocalSolver(), Travelling())
     )
     assert [chosen.rows.tolist() for chosen in here] == [chosen.rows.tolist() for chosen in there]
 

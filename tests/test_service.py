@@ -36,7 +36,7 @@ def test_a_study_from_submit_to_export_and_rm(service, tmp_path):
 
     searched = [trial for trial in trials if trial.phase == "search"]
     assert any(trial.start_epoch for trial in searched)
-    assert all(trial.selections == trial.epochs - max(trial.start_epoch, 1) for trial in searched)
+    assert all(1 <= trial.selections <= trial.epochs - max(trial.start_epoch, 1) for trial in searched)
     assert len({trial.selection_actor for trial in searched}) == 1
     assert len({trial.worker.pid for trial in searched}) < len(searched) / 2  # workers are reused
 
@@ -170,3 +170,13 @@ def test_every_space_and_selector_gives_an_architecture_and_a_network(service, e
     kept = json.loads((folder / "model/model.json").read_text())
     assert kept["config"].get("auxiliary") == (0.4 if space.family == "darts" else None)
     assert "no_program" not in kept
+
+
+@pytest.mark.parametrize("parallel", [1, 2])
+def test_a_lone_finalist_takes_the_cpus_that_its_study_may_use(service, parallel):
+    search = {"space": {"batch_size": 2000}}
+    sections = {"search": search, "final": {"epochs": 2}, "resources": {"parallel": parallel, "gpus": 0}}
+    study, _ = service.ended(
+        service.client.submit(spec_of(model="user_models:counting_threads", **sections)).id
+    )
+    assert f"threads: {parallel}" in tithe(service.home, "logs", study.id).stdout

@@ -1,4 +1,4 @@
-"""What earlier releases stored. tests/stored/0001 was written by the release with that store revision."""
+"""What earlier releases stored. Each folder in tests/stored comes from the release with that revision."""
 
 import json
 import sqlite3
@@ -17,14 +17,21 @@ from tithe.service.store import Store
 from tithe.settings import Settings
 from tithe.spec import StudySpec
 
-STORED = TESTS / "stored/0001"
-ANSWERS = {each["study"]["name"]: each for each in json.loads((STORED / "answers.json").read_text())}
+
+@pytest.fixture(params=["0001", "0002"])
+def stored(request):
+    return TESTS / "stored" / request.param
 
 
 @pytest.fixture
-def upgraded(home):
+def answers(stored):
+    return {each["study"]["name"]: each for each in json.loads((stored / "answers.json").read_text())}
+
+
+@pytest.fixture
+def upgraded(home, stored):
     with closing(sqlite3.connect(home.database)) as connection:
-        connection.executescript((STORED / "store.sql").read_text())
+        connection.executescript((stored / "store.sql").read_text())
     migrate(engine := connect(Settings(home=home.root)))
     yield engine
     engine.dispose()
@@ -38,33 +45,33 @@ def within(old, new):
     return old == new
 
 
-@pytest.mark.parametrize("name", ANSWERS)
-def test_every_study_opens_whole(upgraded, name):
-    store, study_id = Store(upgraded), ANSWERS[name]["study"]["id"]
-    study = store.get(study_id)
-    assert within(ANSWERS[name]["study"], study.model_dump(mode="json"))
-    assert within(
-        ANSWERS[name]["trials"], [trial.model_dump(mode="json") for trial in store.all_trials(study_id)]
-    )
-    assert StudySpec.model_validate(study.spec).model_dump(mode="json") == study.spec
+def test_every_study_opens_whole(upgraded, answers):
+    store = Store(upgraded)
+    for answer in answers.values():
+        study = store.get(answer["study"]["id"])
+        assert within(answer["study"], study.model_dump(mode="json"))
+        assert within(
+            answer["trials"], [trial.model_dump(mode="json") for trial in store.all_trials(study.id)]
+        )
+        assert StudySpec.model_validate(study.spec).model_dump(mode="json") == study.spec
 
 
-def test_a_cancelled_study_resumes_to_the_result_that_it_would_have_had(upgraded, home):
-    bench = Bench(upgraded, home, ANSWERS["cancelled"]["study"]["id"])
+def test_a_cancelled_study_resumes_to_the_result_that_it_would_have_had(upgraded, home, answers):
+    bench = Bench(upgraded, home, answers["cancelled"]["study"]["id"])
     bench.resume()
     study, trials = bench.finish()
-    twin = results(bench.store.all_trials(ANSWERS["tuned"]["study"]["id"]))
+    twin = results(bench.store.all_trials(answers["tuned"]["study"]["id"]))
     assert [each[:3] for each in results(trials)] == [each[:3] for each in twin]
     assert study.final.validation_loss == pytest.approx(
-        ANSWERS["tuned"]["study"]["final"]["validation_loss"], 1e-3
+        answers["tuned"]["study"]["final"]["validation_loss"], 1e-3
     )
 
 
-def test_a_kept_model_and_log_still_open(upgraded, home):
-    bench = Bench(upgraded, home, ANSWERS["tuned"]["study"]["id"])
+def test_a_kept_model_and_log_still_open(upgraded, home, stored, answers):
+    bench = Bench(upgraded, home, answers["tuned"]["study"]["id"])
     test = bench.splits.test
-    predicted = tithe.load(STORED / "model").predict(test.examples.inputs[test.rows])
-    assert np.mean(predicted == test.labels) == ANSWERS["tuned"]["study"]["final"]["test_accuracy"]
+    predicted = tithe.load(stored / "model").predict(test.examples.inputs[test.rows])
+    assert np.mean(predicted == test.labels) == answers["tuned"]["study"]["final"]["test_accuracy"]
     bench.files.write("log.txt", b"the study succeeded\n")
     assert read_log(bench.files, bench.id)[0]["message"] == "the study succeeded"
 

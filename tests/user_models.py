@@ -83,3 +83,11 @@ def mistakes(outputs, labels):
 
 def endless():
     time.sleep(3600)
+
+
+def counting_threads(config, data):
+    model = nn.Sequential(nn.Flatten(), nn.Linear(64, data.classes))
+    model.register_forward_hook(
+        lambda *_: print(f"threads: {torch.get_num_threads()}") if model.training else None
+    )
+    return model

@@ -7,8 +7,9 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 
 from tithe.cli.views import config_line, table
-from tithe.search.brackets import Bracket, Rung, needs_no_search, plan
+from tithe.search.brackets import Bracket, needs_no_search, plan
 from tithe.search.playoff import RepeatsAndPlayoff
+from tithe.search.starts import start_brackets
 from tithe.spec import StudySpec
 from tithe.spec.cell_defaults import sized_for
 from tithe.spec.problems import printable
@@ -23,8 +24,7 @@ def _brackets(spec: StudySpec) -> list[Bracket]:
     search = sized_for(spec, gpu=spec.resources.gpus not in ("auto", 0)).search
     if isinstance(search, DartsPtSearch):
         return RepeatsAndPlayoff(search).brackets
-    starts = len(search.start) if isinstance(search, ConfigSearch) else 0
-    first = [Bracket((Rung(search.max_epochs, starts),))] if starts else []
+    first = start_brackets(search) if isinstance(search, ConfigSearch) else []
     return [] if needs_no_search(spec) else first + plan(search)
 
 

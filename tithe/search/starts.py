@@ -9,12 +9,16 @@ from tithe.spec.search import MOST_TRIALS, ConfigSearch
 FIRST_START_ID = 10 * MOST_TRIALS  # clear of the algorithm's own
 
 
+def start_brackets(search: ConfigSearch) -> list[Bracket]:
+    return [Bracket((Rung(search.max_epochs, len(search.start)),))] if search.start else []
+
+
 class StartsFirst:
     """They may lie outside the space, so the algorithm is not told of them."""
 
     def __init__(self, search: ConfigSearch, algorithm: AskTell) -> None:
         self._algorithm = algorithm
-        self._bracket = Bracket((Rung(search.max_epochs, len(search.start)),))
+        self._brackets = start_brackets(search)
         self._unasked = deque(
             Suggestion("search", config_id, config, "start", search.max_epochs)
             for config_id, config in enumerate(search.start, FIRST_START_ID)
@@ -23,7 +27,7 @@ class StartsFirst:
 
     @property
     def brackets(self) -> list[Bracket]:
-        return [self._bracket, *self._algorithm.brackets]
+        return [*self._brackets, *self._algorithm.brackets]
 
     @property
     def finished(self) -> bool:

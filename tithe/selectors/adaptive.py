@@ -34,19 +34,22 @@ class Adaptive(ABC):
         if epoch < skipped_to:
             return Selection(np.arange(0))
         if epoch == 0:  # untrained weights say nothing about the rows
-            return Random(self.fraction).select(learner, epoch)
+            return self._first(learner)
         if (epoch - skipped_to) % self.refresh:
             return None
+        if subset_size(self.fraction, len(learner.train_labels)) == len(learner.train_labels):
+            return Full().select(learner, epoch)
         return self._refreshed(learner, epoch)
 
+    def pool_size(self, budget: int, rows: int) -> int:
+        return rows if self.pool == "all" else min(rows, round(self.pool * budget))
+
+    def _first(self, learner: Learner) -> Selection | None:
+        return Random(self.fraction, "never").select(learner, 0)
+
     def _refreshed(self, learner: Learner, epoch: int) -> Selection:
-        rows = len(learner.train_labels)
+        rows, rng = len(learner.train_labels), stream(learner.seed, "pool", epoch)
         budget = subset_size(self.fraction, rows)
-        if budget == rows:
-            return Full().select(learner, epoch)
-        rng = stream(learner.seed, "pool", epoch)
-        pool = rng.choice(
-            rows, rows if self.pool == "all" else min(rows, round(self.pool * budget)), replace=False
-        )
+        pool = rng.choice(rows, self.pool_size(budget, rows), replace=False)
         chosen = learner.solver.solve(self.problem(learner, pool, budget, rng))
         return Selection(pool[chosen.rows], chosen.weights)

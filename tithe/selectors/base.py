@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 import numpy as np
@@ -17,6 +17,7 @@ Floats = NDArray[np.float32]
 class Selection:
     rows: Indices  # distinct positions in the training split
     weights: Floats | None = None  # of each row's loss; equal if None
+    mismatch: float = 0  # between its candidates and the guide rows, if the problem measures that
 
 
 Problem = Callable[[], Selection]
@@ -68,10 +69,9 @@ class Learner:
     seed: int
     score: Callable[[Literal["train", "guide"], Indices], LastLayer]  # runs the current weights
     inputs: Callable[[Indices], Floats]  # training rows, normalised, flat and not augmented
-    proxy_logits: Callable[
-        [int], Floats
-    ]  # of every training row, from a small network trained so many epochs
+    proxy_logits: Callable[[int], Floats]  # of every training row, by a small network after so many epochs
     solver: Solver
+    notes: dict[str, float] = field(default_factory=dict)  # a selector's own, kept in checkpoints
 
 
 class Selector(Protocol):

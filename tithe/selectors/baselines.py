@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from tithe.data.dataset import Indices
 from tithe.seeding import stream
 from tithe.selectors.base import Learner, Selection, subset_size
 
@@ -23,5 +24,18 @@ class Random:
     def select(self, learner: Learner, epoch: int) -> Selection | None:
         if epoch > 0 and (self.refresh == "never" or epoch % self.refresh):
             return None
-        rows, rng = len(learner.train_labels), stream(learner.seed, "random", epoch)
-        return Selection(rng.choice(rows, subset_size(self.fraction, rows), replace=False))
+        rows = len(learner.train_labels)
+        budget = subset_size(self.fraction, rows)
+        if self.refresh == "never":
+            return Selection(stream(learner.seed, "random", 0).choice(rows, budget, replace=False))
+        return Selection(deal(learner.seed, rows, epoch // self.refresh, budget))
+
+
+def deal(seed: int, rows: int, turn: int, count: int, spare: int = 0) -> Indices:
+    """The next `count` rows of a shuffled pack, so that none comes again before the others have come.
+
+    `spare` more follow them, and stay in the pack.
+    """
+    pack, hand = divmod(turn, rows // count)
+    shuffled: Indices = stream(seed, "pack", pack).permutation(rows)
+    return shuffled.take(hand * count + np.arange(count + spare), mode="wrap")

@@ -8,7 +8,8 @@ import numpy as np
 
 from tithe.data.dataset import Indices, stratified_split
 from tithe.selectors.adaptive import Adaptive
-from tithe.selectors.base import LastLayer, Learner, Problem, Selection, class_budgets
+from tithe.selectors.base import LastLayer, Learner, Selection, class_budgets, subset_size
+from tithe.selectors.checking import checked_selection, drawn
 from tithe.selectors.greedy import GREEDY
 from tithe.selectors.lookahead import Lookahead
 
@@ -25,8 +26,23 @@ class Glister(Adaptive):
     gradient: Literal["last-layer", "bias"] = "last-layer"
     per_class: bool = False
     step: float | Literal["auto"] = "auto"
+    check: bool = True  # for the tournament alone: the other two are the published methods
 
-    def problem(self, learner: Learner, pool: Indices, budget: int, rng: np.random.Generator) -> Problem:
+    @property
+    def _checks(self) -> bool:
+        return self.check and self.greedy == "tournament"
+
+    def _first(self, learner: Learner) -> Selection | None:
+        if not self._checks:
+            return super()._first(learner)
+        return Selection(drawn(learner, 0, subset_size(self.fraction, len(learner.train_labels))))
+
+    def _refreshed(self, learner: Learner, epoch: int) -> Selection:
+        return checked_selection(self, learner, epoch) if self._checks else super()._refreshed(learner, epoch)
+
+    def problem(
+        self, learner: Learner, pool: Indices, budget: int, rng: np.random.Generator
+    ) -> "GlisterProblem":
         available = len(learner.guide_labels)
         size = available if self.guide_rows == "all" else min(available, self.guide_rows)
         guide, _ = stratified_split(learner.guide_labels, size, rng)

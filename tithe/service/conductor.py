@@ -55,6 +55,8 @@ class Conductor:
         if self._error or len(self._running) >= self.slots:
             return None
         job = self._training_job() or self._test_job()
+        if job and job.phase == "final" and not job.test:
+            job = replace(job, slots=max(self.slots // max(len(self._ledger.due_legs()), 1), 1))
         if job:
             self._running[job.trial] = job
         return job

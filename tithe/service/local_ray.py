@@ -14,6 +14,9 @@ from filelock import FileLock
 from tithe.service.cluster import Cluster, ClusterError
 from tithe.settings import Home, stored_token
 
+# They would never be used, since each study has an environment of its own.
+NO_SPARE_WORKERS = {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
+
 
 def private_environment(home: Home) -> dict[str, str]:
     """For Ray's daemons. They get a home folder of their own, so the user's stays untouched."""
@@ -44,7 +47,7 @@ class LocalRay(Cluster):
 
     def __init__(self, home: Home) -> None:
         self.job_variables = {"HOME": str(Path.home())}
-        self._environment = private_environment(home)
+        self._environment = private_environment(home) | NO_SPARE_WORKERS
         self._host: subprocess.Popen[str] | None = None
         self._lock = threading.Lock()
         self._closed = False

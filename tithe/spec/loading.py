@@ -18,7 +18,7 @@ from tithe.spec.cell_defaults import FINAL_RECIPES, default_augmentation
 from tithe.spec.fields import lower_case
 from tithe.spec.final import FinalSpec
 from tithe.spec.problems import Problem, SpecError, problems_in
-from tithe.spec.search import ConfigSearch, search_form
+from tithe.spec.search import ConfigSearch, DartsPtSearch, search_form
 from tithe.spec.space import MOST_PARAMETERS, Constant
 from tithe.spec.space_rules import (
     completed_start,
@@ -176,7 +176,16 @@ def _with_defaults(spec: StudySpec) -> StudySpec:
         final["config"] = FINAL_RECIPES[CELL_SPACES[search.space].family] | spec.final.config
         augment = default_augmentation(spec.data.source) if augment is None else augment
     data = spec.data.model_copy(update={"augment": augment or []})
-    return spec.model_copy(update={"search": search, "final": FinalSpec(**final), "data": data})
+    subset = spec.subset
+    if (
+        isinstance(search, DartsPtSearch)
+        and subset.selector == "glister"
+        and "check" not in subset.model_fields_set
+    ):
+        subset = subset.model_copy(update={"check": False})  # Adaptive-DPT selects at every refresh
+    return spec.model_copy(
+        update={"search": search, "final": FinalSpec(**final), "data": data, "subset": subset}
+    )
 
 
 def _final_epochs(search: ConfigSearch, final: FinalSpec) -> int:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Discriminator, Field, Tag, ValidationInfo, field_validator
 
 from tithe.models.cell_spaces import CELL_SPACES
+from tithe.models.darts_method import Method
 from tithe.spec.fields import MOST_EPOCHS, AnyCase, Epochs, Number, Section, Whole, lower_case, named, or_auto
 from tithe.spec.space import MOST_PARAMETERS, Scalar, Space
 
@@ -64,7 +65,7 @@ class OverCells(Section):
     cells: Annotated[Annotated[Whole, Field(ge=1, le=50)] | Literal["auto"], *or_auto("from 1 to 50")] = (
         "auto"
     )
-    batch_size: Annotated[Whole, Field(ge=2, le=65_536)] = 64
+    batch_size: Annotated[Whole, Field(ge=2, le=65_536)] = Method.batch_size
 
     @field_validator("cells")
     @classmethod
@@ -96,12 +97,12 @@ class DartsPtSearch(OverCells):
         Annotated[Whole, Field(ge=0, le=100)] | Literal["auto"], *or_auto("from 0 to 100")
     ] = "auto"
     playoff_epochs: AutoEpochs = Field("auto", description="On all the training rows.")
-    lr: Annotated[Number, Field(gt=0, le=100)] = 0.05
-    alpha_lr: Annotated[Number, Field(gt=0, le=100)] = 3e-4
-    order: Annotated[Literal["first", "second"], AnyCase] = "first"
-    discretise: Annotated[Literal["projection", "largest-alpha"], AnyCase] = "projection"
-    projection: Annotated[Literal["subset", "all"], AnyCase] = "subset"
-    criterion: Annotated[Literal["accuracy", "loss"], AnyCase] = "loss"
+    lr: Annotated[Number, Field(gt=0, le=100)] = Method.lr
+    alpha_lr: Annotated[Number, Field(gt=0, le=100)] = Method.alpha_lr
+    order: Annotated[Literal["first", "second"], AnyCase] = Method.order
+    discretise: Annotated[Literal["projection", "largest-alpha"], AnyCase] = Method.discretise
+    projection: Annotated[Literal["subset", "all"], AnyCase] = Method.projection
+    criterion: Annotated[Literal["accuracy", "loss"], AnyCase] = Method.criterion
 
     def method(self) -> dict[str, Any]:
         """The settings of one search."""

@@ -97,6 +97,15 @@ class GlisterSubset(AdaptiveSubset):
         AnyCase,
         expecting("a number above 0, or auto"),
     ] = Glister.step
+    check: bool | None = Field(None, description="True for the tournament, except in darts-pt.")
+
+    @field_validator("check")
+    @classmethod
+    def _settle_check(cls, check: bool | None, info: ValidationInfo) -> bool:
+        tournament = info.data.get("greedy", "tournament") == "tournament"
+        if check and not tournament:
+            raise ValueError("applies to the tournament alone")
+        return tournament if check is None else check
 
     @field_validator("rounds")
     @classmethod

@@ -1,9 +1,8 @@
 """Adaptive-DPT: train a supernet on an adaptive subset, then project it onto one architecture."""
 
 import math
-from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,6 +13,7 @@ from tithe.data.device import DeviceData
 from tithe.errors import TitheError
 from tithe.models import notation
 from tithe.models.cell_spaces import CELL_SPACES
+from tithe.models.darts_method import Method
 from tithe.models.supernet import Supernet
 from tithe.seeding import derive_seed, stream
 from tithe.selectors.base import Solver
@@ -23,6 +23,7 @@ from tithe.workers.graphs import GraphedStep
 from tithe.workers.harness import DivergedError, Harness, seed_globals
 from tithe.workers.optimizers import build_optimizer, cosine, restore_optimizer
 from tithe.workers.projection import Decision, largest_alpha, project_round, projected, rounds_of
+from tithe.workers.stopwatch import Stopwatch
 from tithe.workers.training import Recipe, subset_feed
 
 WEIGHT_OPTIMIZER = {"optimizer": "sgd", "momentum": 0.9, "nesterov": False, "weight_decay": 3e-4}
@@ -30,22 +31,6 @@ ALPHA_OPTIMIZER: dict[str, Any] = {"betas": (0.5, 0.999), "weight_decay": 1e-3}
 CLIP_NORM = 5.0
 LAST_LR_SHARE, TUNING_LR_SHARE = 0.04, 0.1
 FEWEST_SCORING_ROWS = 256
-
-
-@dataclass(frozen=True)
-class Method:
-    """docs/architecture-search.md explains each setting."""
-
-    channels: int
-    cells: int
-    tune_epochs: int
-    batch_size: int = 64
-    lr: float = 0.05
-    alpha_lr: float = 3e-4
-    order: Literal["first", "second"] = "first"
-    discretise: Literal["projection", "largest-alpha"] = "projection"
-    projection: Literal["subset", "all"] = "subset"
-    criterion: Literal["accuracy", "loss"] = "loss"
 
 
 class DartsPt:
@@ -56,6 +41,7 @@ class DartsPt:
             raise TitheError("darts-pt searches for classifiers, and this data is a regression")
         self.epoch = 0  # counts on through the fine-tuning
         self.decisions: list[Decision] = []
+        self.clock = Stopwatch()  # runs while it trains
         self._recipe = recipe
         self._method = method = Method(**recipe.config)
         self._rounds_done = 0
@@ -86,7 +72,7 @@ class DartsPt:
         everything = self._rounds_done and self._method.projection == "all"
         self.subset.refresh(Full() if everything else self._recipe.selector, self.epoch)
         if self.subset.steps:
-            with self.subset.timed():
+            with self.clock:
                 self._train_epoch()
         self.epoch += 1
 

@@ -25,6 +25,7 @@ class Job:
     test: bool = False  # test the model and keep it, in place of validating it
     time_limit: float | None = None
     deadline: float | None = None
+    slots: int = 1  # of the study's, that no other job needs while this one runs
 
     @property
     def progress(self) -> str:

@@ -6,6 +6,7 @@ import resource
 import socket
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
@@ -52,17 +53,21 @@ class JobRunner:
         self._data = DeviceData(splits, claim_device(gpus))
         self._raw_sample = torch.from_numpy(splits.train.examples.inputs[splits.train.rows[:8]])
 
-    def run(self, job: Job, solver: Solver) -> Outcome:
-        """A failure is an outcome too: raising would cost the worker a restart."""
+    def run(self, job: Job, solver: Solver, threads: Callable[[], int] | None = None) -> Outcome:
+        """A failure is an outcome too: raising would cost the worker a restart.
+
+        `threads` is asked before each epoch.
+        """
         outcome: Outcome = {"started_at": datetime.now(UTC)}
         started = time.perf_counter()
         run = None
         try:
             run = self._begin(job, solver)
-            self._train(job, run)
+            self._train(job, run, threads)
             outcome |= self._test(job, run) if job.test else self._validate(job, run)
         except (Exception, SystemExit) as error:  # user code may raise anything
             outcome |= {"error": explain(error), "fatal": isinstance(error, StorageError)}
+        torch.set_num_threads(self._spec.resources.cpus)
         if run is not None:
             outcome |= self._facts(run)
         return outcome | {"seconds": time.perf_counter() - started}
@@ -104,12 +109,14 @@ class JobRunner:
             run.restore(torch.load(io.BytesIO(checkpoint), map_location="cpu", weights_only=True))
         return run
 
-    def _train(self, job: Job, run: Run) -> None:
+    def _train(self, job: Job, run: Run, threads: Callable[[], int] | None) -> None:
         saved_at = time.monotonic()
         while not (run.finished if isinstance(run, DartsPt) else run.epoch >= job.epochs):
             if time.monotonic() - saved_at >= PROGRESS_SECONDS:
                 self._save(run, job.progress)
                 saved_at = time.monotonic()
+            if threads:
+                torch.set_num_threads(threads())
             run.advance() if isinstance(run, DartsPt) else run.advance(job.epochs)
 
     def _validate(self, job: Job, run: Run) -> Outcome:
@@ -139,8 +146,8 @@ class JobRunner:
     def _facts(self, run: Run) -> Outcome:
         peak, info = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, self._data.info
         facts: Outcome = {
-            "selection_seconds": run.subset.seconds,
-            "training_seconds": run.subset.training_seconds,
+            "selection_seconds": run.subset.clock.seconds,
+            "training_seconds": run.clock.seconds,
         }
         facts["worker"] = {
             "node": socket.gethostname(),

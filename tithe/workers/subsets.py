@@ -1,9 +1,7 @@
 """A trial's current subset: refreshed by its selector, and dealt out in batches."""
 
 import math
-import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -14,6 +12,7 @@ from tithe.data.augment import Augmentation
 from tithe.data.dataset import Indices
 from tithe.selectors.base import Floats, Learner, Selection, Selector, Solver
 from tithe.workers.harness import Harness
+from tithe.workers.stopwatch import Stopwatch
 
 Batch = tuple[Tensor, ...]  # inputs, labels and, if the selector gave any, weights
 
@@ -28,11 +27,8 @@ class SubsetFeed:
         proxy_logits: Callable[[int], Floats],
     ) -> None:
         self.selection = Selection(np.arange(0))
-        self.seconds = 0.0  # spent selecting
-        self.training_seconds = 0.0
-        self.class_rows = np.zeros(
-            harness.data.info.classes, np.int64
-        )  # over its subsets after the first epoch
+        self.clock = Stopwatch()
+        self.class_rows = np.zeros(harness.data.info.classes, np.int64)  # after the first epoch
         self._harness = harness
         self._learner = Learner(
             train_labels=harness.data.train.labels,
@@ -55,19 +51,12 @@ class SubsetFeed:
         return math.ceil(len(self.selection.rows) / self._harness.batch_size)
 
     def refresh(self, selector: Selector, epoch: int) -> None:
-        started = time.perf_counter()
-        self.selection = selector.select(self._learner, epoch) or self.selection
-        self.seconds += time.perf_counter() - started
+        with self.clock:
+            self.selection = selector.select(self._learner, epoch) or self.selection
         if epoch and self._harness.data.info.task == "classification":
             self.class_rows += np.bincount(
                 self._learner.train_labels[self.selection.rows], minlength=len(self.class_rows)
             )
-
-    @contextmanager
-    def timed(self) -> Iterator[None]:
-        started = time.perf_counter()
-        yield
-        self.training_seconds += time.perf_counter() - started
 
     def batches(self, augmentation: Augmentation) -> Iterator[Batch]:
         """One epoch. The last batch is topped up from the first, so no step is noisier than the others."""
@@ -91,14 +80,17 @@ class SubsetFeed:
             )
 
     def state(self) -> dict[str, Any]:
+        rows, weights = self.selection.rows, self.selection.weights
         return {
-            name: None if array is None else torch.tensor(array)
-            for name, array in vars(self.selection).items()
+            "rows": torch.tensor(rows),
+            "weights": None if weights is None else torch.tensor(weights),
+            "notes": dict(self._learner.notes),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         weights = state["weights"]
         self.selection = Selection(state["rows"].numpy(), None if weights is None else weights.numpy())
+        self._learner.notes.update(state.get("notes", {}))  # 0.2.0 kept none
 
 
 def _flat_inputs(harness: Harness, positions: Indices) -> Floats:

@@ -26,6 +26,7 @@ from tithe.workers.hooks import Hooks
 from tithe.workers.optimizers import Descent, restore_optimizer
 from tithe.workers.pretraining import Pretraining, count_parameters, overdetermination
 from tithe.workers.second_order import descend
+from tithe.workers.stopwatch import Stopwatch
 from tithe.workers.subsets import SubsetFeed
 from tithe.workers.tuning import Precision
 
@@ -52,6 +53,7 @@ class Recipe:
 class Training:
     def __init__(self, recipe: Recipe, data: DeviceData, solver: Solver | None = None) -> None:
         self.epoch = 0
+        self.clock = Stopwatch()  # runs while it trains
         self._recipe = recipe
         self._config = with_defaults(recipe.config, settings_of(recipe.model))
         seed_globals(derive_seed(recipe.seed, "weights"))
@@ -89,12 +91,12 @@ class Training:
         if pretraining and self._pretraining.optimizer != "same":
             epochs = min(RESTART_EPOCHS, min(until, self._pretraining.epochs) - self.epoch)
             method, decay = self._pretraining.optimizer, self._config["weight_decay"]
-            with self.subset.timed():
+            with self.clock:
                 self._check(descend(method, self.model, self._chunk_losses, decay, epochs))
             self.epoch += epochs
             return
         if self.subset.steps:
-            with self.subset.timed():
+            with self.clock:
                 self._train_epoch()
         self.epoch += 1
 

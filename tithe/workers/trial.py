@@ -3,11 +3,12 @@
 import faulthandler
 import gc
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import ray
 from ray import tune
 from ray._raylet import setproctitle  # type: ignore[attr-defined]
 
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from tithe.workers.runner import JobRunner
 
 STDERR = 2
+MOST_THREADS = 8  # small models gain nothing from many
 
 
 @dataclass(frozen=True)
@@ -79,8 +81,17 @@ class TitheTrial(tune.Trainable):
             return {"error": explain(error), "fatal": True}
         solver = ActorSolver(actor)
         with _watchdog(job):
-            outcome = self._runner.run(job, solver)
+            outcome = self._runner.run(job, solver, self._threads(job))
         return outcome | {"selections": solver.calls, "selection_actor": solver.answered_by}
+
+    def _threads(self, job: Job) -> Callable[[], int] | None:
+        """A finalist takes up its study's idle CPUs. Ray counts them by cluster, so only on a single node."""
+        cpus = self._assignment.spec.resources.cpus
+        if job.slots == 1 or self._assignment.gpus or sum(node["Alive"] for node in ray.nodes()) > 1:
+            return None
+        most = min(job.slots * cpus, max(MOST_THREADS, cpus))
+        # Tune holds on to one idle worker's CPUs. The others' may go to a later study.
+        return lambda: min(most, 2 * cpus + int(ray.available_resources().get("CPU", 0)))
 
     def _start(self) -> "JobRunner":
         with _without_collection():

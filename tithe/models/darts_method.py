@@ -1,0 +1,20 @@
+"""The settings of one DARTS-PT search. Free of torch, so that the spec can take its defaults."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Method:
+    """docs/architecture-search.md explains each setting."""
+
+    channels: int
+    cells: int
+    tune_epochs: int
+    batch_size: int = 64
+    lr: float = 0.05
+    alpha_lr: float = 3e-4
+    order: Literal["first", "second"] = "first"
+    discretise: Literal["projection", "largest-alpha"] = "projection"
+    projection: Literal["subset", "all"] = "subset"
+    criterion: Literal["accuracy", "loss"] = "loss"

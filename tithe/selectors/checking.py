@@ -1,0 +1,66 @@
+"""GLISTER's check: it works hard at choosing only while the training rows differ from the guide rows."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tithe.data.dataset import Indices
+from tithe.seeding import stream
+from tithe.selectors.base import Learner, Selection, subset_size
+from tithe.selectors.baselines import deal
+from tithe.selectors.mismatch import class_weights, doubts, mismatch
+
+if TYPE_CHECKING:
+    from tithe.selectors.glister import Glister, GlisterProblem
+
+CHECKED_SEATS = 500  # of the subset; a check chooses among twice as many candidates
+
+
+@dataclass(frozen=True)
+class CheckedProblem:
+    plain: "GlisterProblem"
+
+    def __call__(self) -> Selection:
+        own = doubts(self.plain.candidates)
+        found = mismatch(own, doubts(self.plain.guide))
+        if found > 0:  # a wrong label's gradient is large, so it would often win by its gain
+            return Selection(np.argsort(own, kind="stable")[: self.plain.budget], mismatch=found)
+        return replace(self.plain(), mismatch=found)
+
+
+def drawn(learner: Learner, turn: int, count: int, spare: int = 0) -> Indices:
+    """`count + spare` distinct rows in random order, with the classes near the guide's shares."""
+    labels = learner.train_labels
+    weights = class_weights(labels, learner.guide_labels)
+    if weights is None:
+        return deal(learner.seed, len(labels), turn, count, spare)
+    rng, size = stream(learner.seed, "weighted", turn), count + spare
+    return rng.permutation(
+        np.argpartition(rng.exponential(size=len(labels)) / weights[labels], size - 1)[:size]
+    )
+
+
+def checked_selection(glister: "Glister", learner: Learner, epoch: int) -> Selection:
+    """While no mismatch is known, a few seats are contested each time that the epochs have doubled."""
+    rows, turn, notes = len(learner.train_labels), epoch // glister.refresh, learner.notes
+    budget, rng = subset_size(glister.fraction, rows), stream(learner.seed, "check", epoch)
+
+    def contest(pool: Indices, seats: int) -> Indices:
+        chosen = learner.solver.solve(CheckedProblem(glister.problem(learner, pool, seats, rng)))
+        notes.update(mismatch=chosen.mismatch, checked_at=epoch)
+        return pool[chosen.rows]
+
+    if not notes.get("mismatch"):
+        if epoch < 2 * notes.get("checked_at", 0):
+            return Selection(drawn(learner, turn, budget))
+        seats = min(budget, CHECKED_SEATS)
+        pool = drawn(learner, turn, budget, spare=min(seats, rows - budget))
+        winners = contest(pool[budget - seats :], seats)
+        if not notes["mismatch"]:
+            return Selection(np.concatenate([pool[: budget - seats], winners]))
+    size = glister.pool_size(budget, rows)
+    if notes["mismatch"] > 0:  # just enough to replace the wrong labels: more would push out hard rows too
+        size = min(size, math.ceil(budget / (1 - notes["mismatch"])))
+    return Selection(contest(drawn(learner, turn, size), budget))

@@ -1,0 +1,54 @@
+"""How the training rows differ from the guide rows, where they do by more than chance."""
+
+import math
+
+import numpy as np
+
+from tithe.data.dataset import Labels
+from tithe.selectors.base import Floats, LastLayer
+
+CLASS_DEVIATIONS = 4  # of the chi-squared statistic, above its mean
+CRITICAL_DISTANCE = 1.63  # Kolmogorov and Smirnov's, at 1%
+MOST_WRONG = 0.9
+MOST_FALSE_DOUBTS = 0.25  # of the rows dropped. A weak model doubts too many right labels to be of help
+
+
+def class_weights(train: Labels, guide: Labels) -> Floats | None:
+    """How much likelier each class is among the guide rows. None if the shares agree."""
+    if train.dtype.kind == "f":
+        return None
+    share = len(guide) / len(train)
+    expected = np.bincount(train) * share
+    found = np.bincount(guide, minlength=len(expected))[: len(expected)]
+    pooled = found * share + expected  # the variance of their difference, since both sides are samples
+    present = pooled > 0
+    freedom = max(int(present.sum()) - 1, 1)
+    statistic = (np.square(found - expected)[present] / pooled[present]).sum()
+    if statistic <= freedom + CLASS_DEVIATIONS * math.sqrt(2 * freedom):
+        return None
+    return np.asarray((found + 1) / (expected + 1), np.float32)  # a small guide set rules out no class
+
+
+def doubts(scores: LastLayer) -> Floats:
+    """How far the model is from predicting each label. A class that it predicts has none."""
+    if scores.labels.dtype.kind == "f":
+        return np.asarray(np.abs(scores.logits[:, 0] - scores.labels))
+    return np.asarray(scores.logits.max(axis=1) - scores.logits[np.arange(len(scores.labels)), scores.labels])
+
+
+def mismatch(candidates: Floats, guide: Floats) -> float:
+    """From both sides' doubts: above 0, the share of labels to drop; below 0, the guide rows are harder."""
+    levels = np.concatenate([candidates, guide])
+    of_candidates, of_guide = (
+        np.searchsorted(np.sort(side), levels, side="right") / len(side) for side in (candidates, guide)
+    )
+    gaps = of_guide - of_candidates
+    widest = np.abs(gaps).argmax()
+    if abs(gaps[widest]) <= CRITICAL_DISTANCE * math.sqrt(1 / len(candidates) + 1 / len(guide)):
+        return 0.0
+    if gaps[widest] < 0:
+        return float(gaps[widest])
+    # Few wrong labels have little doubt, so the shortfall of such rows gives their share.
+    wrong = min(float(gaps[widest] / of_guide[widest]), MOST_WRONG)
+    right_but_dropped = (1 - wrong) * np.mean(guide > np.quantile(candidates, 1 - wrong))
+    return wrong if right_but_dropped <= MOST_FALSE_DOUBTS * wrong else 0.0
