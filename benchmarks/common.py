@@ -6,14 +6,28 @@ import platform
 import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor, as_completed
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import torch
 
+from tithe.data.dataset import Examples
+from tithe.data.device import DeviceData
 from tithe.data.idx import read_images
+from tithe.data.splitting import make_splits
+from tithe.workers.pretraining import Pretraining
 
 RUNS = Path(__file__).with_name("runs")
 REPEATS = 3  # after one run to warm up
+
+
+class PlainPretraining(Pretraining):
+    """With GLISTER's check off, or on clean data it would all but equal redrawn random subsets."""
+
+    def subset(self, full_q):
+        selector, fraction = super().subset(full_q)
+        return (replace(selector, check=False) if self.selector == "glister" else selector), fraction
 
 
 def read_mnist_layout(root):
@@ -22,6 +36,13 @@ def read_mnist_layout(root):
         read_images(Path(root, f"{part}-images-idx3-ubyte.gz"), Path(root, f"{part}-labels-idx1-ubyte.gz"))
         for part in ("train", "t10k")
     ]
+
+
+def noise_data(rows, shape, device):
+    """So many training rows, and as many held out. Speed does not depend on the pixels."""
+    pixels = np.random.default_rng(0).integers(256, size=(2 * rows, *shape), dtype=np.uint8)
+    images = Examples(pixels, np.arange(2 * rows) % 10)
+    return DeviceData(make_splits(images, images, 0.5, seed=0), device)
 
 
 def hardware(device):

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from benchmarks.common import RUNS, hardware, print_table, resumable
+from benchmarks.common import RUNS, PlainPretraining, hardware, print_table, resumable
 from tithe.data.device import DeviceData
 from tithe.data.loading import DataPlan, prepare_splits
 from tithe.data.sources import Source
@@ -40,7 +40,7 @@ ARMS = {
     "Two, racing": (2, True, 22, None),
     "One": (1, False, 25, None),
     "Three, racing, pretrained on a fixed tenth": (3, True, 8, Pretraining(80, "fixed", 0.1)),
-    "Three, racing, pretrained on GLISTER's tenth": (3, True, 6, Pretraining(60, "glister", 0.1)),
+    "Three, racing, pretrained on GLISTER's tenth": (3, True, 6, PlainPretraining(60, "glister", 0.1)),
 }
 
 
@@ -55,7 +55,9 @@ def find_finalists(root, seed):
     spec = parse_spec({"data": "digits", "model": "cnn", "search": {"space": SPACE, "trials": 12}}, Path())
     search = Hyperband(spec.search, seed)
     for asked in iter(search.ask, None):
-        recipe = Recipe("cnn", asked.config, Glister(), MAX_EPOCHS, derive_seed(seed, asked.config_id), seed)
+        recipe = Recipe(
+            "cnn", asked.config, Glister(check=False), MAX_EPOCHS, derive_seed(seed, asked.config_id), seed
+        )
         training = trainings.setdefault(asked.config_id, Training(recipe, data))
         training.train_until(asked.epochs)
         error = 1 - training.harness.evaluate(data.validation).accuracy

@@ -1,16 +1,12 @@
 """Seconds per epoch of Tithe's training loop against a plain eager loop, and of bfloat16 against float32."""
 
 import argparse
-from dataclasses import replace
 
 import numpy as np
 import torch
 from torch.nn import functional
 
-from benchmarks.common import hardware, median_seconds, print_table, read_mnist_layout
-from tithe.data.dataset import Split
-from tithe.data.device import DeviceData
-from tithe.data.splitting import make_splits
+from benchmarks.common import hardware, median_seconds, noise_data, print_table
 from tithe.hyperparameters import with_defaults
 from tithe.models.build import build_model
 from tithe.models.catalog import settings_of
@@ -19,6 +15,7 @@ from tithe.selectors.glister import Glister
 from tithe.workers.training import Recipe, Training
 from tithe.workers.tuning import prepare_process
 
+SHAPE = (28, 28, 1)
 SIZES = [(16, 64), (32, 64), (64, 64), (64, 256), (128, 256), (256, 256)]  # channels, batch size
 
 
@@ -49,7 +46,7 @@ def compare_loops(data):
     if data.device.type == "cuda":
         times["Tithe with a CUDA graph, all rows"] = tithe_seconds(data, {}, Full(), cuda_graph=True)
     times["Tithe, all rows"] = tithe_seconds(data, {}, Full())
-    times["Tithe, GLISTER 10%"] = tithe_seconds(data, {}, Glister())
+    times["Tithe, GLISTER 10% in every epoch"] = tithe_seconds(data, {}, Glister(check=False))
     times["Tithe, random 10%"] = tithe_seconds(data, {}, Random())
     plain = next(iter(times.values()))
     print_table(
@@ -72,20 +69,14 @@ def compare_precisions(data):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("root", help="a folder with the four files of Fashion-MNIST")
-    parser.add_argument("--device", default="cpu")
-    parser.add_argument(
-        "--precision-rows", type=int, default=0, help="also compare precisions, on this many rows"
-    )
+    parser.add_argument("--precisions", action="store_true", help="for a CPU with bfloat16 units")
     args = parser.parse_args()
     prepare_process(threads=1)
-    print(hardware(args.device), "\n")
-    device = torch.device(args.device)
-    splits = make_splits(*read_mnist_layout(args.root), 0.2, seed=0)
-    compare_loops(DeviceData(splits, device))
-    if args.precision_rows:
-        train = Split(splits.train.examples, splits.train.rows[: args.precision_rows])
-        compare_precisions(DeviceData(replace(splits, train=train), device))
+    print(hardware("cpu"), "\n")
+    data = noise_data(12_800, SHAPE, torch.device("cpu"))
+    compare_loops(data)
+    if args.precisions:
+        compare_precisions(data)
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ from tithe.selectors.base import LocalSolver
 from tithe.settings import Home
 from tithe.spec import parse_spec
 from tithe.spec.cell_defaults import sized_for
+from tithe.storage import FolderFiles
 from tithe.workers.jobs import Job
 from tithe.workers.runner import JobRunner
 
@@ -59,7 +60,9 @@ def single_search(folder, spec_document):
     kept = folder / "searches" / f"{hashlib.sha256(identity.encode()).hexdigest()[:16]}.json"
     if not kept.exists():
         job = Job("search", 0, 0, {}, spec.search.epochs, None, None, None)
-        outcome = JobRunner(spec, Home(folder), gpus=0).run(job, LocalSolver())
+        files = FolderFiles(kept.with_suffix(""))
+        files.create()
+        outcome = JobRunner(spec, Home(folder), files, "single", gpus=0).run(job, LocalSolver())
         if "error" in outcome:
             raise RuntimeError(outcome["error"])
         kept.parent.mkdir(exist_ok=True)

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from benchmarks.common import RUNS, hardware, print_table, resumable
+from benchmarks.common import RUNS, PlainPretraining, hardware, print_table, resumable
 from tithe.data.device import DeviceData
 from tithe.data.loading import DataPlan, prepare_splits
 from tithe.data.sources import Source
@@ -61,7 +61,7 @@ def measure(path, name, seed, epochs, device, parts, selector, optimizer):
     if parts == 1:
         training = Training(Recipe("plain-cnn", ADAM, Sliced(), total * SLICES, seed), data)
     else:
-        pretraining = Pretraining(RATIO * epochs, selector, 1 / parts, optimizer)
+        pretraining = PlainPretraining(RATIO * epochs, selector, 1 / parts, optimizer)
         training = Training(
             Recipe("plain-cnn", ADAM, Full(), total, seed, seed, pretraining=pretraining), data
         )

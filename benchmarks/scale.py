@@ -54,7 +54,7 @@ def work(path):
 
     prepare_process(threads=1)
     data = DeviceData(prepare(path), torch.device("cpu"))
-    training = Training(Recipe("cnn", {"channels": 8}, Glister(), 2, seed=0), data)
+    training = Training(Recipe("cnn", {"channels": 8}, Glister(check=False), 2, seed=0), data)
     training.train_until(2)
     training.harness.evaluate(data.validation)
 

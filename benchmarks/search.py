@@ -33,7 +33,8 @@ def document(root, algorithm, selector, seed):
             "min_epochs": 1,
             "max_epochs": 9,
         },
-        "subset": {"selector": selector, "fraction": 0.1},
+        "subset": {"selector": selector, "fraction": 0.1}
+        | ({"check": False} if selector == "glister" else {}),
         "final": {"top": 2, "epochs": 9, "race": False},
         "resources": {"cpus": 1, "gpus": 0, "parallel": 2},
     }

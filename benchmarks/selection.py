@@ -1,46 +1,24 @@
-"""One network trained on 10% subsets: GLISTER against random, on clean, noisy and skewed labels."""
+"""GLISTER against redrawn random subsets at equal time, on clean, noisy and skewed labels. Resumable."""
 
 import argparse
-import functools
 import itertools
-import multiprocessing
 from dataclasses import replace
 
 import numpy as np
 import torch
 
-from benchmarks.common import hardware, print_table, read_mnist_layout
-from tithe.data.dataset import Examples, Split
+from benchmarks.common import RUNS, hardware, print_table, resumable
+from benchmarks.small_images import add_folder_arguments, small_splits
+from tithe.data.dataset import Examples, Split, stratified_split
 from tithe.data.device import DeviceData
-from tithe.data.splitting import make_splits
 from tithe.selectors.baselines import Random
 from tithe.selectors.glister import Glister
 from tithe.workers.training import Recipe, Training
-from tithe.workers.tuning import prepare_process
 
-EPOCHS = 27
+DATA = ["fashion-mnist", "mnist", "cifar10"]
+EPOCHS, GUIDE_ROWS = 27, 1000
 CONDITIONS = ["clean", "noisy", "skewed"]
 OPTIMIZERS = ["sgd", "adam"]
-ARMS = {
-    "Random, fixed": (Random(refresh="never"), EPOCHS),
-    "Random, redrawn": (Random(), EPOCHS),
-    "Random, redrawn, 45 epochs": (Random(), 45),  # about the time that GLISTER's 27 take on a CPU
-    "GLISTER, default": (Glister(), EPOCHS),
-    "GLISTER, published recipe": (
-        Glister(
-            refresh=10,
-            pool="all",
-            guide_rows="all",
-            greedy="rounds",
-            gradient="bias",
-            per_class=True,
-            step=0.025,
-        ),
-        EPOCHS,
-    ),
-}
-
-read_once = functools.cache(read_mnist_layout)
 
 
 def damaged(train, condition, rng):
@@ -56,40 +34,48 @@ def damaged(train, condition, rng):
     return train
 
 
-def accuracy(root, device, split, selector, epochs, config, condition, seed):
-    prepare_process(threads=1)
-    splits = make_splits(*read_once(root), 0.2, seed)
-    splits = replace(splits, train=damaged(splits.train, condition, np.random.default_rng(seed)))
-    data = DeviceData(splits, torch.device(device))
-    training = Training(Recipe("cnn", config, selector, epochs, seed, selection_seed=seed), data)
-    training.train_until(epochs)
-    return 100 * training.harness.evaluate(getattr(data, split)).accuracy
+def compare(name, folder, optimizer, condition, seed, split):
+    """Random subsets get as many more epochs as GLISTER's choosing took."""
+    splits, rng = small_splits(name, folder, seed), np.random.default_rng(seed)
+    train, guide = damaged(splits.train, condition, rng), splits.guide
+    guide = Split(guide.examples, guide.rows[stratified_split(guide.labels, GUIDE_ROWS, rng)[0]])
+    data = DeviceData(replace(splits, train=train, guide=guide), torch.device("cpu"))
+
+    def trained(selector, epochs):
+        config = {"channels": 8, "optimizer": optimizer}
+        training = Training(Recipe("cnn", config, selector, epochs, seed, selection_seed=seed), data)
+        training.train_until(epochs)
+        return training, 100 * training.harness.evaluate(getattr(data, split)).accuracy
+
+    glister, accuracy = trained(Glister(), EPOCHS)
+    epochs = round(EPOCHS * (1 + glister.subset.clock.seconds / glister.clock.seconds))
+    return accuracy, trained(Random(), epochs)[1], epochs
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("root", help="a folder with the four files of MNIST or Fashion-MNIST")
-    parser.add_argument("--device", default="cpu")
-    parser.add_argument("--processes", type=int, default=2)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[10, 11, 12, 13, 14])
+    add_folder_arguments(parser, DATA)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[10, 11, 12])
     parser.add_argument("--split", default="test", help="use validation when choosing defaults")
     args = parser.parse_args()
-    columns = list(itertools.product(OPTIMIZERS, CONDITIONS))
-    runs = [
-        (args.root, args.device, args.split, *arm, {"optimizer": optimizer}, condition, seed)
-        for arm, (optimizer, condition), seed in itertools.product(ARMS.values(), columns, args.seeds)
-    ]
-    with multiprocessing.get_context("spawn").Pool(args.processes) as pool:
-        scores = np.reshape(pool.starmap(accuracy, runs, chunksize=1), (len(ARMS), len(columns), -1))
-    print(
-        f"{hardware(args.device)}; {args.split} accuracy, mean ± standard deviation over seeds {args.seeds}\n"
-    )
+    cells = {
+        (name, optimizer, condition): [
+            (name, getattr(args, name), optimizer, condition, seed, args.split) for seed in args.seeds
+        ]
+        for name, optimizer, condition in itertools.product(DATA, OPTIMIZERS, CONDITIONS)
+    }
+    results = resumable(RUNS / "selection.jsonl", compare, [run for runs in cells.values() for run in runs])
+
+    def cell(*key):
+        glister, random, epochs = np.array([results[run] for run in cells[key]]).T
+        lead = glister - random
+        return f"{lead.mean():+.2f} ± {lead.std():.2f} ({random.mean():.1f}; {epochs.mean():.0f})"
+
+    print(f"{hardware('cpu')}; GLISTER's lead in {args.split} accuracy (random's accuracy; its epochs)\n")
+    rows = itertools.product(DATA, OPTIMIZERS)
     print_table(
-        ["Subset", *(f"{optimizer}, {condition}" for optimizer, condition in columns)],
-        [
-            [name, *(f"{cell.mean():.1f} ± {cell.std():.1f}" for cell in row)]
-            for name, row in zip(ARMS, scores, strict=True)
-        ],
+        ["Data", "Optimiser", *CONDITIONS],
+        [[*row, *(cell(*row, each) for each in CONDITIONS)] for row in rows],
     )
 
 

@@ -7,11 +7,8 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from benchmarks.common import hardware, median_seconds, print_table
+from benchmarks.common import hardware, median_seconds, noise_data, print_table
 from benchmarks.plain_cells import make_cells_plain
-from tithe.data.dataset import Examples
-from tithe.data.device import DeviceData
-from tithe.data.splitting import make_splits
 from tithe.models.cell_spaces import CELL_SPACES
 from tithe.models.supernet import Supernet
 from tithe.selectors.baselines import Full
@@ -21,13 +18,6 @@ from tithe.workers.tuning import prepare_process
 
 FULL_SIZE = {"nas-bench-201": {"channels": 16, "cells": 5}, "darts": {"channels": 16, "cells": 8}}
 BATCH_SIZE = 64
-
-
-def noise_data(steps, device):
-    """CIFAR-10's shape, with `steps` batches to an epoch. Speed does not depend on the pixels."""
-    rows, rng = 2 * steps * BATCH_SIZE, np.random.default_rng(0)
-    images = Examples(rng.integers(256, size=(rows, 32, 32, 3), dtype=np.uint8), np.arange(rows) % 10)
-    return DeviceData(make_splits(images, images, 0.5, seed=0), device)
 
 
 def untuned_epoch(space, data, edge_by_edge):
@@ -63,30 +53,32 @@ def tithe_epoch(space, data, **options):
     ).advance
 
 
+def compare_steps(space, device):
+    """Returns the seconds of a step in the plain loop."""
+    steps = 10 if device.type == "cuda" else 1
+    data = noise_data(steps * BATCH_SIZE, (32, 32, 3), device)
+    arms = {
+        "Edge by edge, default layout, float32": lambda: untuned_epoch(space, data, edge_by_edge=True),
+        "Tithe's cells, default layout, float32": lambda: untuned_epoch(space, data, edge_by_edge=False),
+        "Tithe": lambda: tithe_epoch(space, data),
+    }
+    if device.type == "cuda":
+        arms["Tithe with a CUDA graph"] = lambda: tithe_epoch(space, data, cuda_graph=True)
+        arms["Tithe in bfloat16"] = lambda: tithe_epoch(space, data, precision="bfloat16")
+    seconds = {name: median_seconds(build(), device) / steps for name, build in arms.items()}
+    plain = next(iter(seconds.values()))
+    rows = [[name, f"{each:.3f}", f"{plain / each:.2f}x"] for name, each in seconds.items()]
+    print_table([space, "Seconds a step", "Speed-up"], rows)
+    return plain
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", type=torch.device, default="cpu")
-    parser.add_argument("--spaces", nargs="+", choices=FULL_SIZE, default=["nas-bench-201"])
-    args = parser.parse_args()
+    parser.add_argument("--space", choices=FULL_SIZE, default="nas-bench-201")
+    space = parser.parse_args().space
     prepare_process(threads=1)
-    on_gpu = args.device.type == "cuda"
-    steps = 10 if on_gpu else 1
-    data = noise_data(steps, args.device)
-    arms = {
-        "Edge by edge, default layout, float32": lambda space: untuned_epoch(space, data, edge_by_edge=True),
-        "Tithe's cells, default layout, float32": lambda space: untuned_epoch(
-            space, data, edge_by_edge=False
-        ),
-        "Tithe": lambda space: tithe_epoch(space, data),
-    }
-    if on_gpu:
-        arms["Tithe with a CUDA graph"] = lambda space: tithe_epoch(space, data, cuda_graph=True)
-        arms["Tithe in bfloat16"] = lambda space: tithe_epoch(space, data, precision="bfloat16")
-    print(hardware(args.device.type), "\n")
-    for space in args.spaces:
-        seconds = {name: median_seconds(build(space), args.device) / steps for name, build in arms.items()}
-        rows = [[name, f"{each:.3f}", f"{each / seconds['Tithe']:.2f}x"] for name, each in seconds.items()]
-        print_table([space, "Seconds a step", "Tithe's speed-up"], rows)
+    print(hardware("cpu"), "\n")
+    compare_steps(space, torch.device("cpu"))
 
 
 if __name__ == "__main__":

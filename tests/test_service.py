@@ -172,11 +172,11 @@ def test_every_space_and_selector_gives_an_architecture_and_a_network(service, e
     assert "no_program" not in kept
 
 
-@pytest.mark.parametrize("parallel", [1, 2])
-def test_a_lone_finalist_takes_the_cpus_that_its_study_may_use(service, parallel):
-    search = {"space": {"batch_size": 2000}}
+@pytest.mark.parametrize(("parallel", "width", "threads"), [(1, 512, 1), (2, 512, 2), (2, 8, 1)])
+def test_a_lone_finalist_takes_the_cpus_that_it_may_and_can_use(service, parallel, width, threads):
+    search = {"space": {"batch_size": 2000, "width": width, "lr": 1e-3}}
     sections = {"search": search, "final": {"epochs": 2}, "resources": {"parallel": parallel, "gpus": 0}}
     study, _ = service.ended(
         service.client.submit(spec_of(model="user_models:counting_threads", **sections)).id
     )
-    assert f"threads: {parallel}" in tithe(service.home, "logs", study.id).stdout
+    assert f"threads: {threads}" in tithe(service.home, "logs", study.id).stdout

@@ -86,7 +86,9 @@ def endless():
 
 
 def counting_threads(config, data):
-    model = nn.Sequential(nn.Flatten(), nn.Linear(64, data.classes))
+    model = nn.Sequential(
+        nn.Flatten(), nn.Linear(64, config["width"]), nn.Linear(config["width"], data.classes)
+    )
     model.register_forward_hook(
         lambda *_: print(f"threads: {torch.get_num_threads()}") if model.training else None
     )

@@ -3,6 +3,7 @@
 import math
 import random
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -19,7 +20,7 @@ from tithe.selectors.base import LastLayer
 from tithe.selectors.probe import inference, read_last_layer
 from tithe.workers.hooks import Hooks
 from tithe.workers.scoring import Scores, Scoring
-from tithe.workers.tuning import Precision, choose_layout, wants_bfloat16
+from tithe.workers.tuning import FLOPS_A_THREAD, Precision, choose_layout, step_flops, wants_bfloat16
 
 # Input values per scoring batch: a CPU wants the activations in cache, a GPU wants few launches.
 SCORING_VALUES = {"cpu": 2**16, "cuda": 2**21}
@@ -40,7 +41,13 @@ class Harness:
         self._last_layer = hooks.last_layer
         sample, _ = next(data.train.batches(np.arange(2), 2))
         self._layout = choose_layout(model, sample, data.info)
-        self.bfloat16 = wants_bfloat16(precision, model, sample.clone(memory_format=self._layout), batch_size)
+        self._sample = sample.clone(memory_format=self._layout)
+        self.bfloat16 = wants_bfloat16(precision, model, self._sample.clone(), batch_size)
+
+    @cached_property
+    def useful_threads(self) -> int:
+        rows = min(self.batch_size, len(self.data.train))
+        return int(step_flops(self.model, self._sample.clone(), rows) / FLOPS_A_THREAD)
 
     @property
     def chunk_rows(self) -> int:

@@ -56,7 +56,7 @@ class JobRunner:
     def run(self, job: Job, solver: Solver, threads: Callable[[], int] | None = None) -> Outcome:
         """A failure is an outcome too: raising would cost the worker a restart.
 
-        `threads` is asked before each epoch.
+        `threads` is asked before each epoch how many the job may use.
         """
         outcome: Outcome = {"started_at": datetime.now(UTC)}
         started = time.perf_counter()
@@ -116,7 +116,9 @@ class JobRunner:
                 self._save(run, job.progress)
                 saved_at = time.monotonic()
             if threads:
-                torch.set_num_threads(threads())
+                torch.set_num_threads(
+                    max(self._spec.resources.cpus, min(threads(), run.harness.useful_threads))
+                )
             run.advance() if isinstance(run, DartsPt) else run.advance(job.epochs)
 
     def _validate(self, job: Job, run: Run) -> Outcome:

@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from tithe.workers.runner import JobRunner
 
 STDERR = 2
-MOST_THREADS = 8  # small models gain nothing from many
 
 
 @dataclass(frozen=True)
@@ -89,9 +88,8 @@ class TitheTrial(tune.Trainable):
         cpus = self._assignment.spec.resources.cpus
         if job.slots == 1 or self._assignment.gpus or sum(node["Alive"] for node in ray.nodes()) > 1:
             return None
-        most = min(job.slots * cpus, max(MOST_THREADS, cpus))
         # Tune holds on to one idle worker's CPUs. The others' may go to a later study.
-        return lambda: min(most, 2 * cpus + int(ray.available_resources().get("CPU", 0)))
+        return lambda: min(job.slots * cpus, 2 * cpus + int(ray.available_resources().get("CPU", 0)))
 
     def _start(self) -> "JobRunner":
         with _without_collection():

@@ -17,6 +17,7 @@ from tithe.selectors.probe import inference
 Precision = Literal["auto", "float32", "bfloat16"]
 
 BFLOAT16_FROM_FLOPS = 1e10  # forward operations per step; small steps lose more to conversions than they gain
+FLOPS_A_THREAD = 1.6e7  # with less of a step to do, a thread costs more than it gains
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
@@ -67,7 +68,11 @@ def wants_bfloat16(precision: Precision, model: nn.Module, sample: Tensor, batch
         return precision == "bfloat16"
     if sample.is_cuda or not torch.cpu._is_amx_tile_supported():  # on a GPU its gain is unmeasured
         return False
+    return step_flops(model, sample, batch_size) >= BFLOAT16_FROM_FLOPS
+
+
+def step_flops(model: nn.Module, sample: Tensor, batch_size: int) -> float:
+    """Of a batch's forward pass."""
     with inference(model), FlopCounterMode(display=False) as counter:
         model(sample)
-    flops: int = counter.get_total_flops()
-    return flops / len(sample) * batch_size >= BFLOAT16_FROM_FLOPS
+    return float(counter.get_total_flops() / len(sample) * batch_size)

@@ -1,0 +1,40 @@
+"""What every entrant in the race is given: data, network, space and budget."""
+
+import json
+import sys
+from dataclasses import dataclass
+
+DATA = ["fashion-mnist", "cifar10"]
+SIDES = {"fashion-mnist": 14, "mnist": 14, "cifar10": 16}  # half size, or two cores would take all day
+NETWORK = {"channels": 8, "hidden": 128, "batch_size": 128}  # fixed, so nobody gains by a smaller one
+SPACE = {
+    "lr": {"low": 1e-3, "high": 0.3, "log": True},
+    "momentum": {"low": 0.5, "high": 0.95, "log": False},
+    "weight_decay": {"low": 1e-5, "high": 3e-3, "log": True},
+    "dropout": {"low": 0.0, "high": 0.6, "log": False},
+}
+TRIALS, MIN_EPOCHS, MAX_EPOCHS, ETA = 40, 1, 10, 3
+REPORTS = ETA**2  # a peer validates only as often as its shortest rung needs
+CORES = 2
+
+
+@dataclass(frozen=True)
+class Heat:
+    data: str  # one of DATA
+    folder: str
+    seed: int
+    home: str  # Tithe's, with the decoded images that all entrants read
+    scratch: str
+    share: float = 1.0  # of the epochs, in the search
+
+    @property
+    def data_section(self):
+        """CIFAR-10 comes as Parquet files."""
+        built_in = {"source": self.data, "root": self.folder}
+        return ({"source": self.folder} if self.data == "cifar10" else built_in) | {
+            "resize": SIDES[self.data]
+        }
+
+    @classmethod
+    def from_arguments(cls):
+        return cls(**json.loads(sys.argv[1]))
