@@ -1,0 +1,45 @@
+"""The benchmarks take too long to run here, but they must keep up with the code that they measure."""
+
+import importlib
+import re
+import sys
+
+import pytest
+import torch
+
+from benchmarks import gpu, nas
+from benchmarks.race.course import Heat
+from benchmarks.race.entrants import STUDIES, study_document
+from tests.specs import ROOT
+from tithe.spec import parse_spec
+
+COMMANDS = set(re.findall(r"python -m (benchmarks\.\w+)(.*)", (ROOT / "docs/benchmarks.md").read_text()))
+
+
+@pytest.mark.parametrize(("name", "arguments"), sorted(COMMANDS))
+def test_a_documented_command_exists_and_has_its_options(name, arguments, monkeypatch, capsys):
+    module = importlib.import_module(name)
+    module = importlib.import_module(f"{name}.__main__") if hasattr(module, "__path__") else module
+    monkeypatch.setattr(sys, "argv", [name, "--help"])
+    with pytest.raises(SystemExit, match="0"):
+        module.main()
+    assert set(re.findall(r"--[\w-]+", arguments)) <= set(re.findall(r"--[\w-]+", capsys.readouterr().out))
+
+
+@pytest.mark.parametrize("name", STUDIES)
+def test_the_races_studies_are_valid(name, tmp_path):
+    document = study_document(Heat("fashion-mnist", str(tmp_path), 0, "", ""), STUDIES[name])
+    assert parse_spec(document, tmp_path).final.epochs == 9
+
+
+def test_a_single_architecture_search_runs(tmp_path, home):
+    document = nas.document("digits", 0, {}, {"epochs": 1, "tune_epochs": 0})
+    document["data"]["resize"] = 8
+    architecture, _seconds = nas.single_search(home.root, document)
+    assert architecture.count("~") == 6
+
+
+def test_the_gpu_benchmarks_search_runs_on_a_cpu_when_small(monkeypatch, capsys):
+    monkeypatch.setitem(gpu.supernet.FULL_SIZE, gpu.SPACE, {"channels": 2, "cells": 1})
+    gpu.time_search(torch.device("cpu"), 100, epochs=2, tune_epochs=0, plain_step=500)
+    assert "| 1000 s |" in capsys.readouterr().out
