@@ -1,5 +1,6 @@
 """What a page of studies or trials costs as the store grows, with 20 clients and a study running."""
 
+import argparse
 import random
 import statistics
 import tempfile
@@ -69,6 +70,7 @@ def browse(service, ids, seed):
 
 
 def main():
+    argparse.ArgumentParser(description=__doc__).parse_args()
     rows = []
     with tempfile.TemporaryDirectory() as folder, serving(Path(folder)) as service:
         ids, engine = [service.run(SEED_STUDY)[0].id], connect(Settings(home=service.home.root))

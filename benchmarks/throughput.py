@@ -1,5 +1,6 @@
 """One actor's selections, and one driver's trials, in a second. The workers are simulated."""
 
+import argparse
 import os
 import subprocess
 import sys
@@ -106,6 +107,7 @@ def measure():
 
 
 def main():
+    argparse.ArgumentParser(description=__doc__).parse_args()
     with tempfile.TemporaryDirectory() as folder:
         (home := Settings(home=folder).paths).create()
         variables = private_environment(home) | {"TITHE_HOME": folder, "OMP_NUM_THREADS": "1"}
