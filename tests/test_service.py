@@ -26,6 +26,7 @@ def test_a_study_from_submit_to_export_and_rm(service, tmp_path):
     name = "[red]$(x) 'y'"  # stays text in the terminal and in the job's command
     search = {"algorithm": "dehb", "trials": 9, "min_epochs": 2, "max_epochs": 6}
     spec = {"name": name, "data": "digits", "model": "cnn", "search": search, "final": {"top": 2}}
+    spec["subset"] = {"check": False}  # so that every epoch but the first calls the actor
     (tmp_path / "study.json").write_text(json.dumps(spec))
     finished = tithe(service.home, "submit", tmp_path / "study.json", "--watch", "--json")
     assert finished.returncode == 0, finished.stdout + finished.stderr
@@ -36,7 +37,7 @@ def test_a_study_from_submit_to_export_and_rm(service, tmp_path):
 
     searched = [trial for trial in trials if trial.phase == "search"]
     assert any(trial.start_epoch for trial in searched)
-    assert all(1 <= trial.selections <= trial.epochs - max(trial.start_epoch, 1) for trial in searched)
+    assert all(trial.selections == trial.epochs - max(trial.start_epoch, 1) for trial in searched)
     assert len({trial.selection_actor for trial in searched}) == 1
     assert len({trial.worker.pid for trial in searched}) < len(searched) / 2  # workers are reused
 

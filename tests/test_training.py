@@ -26,12 +26,13 @@ def trained(recipe, epochs, data=None):
 
 @pytest.mark.parametrize("model", ["cnn", "mlp", "nas-bench-201", "tests.user_models:Viewing"])
 @pytest.mark.parametrize("optimizer", ["sgd", "adam"])
-def test_a_model_learns_from_glisters_subsets(model, optimizer):
-    data = pattern_data()
+@pytest.mark.parametrize(("check", "least"), [(False, 0.8), (True, 0.7)])
+def test_a_model_learns_from_glisters_subsets(model, optimizer, check, least):
+    data, selector = pattern_data(), Glister(0.2, check=check)
     training = trained(
-        Recipe(model, {"optimizer": optimizer, "batch_size": 16}, Glister(0.2), 16, seed=0), 16, data
+        Recipe(model, {"optimizer": optimizer, "batch_size": 16}, selector, 16, seed=0), 16, data
     )
-    assert training.harness.evaluate(data.validation).accuracy > 0.7
+    assert training.harness.evaluate(data.validation).accuracy > least
 
 
 @pytest.mark.parametrize(
