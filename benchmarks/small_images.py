@@ -3,9 +3,10 @@
 from pathlib import Path
 
 from benchmarks.common import RUNS
-from benchmarks.race.course import SIDES
+from benchmarks.race.course import data_section
 from tithe.data.loading import DataPlan, prepare_splits
 from tithe.data.sources import Source
+from tithe.settings import Home
 from tithe.workers.tuning import prepare_process
 
 
@@ -17,8 +18,14 @@ def add_folder_arguments(parser, names):
         )
 
 
+def half_size(name, folder, seed, home):
+    """The splits that a study with that seed and home has, from the same cache."""
+    section = data_section(name, folder)
+    source = Source(section["source"], Path(section.get("root", home.downloads)), resize=section["resize"])
+    return prepare_splits(DataPlan(source), seed, home.cache)
+
+
 def small_splits(name, folder, seed):
     """It readies the process as a one-thread worker too."""
     prepare_process(threads=1)
-    source = Source(folder if name == "cifar10" else name, Path(folder), resize=SIDES[name])
-    return prepare_splits(DataPlan(source), seed, RUNS / "cache")
+    return half_size(name, folder, seed, Home(RUNS))

@@ -10,7 +10,8 @@ from tests.data_files import write_mnist
 from tests.synthetic import pattern_data, patterns
 from tithe.data.augment import Augmentation
 from tithe.data.cache import load_cached
-from tithe.data.dataset import Examples
+from tithe.data.dataset import DataInfo, Examples
+from tithe.data.preparation import preparation
 from tithe.data.sources import Source
 from tithe.data.splitting import make_splits
 from tithe.errors import TitheError
@@ -46,6 +47,25 @@ def test_normalisation_is_fitted_to_the_training_rows_alone():
         atol=1e-3,
         rtol=0,
     )
+
+
+@given(
+    channels=st.sampled_from([(1, 1), (1, 3), (3, 3), (5, 5)]),
+    height=st.integers(1, 6),
+    width=st.integers(1, 6),
+    dtype=st.sampled_from(["uint8", "float32"]),
+)
+def test_each_channel_is_scaled_by_its_own_statistics(channels, height, width, dtype):
+    stored, prepared = channels
+    rng = np.random.default_rng(0)
+    raw = rng.integers(256, size=(2, height, width, stored)).astype(dtype)
+    (mean, std), before = rng.uniform(0.2, 0.8, (2, prepared)), raw.copy()
+    info = DataInfo((prepared, height, width), 2, tuple(mean.tolist()), tuple(std.tolist()), dtype=dtype)
+    inputs = preparation(info)(torch.from_numpy(raw))
+    expected = (before / (255 if dtype == "uint8" else 1) - mean) / std
+    np.testing.assert_allclose(inputs.permute(0, 2, 3, 1), expected, rtol=1e-5, atol=1e-5)
+    assert inputs.is_contiguous(memory_format=torch.channels_last)
+    np.testing.assert_array_equal(raw, before)
 
 
 @pytest.mark.parametrize(

@@ -75,9 +75,7 @@ class Disturbed:
         self._allow(10**6)
         study, trials = self.service.ended(self.id)
         assert study.state == "succeeded", study.error
-        assert all(
-            trials[number] == trial for number, trial in self.seen.items()
-        )  # neither lost nor run again
+        assert all(trials[number] == trial for number, trial in self.seen.items()), "lost, or run again"
         return study, trials
 
 

@@ -18,6 +18,12 @@ REPORTS = ETA**2  # a peer validates only as often as its shortest rung needs
 CORES = 2
 
 
+def data_section(name, folder):
+    """CIFAR-10 comes as Parquet files, and the others as their publishers have them."""
+    source = {"source": folder} if name == "cifar10" else {"source": name, "root": folder}
+    return source | {"resize": SIDES[name]}
+
+
 @dataclass(frozen=True)
 class Heat:
     data: str  # one of DATA
@@ -26,14 +32,6 @@ class Heat:
     home: str  # Tithe's, with the decoded images that all entrants read
     scratch: str
     share: float = 1.0  # of the epochs, in the search
-
-    @property
-    def data_section(self):
-        """CIFAR-10 comes as Parquet files."""
-        built_in = {"source": self.data, "root": self.folder}
-        return ({"source": self.folder} if self.data == "cifar10" else built_in) | {
-            "resize": SIDES[self.data]
-        }
 
     @classmethod
     def from_arguments(cls):

@@ -9,7 +9,17 @@ import time
 from dataclasses import asdict
 from pathlib import Path
 
-from benchmarks.race.course import CORES, ETA, MAX_EPOCHS, MIN_EPOCHS, NETWORK, SPACE, TRIALS, Heat
+from benchmarks.race.course import (
+    CORES,
+    ETA,
+    MAX_EPOCHS,
+    MIN_EPOCHS,
+    NETWORK,
+    SPACE,
+    TRIALS,
+    Heat,
+    data_section,
+)
 from benchmarks.race.plain_loop import load
 from tithe.search.brackets import plan
 from tithe.service.local_ray import private_environment
@@ -49,8 +59,9 @@ def run_peer(module, heat, home):
 def study_document(heat, changes):
     search = {"space": SPACE | NETWORK, "trials": TRIALS, "eta": ETA}
     search |= {"min_epochs": MIN_EPOCHS, "max_epochs": MAX_EPOCHS} | changes.get("search", {})
-    common = {"data": heat.data_section, "model": "cnn", "resources": {"gpus": 0, "parallel": CORES}}
-    return common | changes | {"seed": heat.seed, "search": search}
+    common = {"model": "cnn", "resources": {"gpus": 0, "parallel": CORES}}
+    own = {"data": data_section(heat.data, heat.folder), "seed": heat.seed, "search": search}
+    return common | changes | own
 
 
 def run_study(changes, heat, home):

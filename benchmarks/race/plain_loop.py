@@ -9,9 +9,8 @@ import torch
 from torch.nn import functional
 
 from benchmarks.race.course import CORES, MAX_EPOCHS, NETWORK, REPORTS
-from tithe.data.loading import DataPlan, prepare_splits
+from benchmarks.small_images import half_size
 from tithe.data.preparation import preparation
-from tithe.data.sources import Source
 from tithe.models.networks import cnn
 from tithe.settings import Home
 
@@ -21,9 +20,7 @@ SCORING_ROWS = 500
 @functools.cache
 def load(heat):
     """The same rows, normalised in the same way, as Tithe's study with that seed."""
-    home, section = Home(Path(heat.home)), heat.data_section
-    source = Source(section["source"], Path(section.get("root", home.downloads)), resize=section["resize"])
-    splits = prepare_splits(DataPlan(source), heat.seed, home.cache)
+    splits = half_size(heat.data, heat.folder, heat.seed, Home(Path(heat.home)))
     tensors = {}
     for name in ("train", "validation", "test"):
         split = getattr(splits, name)

@@ -175,9 +175,8 @@ def rehearse(folder, password):
     moved = trials[victim.number]
     assert (moved.retries, moved.attempt) == (1, 1)
     assert moved.worker.node != node
-    assert (
-        moved.training_seconds < 0.9 * 12 * 10 * 0.25
-    )  # it carried on from its checkpoint: its sleeps say so
+    # It carried on from its checkpoint: its sleeps say so.
+    assert moved.training_seconds < 0.9 * 12 * 10 * 0.25
     assert (
         np.mean(load(client.download(study_id, folder / "export")).predict(rows.inputs) == rows.labels) > 0.9
     )

@@ -17,6 +17,7 @@ from tithe.logs import configure_logging
 from tithe.results import Study
 from tithe.service.cluster import ClusterError
 from tithe.service.controller import running_controller
+from tithe.service.insights import import_forest
 from tithe.service.schema import StoreError
 from tithe.settings import Settings, stored_token
 
@@ -55,6 +56,7 @@ def run_privately(
     say("Starting a local Ray")
     with private_client(settings, launching=True) as client:
         study = begin(client)
+        threading.Thread(target=import_forest).start()  # for the report, while the job starts
         try:
             study = follow(client, study.id)
         except KeyboardInterrupt:

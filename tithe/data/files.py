@@ -29,12 +29,8 @@ def locate(source: Source) -> list[Path]:
 
 
 def read(source: Source, files: list[Path]) -> Decoded:
-    from tithe.data import (  # a worker that finds the cache full needs none
-        folders,
-        npz,
-        parquet_images,
-        tables,
-    )
+    # A worker that finds the cache full needs none of them.
+    from tithe.data import folders, npz, parquet_images, tables
 
     suffix = files[0].suffix.lower()
     if suffix in IMAGES:

@@ -17,9 +17,8 @@ from tithe.data.sources import Chunk, Decoded, Layout, Source
 from tithe.errors import TitheError
 
 Picture = bytes | Path | Image.Image
-Pictures = Callable[
-    [], Iterable[tuple[str, Picture, Any]]
-]  # each with its place and label, as often as asked
+# Each with its place and label, as often as asked.
+Pictures = Callable[[], Iterable[tuple[str, Picture, Any]]]
 
 GREY_MODES = ("1", "L", "LA", "I;16", "I;16B", "I;16L")
 LARGEST_KEPT_SIDE, USUAL_SIDE = 256, 224

@@ -14,12 +14,15 @@ class ImagePreparation(nn.Module):
 
     def __init__(self, info: DataInfo) -> None:
         super().__init__()
-        std = torch.tensor(info.std)
+        self._channels, _, width = info.shape
+        # Repeated for a whole line of pixels, since torch cannot vectorise over three channels.
+        mean, std = (torch.tensor(each).repeat(width) for each in (info.mean, info.std))
         self.register_buffer("scale", 1 / ((255 if info.dtype == "uint8" else 1) * std))
-        self.register_buffer("shift", torch.tensor(info.mean) / std)
+        self.register_buffer("shift", mean / std)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return (pixels.contiguous() * self.scale).sub_(self.shift).permute(0, 3, 1, 2)
+        lines = pixels.expand(-1, -1, -1, self._channels).contiguous().flatten(2)
+        return (lines * self.scale).sub_(self.shift).unflatten(2, (-1, self._channels)).permute(0, 3, 1, 2)
 
 
 class TablePreparation(nn.Module):

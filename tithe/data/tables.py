@@ -13,7 +13,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tithe.data.cells import (
+from tithe.data.dataset import Column
+from tithe.data.labels import MOST_EVIDENT_CLASSES, checked_label
+from tithe.data.sheets import Block, folded, read_blocks
+from tithe.data.sources import Chunk, Decoded, Layout, Source
+from tithe.data.table_cells import (
     MOST_CATEGORIES,
     Profile,
     as_categories,
@@ -22,10 +26,6 @@ from tithe.data.cells import (
     decimal_marks,
     is_typed_number,
 )
-from tithe.data.dataset import Column
-from tithe.data.labels import MOST_EVIDENT_CLASSES, checked_label
-from tithe.data.sheets import Block, folded, read_blocks
-from tithe.data.sources import Chunk, Decoded, Layout, Source
 from tithe.errors import TitheError
 
 logger = logging.getLogger(__name__)
@@ -130,10 +130,8 @@ def _features(block: Block, label: str, source: Source) -> list[str]:
 
 
 def _column(name: str, tables: list[Table], source: Source) -> Column:
-    profiles, declared = (
-        [table.profiles[name] for table in tables],
-        folded(name) in map(folded, source.categorical),
-    )
+    profiles = [table.profiles[name] for table in tables]
+    declared = folded(name) in map(folded, source.categorical)
     if all(profile.numeric for profile in profiles) and not declared:
         return Column(name=name)
     categories = sorted(set().union(*(profile.categories for profile in profiles)))

@@ -26,10 +26,8 @@ def sweep(files: Files, ledger: Ledger, spec: StudySpec, unfinished: Iterable[Jo
     kept += contenders(ledger.trials, spec)[: min(spec.final.top, 1)]
     finalists = ranking(ledger.trials, "final", spec)
     if legs := ledger.due_legs():
-        begun, reached = (
-            min(leg.start_epoch for leg in legs),
-            {(leg.config_id, leg.start_epoch) for leg in legs},
-        )
+        begun = min(leg.start_epoch for leg in legs)
+        reached = {(leg.config_id, leg.start_epoch) for leg in legs}
         kept += [
             each for each in finalists if each.epochs > begun or (each.config_id, each.epochs) in reached
         ]

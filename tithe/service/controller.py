@@ -76,9 +76,8 @@ def _launch(
         if ray_address
         else stack.enter_context(local_ray(settings.paths))
     )
-    check_shared(
-        cluster.nodes(), settings
-    )  # a wrong address, token or set-up is refused now, not at the first study
+    # A wrong address, token or set-up is refused now, not at the first study.
+    check_shared(cluster.nodes(), settings)
     store.dashboard = lambda: (settings.dashboard_url or cluster.url).rstrip("/")
     launcher = Launcher(store, cluster, settings, owner)
     _start(stack, threading.Thread(target=launcher.run, daemon=True))

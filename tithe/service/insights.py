@@ -1,5 +1,6 @@
 """Where a study's time went, what mattered, and whether its subsets can be trusted."""
 
+import importlib
 from collections.abc import Sequence
 from itertools import accumulate
 
@@ -82,6 +83,12 @@ def _class_shares(study: Study, searched: list[Trial]) -> list[ClassShare]:
     return sorted(found, key=lambda each: -each.of_subsets / each.of_data)
 
 
+def import_forest() -> None:
+    """It takes a second or two, which a caller with time in hand can spend early."""
+    importlib.import_module("sklearn.ensemble")
+    importlib.import_module("sklearn.inspection")
+
+
 def _importance(searched: list[Trial], spec: StudySpec) -> dict[str, float]:
     """Each parameter's share of what a forest explains of the trials' ranks, beyond what their epochs do."""
     searched = searched[-MOST_FOR_IMPORTANCE:]
@@ -90,7 +97,7 @@ def _importance(searched: list[Trial], spec: StudySpec) -> dict[str, float]:
     columns = {name: column for name, column in columns.items() if any(column)}
     if not columns or len({trial.config_id for trial in searched}) < FEWEST_FOR_IMPORTANCE:
         return {}
-    from sklearn.ensemble import RandomForestRegressor  # seconds to import
+    from sklearn.ensemble import RandomForestRegressor
     from sklearn.inspection import permutation_importance
 
     inputs = np.array([*columns.values(), [trial.epochs for trial in searched]]).T

@@ -22,9 +22,8 @@ def private_environment(home: Home) -> dict[str, str]:
     """For Ray's daemons. They get a home folder of their own, so the user's stays untouched."""
     ray_home = home.root / "ray"
     ray_home.mkdir(exist_ok=True)
-    (ray_home / "ray_bootstrap_config.yaml").write_text(
-        "{}"
-    )  # without it, Ray probes cloud metadata addresses
+    # Without this file, Ray probes cloud metadata addresses.
+    (ray_home / "ray_bootstrap_config.yaml").write_text("{}")
     with FileLock(home.lock("ray-token")):
         stored_token(ray_home / "token")
     unset = ("RAY_ADDRESS", "RAY_AUTH_TOKEN", "TITHE_TOKEN")

@@ -94,13 +94,9 @@ def run_tune(
     """Returns once the study's ending is in the journal."""
     os.environ.update(TUNE_SETTINGS)
     logging.getLogger("ray.tune.analysis").setLevel(logging.ERROR)  # it misses the loggers that are off
-    searcher, trainable = (
-        ConductorSearcher(conductor, journal),
-        tune.with_parameters(trial, assignment=assignment),
-    )
-    trainable = tune.with_resources(
-        trainable, {"cpu": assignment.spec.resources.cpus, "gpu": assignment.gpus}
-    )
+    searcher = ConductorSearcher(conductor, journal)
+    resources = {"cpu": assignment.spec.resources.cpus, "gpu": assignment.gpus}
+    trainable = tune.with_resources(tune.with_parameters(trial, assignment=assignment), resources)
     trainable.__qualname__ = trial.__name__  # as Ray's dashboard shows it
     ray_folder = ray.get_runtime_context().get_temp_dir()
     with tempfile.TemporaryDirectory(prefix="tithe-tune-", dir=ray_folder) as scratch:

@@ -52,9 +52,8 @@ def as_numbers(block: Block, name: str, mark: str) -> NDArray[np.float64]:
     if not is_typed_number(cells):
         text = _as_numerals(block, name)
         gaps = pc.is_in(text, NUMBER_GAPS)
-        if (
-            stray := pc.index(pc.or_(gaps, pc.match_substring_regex(text, NUMBERS[mark])), False).as_py()
-        ) >= 0:
+        readable = pc.or_(gaps, pc.match_substring_regex(text, NUMBERS[mark]))
+        if (stray := pc.index(readable, False).as_py()) >= 0:
             raise TitheError(
                 f"{block.place(stray)}: {name} holds numbers, but {cells[stray].as_py()!r} is not one. "
                 "Mend it, or list the column in data.categorical or data.ignore"
