@@ -13,7 +13,7 @@ from tithe.selectors.glister import Glister
 from tithe.selectors.gradmatch import GradMatch
 from tithe.workers.harness import DivergedError
 from tithe.workers.training import Recipe, Training
-from tithe.workers.tuning import claim_device
+from tithe.workers.tuning import claim_device, step_flops
 
 DARTS = {"channels": 4, "cells": 3, "drop_path": 0.3, "auxiliary": 0.4, "clip_norm": 1, "cutout": 0.5}
 
@@ -97,6 +97,30 @@ def test_bfloat16_trains_too():
     training = trained(Recipe("mlp", {"hidden": 32}, Glister(0.5), 5, seed=0, precision="bfloat16"), 5, data)
     assert training.harness.bfloat16
     assert training.harness.evaluate(data.validation).accuracy > 0.8
+
+
+def test_counting_a_compiled_models_work_leaves_it_compiled():
+    ran = []
+
+    def backend(graph, _inputs):
+        return lambda *inputs: ran.append(True) or graph(*inputs)
+
+    model, rows = torch.compile(torch.nn.Linear(4, 3), backend=backend), torch.ones(2, 4)
+    assert step_flops(model, rows, 10) == 10 * 4 * 3 * 2
+    model(rows)
+    assert ran == [True]
+
+
+@pytest.mark.parametrize(
+    ("model", "least"),
+    [
+        (torch.nn.TransformerEncoderLayer(8, 2, 16, batch_first=True), 2 * (4 * 8 * 8 + 2 * 8 * 16)),
+        (torch.nn.LSTM(8, 8, batch_first=True), 2 * 8 * 8 * 8),
+    ],
+    ids=["transformer", "lstm"],
+)
+def test_the_work_of_fused_layers_is_counted(model, least):
+    assert least <= step_flops(model, torch.ones(2, 5, 8), 1) / 5 < 2 * least
 
 
 @pytest.mark.parametrize("side", [4, 7])

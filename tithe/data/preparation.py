@@ -22,7 +22,8 @@ class ImagePreparation(nn.Module):
 
     def forward(self, pixels: Tensor) -> Tensor:
         lines = pixels.expand(-1, -1, -1, self._channels).contiguous().flatten(2)
-        return (lines * self.scale).sub_(self.shift).unflatten(2, (-1, self._channels)).permute(0, 3, 1, 2)
+        scaled = (lines * self.scale).sub_(self.shift)
+        return torch.unflatten(scaled, 2, (-1, self._channels)).permute(0, 3, 1, 2)
 
 
 class TablePreparation(nn.Module):

@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+import warnings
 from typing import Literal
 
 import numpy as np
@@ -73,6 +74,13 @@ def wants_bfloat16(precision: Precision, model: nn.Module, sample: Tensor, batch
 
 def step_flops(model: nn.Module, sample: Tensor, batch_size: int) -> float:
     """Of a batch's forward pass."""
-    with inference(model), FlopCounterMode(display=False) as counter:
+    with (
+        inference(model),
+        warnings.catch_warnings(action="ignore"),
+        torch.compiler.set_stance("force_eager"),  # what torch.compile met under the counter would stay eager
+        torch.enable_grad(),  # the counter sees nothing of a transformer's fused inference,
+        torch.backends.mkldnn.flags(enabled=False),  # nor of oneDNN's LSTM
+        FlopCounterMode(display=False) as counter,
+    ):
         model(sample)
     return float(counter.get_total_flops() / len(sample) * batch_size)
