@@ -13,9 +13,10 @@ from tests.synthetic import made_up_learner, patterns, same_weights, through_a_f
 from tithe.data.dataset import Examples, Split
 from tithe.data.device import DeviceData
 from tithe.data.splitting import make_splits
-from tithe.selectors.base import LocalSolver
+from tithe.selectors.base import LastLayer, LocalSolver
 from tithe.selectors.baselines import deal
-from tithe.selectors.glister import Glister
+from tithe.selectors.checking import CheckedProblem
+from tithe.selectors.glister import Glister, GlisterProblem
 from tithe.selectors.mismatch import class_weights, mismatch
 from tithe.workers.training import Recipe, Training
 
@@ -55,6 +56,16 @@ def test_wrong_labels_are_left_out(optimizer):
     training = Training(replace(RECIPE, config=RECIPE.config | {"optimizer": optimizer}), data)
     training.train_until(7)
     assert wrong[training.subset.selection.rows].mean() < 0.08
+
+
+@pytest.mark.parametrize(("per_class", "kept"), [(False, [800, 0]), (True, [400, 400])])
+def test_dropping_labels_keeps_to_per_class(per_class, kept):
+    def scores(labels):
+        return LastLayer(np.zeros((1600, 1), np.float32), np.tile(np.float32([9, 0]), (1600, 1)), labels)
+
+    candidates, guide = scores(np.arange(1600) % 2), scores(np.zeros(1600, np.int64))
+    chosen = CheckedProblem(GlisterProblem(Glister(per_class=per_class), candidates, guide, 800, 16, 0))()
+    assert np.bincount(candidates.labels[chosen.rows], minlength=2).tolist() == kept
 
 
 @pytest.mark.parametrize("share", [0, 0.3])

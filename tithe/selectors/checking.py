@@ -26,7 +26,8 @@ class CheckedProblem:
         own = doubts(self.plain.candidates)
         found = mismatch(own, doubts(self.plain.guide))
         if found > 0:  # a wrong label's gradient is large, so it would often win by its gain
-            return Selection(np.argsort(own, kind="stable")[: self.plain.budget], mismatch=found)
+            kept = [rows[np.argsort(own[rows], kind="stable")[:count]] for rows, count in self.plain.shares()]
+            return Selection(np.concatenate(kept), mismatch=found)
         return replace(self.plain(), mismatch=found)
 
 

@@ -76,11 +76,18 @@ class GlisterProblem:
         if not self.settings.per_class:
             return Selection(self._choose(self.candidates, self.guide, self.budget, rng))
         chosen = []
-        for members, budget in class_budgets(self.candidates.labels, self.budget):
+        for members, budget in self.shares():
             guides = np.flatnonzero(self.guide.labels == self.candidates.labels[members[0]])
             guide = self.guide.take(guides) if len(guides) else self.guide
             chosen.append(members[self._choose(self.candidates.take(members), guide, budget, rng)])
         return Selection(np.concatenate(chosen))
+
+    def shares(self) -> list[tuple[Indices, int]]:
+        """The groups of candidates that compete among themselves, each with its part of the budget."""
+        labels = self.candidates.labels
+        if self.settings.per_class:
+            return class_budgets(labels, self.budget)
+        return [(np.arange(len(labels)), self.budget)]
 
     def _choose(
         self, candidates: LastLayer, guide: LastLayer, budget: int, rng: np.random.Generator
