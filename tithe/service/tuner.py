@@ -13,6 +13,7 @@ from ray.tune.search import Searcher
 
 from tithe.selectors.actor import ActorPool
 from tithe.service.conductor import Conductor
+from tithe.service.idle_workers import keep_idle_workers
 from tithe.service.journal import Journal
 from tithe.workers.jobs import Job
 from tithe.workers.trial import Assignment, TitheTrial
@@ -63,6 +64,12 @@ class ConductorSearcher(Searcher):
             outcome = dict(result["outcome"]) if result and not error else None
             self._guarded(lambda: self._conductor.record(job, outcome))
 
+    def idle_slots(self) -> int:
+        """Those that may soon have a job. Once finalists are training, none will."""
+        if any(job.phase == "final" for job in self._jobs.values()):
+            return 0
+        return max(self._conductor.slots - len(self._jobs), 0)
+
     def _find_job(self, trial_id: str) -> None:
         if time.monotonic() - self._clocked_at >= CLOCK_IN_SECONDS:
             self._conductor.slots, self._clocked_at = self._journal.clock_in(), time.monotonic()
@@ -95,6 +102,7 @@ def run_tune(
     os.environ.update(TUNE_SETTINGS)
     logging.getLogger("ray.tune.analysis").setLevel(logging.ERROR)  # it misses the loggers that are off
     searcher = ConductorSearcher(conductor, journal)
+    keep_idle_workers(searcher.idle_slots)
     resources = {"cpu": assignment.spec.resources.cpus, "gpu": assignment.gpus}
     trainable = tune.with_resources(tune.with_parameters(trial, assignment=assignment), resources)
     trainable.__qualname__ = trial.__name__  # as Ray's dashboard shows it
