@@ -18,9 +18,8 @@ def add_folder_arguments(parser, names):
         )
 
 
-def half_size(name, folder, seed, home):
-    """The splits that a study with that seed and home has, from the same cache."""
-    section = data_section(name, folder)
+def study_splits(section, seed, home):
+    """What a study with that data section, seed and home has, from the same cache."""
     source = Source(section["source"], Path(section.get("root", home.downloads)), resize=section["resize"])
     return prepare_splits(DataPlan(source), seed, home.cache)
 
@@ -28,4 +27,4 @@ def half_size(name, folder, seed, home):
 def small_splits(name, folder, seed):
     """It readies the process as a one-thread worker too."""
     prepare_process(threads=1)
-    return half_size(name, folder, seed, Home(RUNS))
+    return study_splits(data_section(name, folder), seed, Home(RUNS))

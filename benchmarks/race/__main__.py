@@ -17,13 +17,15 @@ def main():
     parser.add_argument("--seeds", type=int, nargs="+", default=[10, 11, 12])
     parser.add_argument("--data", nargs="+", choices=DATA, default=DATA)
     parser.add_argument("--entrants", nargs="+", choices=[*STUDIES, *PEERS], default=[*STUDIES, *PEERS])
+    parser.add_argument("--full-size", action="store_true", help="about four times the work")
     args = parser.parse_args()
     folders = {name: getattr(args, name) for name in DATA}
     runs = [
         (name, data, seed) for seed, data, name in itertools.product(args.seeds, args.data, args.entrants)
     ]
-    run = functools.partial(run_entrant, folders=folders, home=RUNS / "race-home")
-    results = resumable(RUNS / "race.jsonl", run, runs, processes=1)
+    run = functools.partial(run_entrant, folders=folders, home=RUNS / "race-home", full_size=args.full_size)
+    stem = "race-full-size" if args.full_size else "race"
+    results = resumable(RUNS / f"{stem}.jsonl", run, runs, processes=1)
     heats = {
         data: {name: [results[name, data, seed] for seed in args.seeds] for name in args.entrants}
         for data in args.data
@@ -33,7 +35,7 @@ def main():
         print_standings(data, own)
         print_gains(data, own)
         print_profile(data, own)
-    plot(heats, RUNS / "race.png")
+    plot(heats, RUNS / f"{stem}.png")
 
 
 if __name__ == "__main__":

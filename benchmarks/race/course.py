@@ -18,10 +18,10 @@ REPORTS = ETA**2  # a peer validates only as often as its shortest rung needs
 CORES = 2
 
 
-def data_section(name, folder):
+def data_section(name, folder, full_size=False):
     """CIFAR-10 comes as Parquet files, and the others as their publishers have them."""
     source = {"source": folder} if name == "cifar10" else {"source": name, "root": folder}
-    return source | {"resize": SIDES[name]}
+    return source | {"resize": None if full_size else SIDES[name]}
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class Heat:
     home: str  # Tithe's, with the decoded images that all entrants read
     scratch: str
     share: float = 1.0  # of the epochs, in the search
+    full_size: bool = False
 
     @classmethod
     def from_arguments(cls):

@@ -60,7 +60,7 @@ def study_document(heat, changes):
     search = {"space": SPACE | NETWORK, "trials": TRIALS, "eta": ETA}
     search |= {"min_epochs": MIN_EPOCHS, "max_epochs": MAX_EPOCHS} | changes.get("search", {})
     common = {"model": "cnn", "resources": {"gpus": 0, "parallel": CORES}}
-    own = {"data": data_section(heat.data, heat.folder), "seed": heat.seed, "search": search}
+    own = {"data": data_section(heat.data, heat.folder, heat.full_size), "seed": heat.seed, "search": search}
     return common | changes | own
 
 
@@ -81,12 +81,12 @@ def run_study(changes, heat, home):
     }
 
 
-def run_entrant(name, data, seed, folders, home):
+def run_entrant(name, data, seed, folders, home, full_size):
     """Decoding the images is nobody's time."""
     home = Home(home.resolve())
     home.create()
     module, share = PEERS.get(name, (None, 1.0))
     with tempfile.TemporaryDirectory() as scratch:
-        heat = Heat(data, folders[data], seed, str(home.root), scratch, share)
+        heat = Heat(data, folders[data], seed, str(home.root), scratch, share, full_size)
         load.__wrapped__(heat)
         return run_peer(module, heat, home) if module else run_study(STUDIES[name], heat, home)

@@ -2,7 +2,7 @@
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter, ScalarFormatter
+from matplotlib.ticker import LogLocator, NullFormatter, ScalarFormatter
 
 from benchmarks.common import print_table
 from benchmarks.race.course import CORES
@@ -81,7 +81,7 @@ def plot(heats_by_data, path):
         axes.set(
             title=TITLES[data], xscale="log", xlabel="Seconds, from start to exit", ylabel="Test accuracy, %"
         )
-        axes.set_xticks([30, 50, 100, 200, 300])
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5)))
         axes.xaxis.set(major_formatter=ScalarFormatter(), minor_formatter=NullFormatter())
         axes.grid(alpha=0.25)
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
