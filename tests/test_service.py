@@ -181,3 +181,14 @@ def test_a_lone_finalist_takes_the_cpus_that_it_may_and_can_use(service, paralle
         service.client.submit(spec_of(model="user_models:counting_threads", **sections)).id
     )
     assert f"threads: {threads}" in tithe(service.home, "logs", study.id).stdout
+
+
+@pytest.mark.skipif(psutil.cpu_count() < 2, reason="needs two CPUs")
+@pytest.mark.parametrize(("width", "finalists"), [(8, 2), (1024, 1)])
+def test_a_second_cpu_goes_to_a_runner_up_unless_the_leader_can_use_it(service, tmp_path, width, finalists):
+    space = {"batch_size": 2000, "width": width, "lr": {"choices": [1e-3, 1e-2]}}
+    space |= {"meet": str(tmp_path), "pairs": finalists}
+    sections = {"search": {"space": space, "max_epochs": 1}, "resources": {"parallel": 2, "gpus": 0}}
+    study, trials = service.run(spec_of(model="user_models:meeting", **sections))
+    assert study.spec["final"]["top"] == sum(trial.phase == "final" for trial in trials) == finalists
+    assert len({trial.worker.pid for trial in trials}) == 2, "a worker was ended while it waited"

@@ -18,7 +18,7 @@ from tithe.settings import Settings
 from tithe.spec import StudySpec
 
 
-@pytest.fixture(params=["0001", "0002"])
+@pytest.fixture(params=["0001", "0002", "0003"])
 def stored(request):
     return TESTS / "stored" / request.param
 

@@ -6,6 +6,7 @@ import signal
 import time
 from pathlib import Path
 from types import SimpleNamespace
+from uuid import uuid4
 
 import torch
 from torch import nn
@@ -92,4 +93,16 @@ def counting_threads(config, data):
     model.register_forward_hook(
         lambda *_: print(f"threads: {torch.get_num_threads()}") if model.training else None
     )
+    return model
+
+
+def meeting(config, data):
+    """The first few pairs of trials wait for each other. A step takes a steady half second."""
+    folder = Path(config["meet"])
+    (folder / str(uuid4())).touch()
+    awaited = 2 * min(math.ceil(len(list(folder.iterdir())) / 2), config["pairs"])
+    while len(list(folder.iterdir())) < awaited:
+        time.sleep(0.05)
+    model = counting_threads(config, data)
+    model.register_forward_hook(lambda *_: time.sleep(0.5) if model.training else None)
     return model

@@ -65,6 +65,9 @@ class Trial(BaseModel):
     parameters: int | None = None
     q: float | None = Field(None, description="Training rows x outputs / parameters.")
     pretraining: Pretrained | None = None
+    useful_threads: int | None = Field(
+        None, description="That a step could keep busy, where `final.top: auto` needs to know."
+    )
     subset_classes: list[int] = Field([], description="Rows of each class, over its subsets but the first.")
     error: str | None = None
     started_at: datetime | None = None

@@ -12,6 +12,7 @@ from tithe.search.playoff import RepeatsAndPlayoff
 from tithe.search.starts import start_brackets
 from tithe.spec import StudySpec
 from tithe.spec.cell_defaults import sized_for
+from tithe.spec.final import MOST_AUTO_FINALISTS
 from tithe.spec.problems import printable
 from tithe.spec.search import ConfigSearch, DartsPtSearch
 from tithe.spec.space import Choice, Constant, Parameter, Space
@@ -38,7 +39,7 @@ def budget_document(spec: StudySpec) -> dict[str, Any]:
         "configurations": configurations,
         "trials": sum(bracket.trials for bracket in brackets),
         "epochs": sum(bracket.epochs for bracket in brackets),
-        "finalists": min(spec.final.top, configurations or 1),
+        "finalists": min(spec.final.places, configurations or 1),
     }
 
 
@@ -71,6 +72,8 @@ def budget_view(spec: StudySpec) -> Group:
         final += f", after {spec.final.pretraining_epochs or 'ten times as many'} epochs on a subset"
     if totals["finalists"] > 1 and spec.final.race:
         final += "; they race, and the losers stop early"
+    if spec.final.top == "auto" and totals["configurations"] > 1:
+        final += f"; up to {MOST_AUTO_FINALISTS}, if workers would otherwise be idle"
     return Group(*parts, f"Final: {final}.")
 
 

@@ -70,7 +70,7 @@ def needs_no_search(spec: StudySpec) -> bool:
     """A space of one configuration goes straight to the final training."""
     return (
         isinstance(spec.search, ConfigSearch)
-        and spec.final.top > 0
+        and spec.final.places > 0
         and count_configurations(spec.search.space) == 1
     )
 

@@ -23,7 +23,7 @@ def sweep(files: Files, ledger: Ledger, spec: StudySpec, unfinished: Iterable[Jo
     """The search's leader is kept too, to be the model if time runs out."""
     waiting = ledger.promotable()
     kept = [trial for trial in ranking(ledger.trials, "search", spec) if trial.config_id in waiting]
-    kept += contenders(ledger.trials, spec)[: min(spec.final.top, 1)]
+    kept += contenders(ledger.trials, spec)[: min(spec.final.places, 1)]
     finalists = ranking(ledger.trials, "final", spec)
     if legs := ledger.due_legs():
         begun = min(leg.start_epoch for leg in legs)

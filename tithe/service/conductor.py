@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from tithe.results import Final, Summary, Trial
 from tithe.service.checkpoints import checkpoint, holds_a_model, sweep
+from tithe.service.finalists import count_finalists
 from tithe.service.journal import Journal
 from tithe.service.ledger import Ledger
 from tithe.service.summary import as_best, contenders, objective_loss, ranking, summarise
@@ -25,13 +26,20 @@ BOOKKEEPING_SHARE = 0.1  # of the driver's time, in a larger study
 
 class Conductor:
     def __init__(
-        self, spec: StudySpec, journal: Journal, files: Files, before: Summary, deadline: float | None = None
+        self,
+        spec: StudySpec,
+        journal: Journal,
+        files: Files,
+        before: Summary,
+        deadline: float | None = None,
+        gpus: float = 0,
     ) -> None:
         self.slots = 1
         self._spec = spec
         self._journal = journal
         self._files = files
         self._deadline = deadline
+        self._gpus = gpus
         self._data = before.data
         self._kept = before.final  # the model that the study's files hold
         self._ledger = Ledger(spec, journal)
@@ -98,10 +106,19 @@ class Conductor:
         if self._interrupted:
             self._files.delete(self._interrupted[0].alarm)  # the last worker's
             return self._interrupted.popleft()
+        if self._spec.final.top == "auto" and self._ledger.searched:
+            self._settle_finalists()
         if trial := self._ledger.ask():
             self._journal.ask(trial, self._bookkeeping())
             return self._job(trial)
         return None
+
+    def _settle_finalists(self) -> None:
+        """It is stored, so that a study resumed with other workers has the same finalists."""
+        top = count_finalists(self._ledger.trials, self._spec, self.slots, self._gpus)
+        self._spec = self._spec.model_copy(update={"final": self._spec.final.model_copy(update={"top": top})})
+        self._journal.clock_in(spec=self._spec)
+        self._ledger.settle(self._spec)
 
     def _job(self, trial: Trial) -> Job:
         return Job(

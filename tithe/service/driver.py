@@ -63,7 +63,7 @@ def run_study(settings: Settings, study: Study, journal: Journal, gpus: float) -
         spec, summary.data = spec.for_task(splits.info.task), describe_data(splits)
         if study.data and study.progress.trials_done and study.data.fingerprint != splits.fingerprint:
             raise TitheError("the data has changed since the study began. Restore it, or submit a new study")
-        conductor = Conductor(spec, journal, files, summary, deadline)
+        conductor = Conductor(spec, journal, files, summary, deadline, gpus)
     except (SupersededError, sa.exc.SQLAlchemyError):
         raise
     except (Exception, SystemExit) as error:  # user code may raise anything

@@ -41,15 +41,19 @@ class Ledger:
         return [] if self._unsearched else self._search.brackets
 
     @property
+    def searched(self) -> bool:
+        return self._unsearched or self._search.finished
+
+    @property
     def complete(self) -> bool:
-        return self._searched and not self.due_legs()
+        return self.searched and not self.due_legs()
 
     def ask(self) -> Trial | None:
         fields: dict[str, Any]
         if not self._unsearched and (suggestion := self._search.ask()):
             self._suggestions[len(self.trials)] = suggestion
             fields = vars(suggestion)
-        elif self._searched:
+        elif self.searched:
             begun = {(trial.config_id, trial.epochs) for trial in self.trials if trial.phase == "final"}
             leg = next((leg for leg in self.due_legs() if (leg.config_id, leg.epochs) not in begun), None)
             if leg is None:
@@ -68,12 +72,16 @@ class Ledger:
             loss = objective_loss(trial, self._spec)
             self._search.tell(self._suggestions.pop(trial.number), loss, trial.architecture)
 
+    def settle(self, spec: StudySpec) -> None:
+        """Take the same spec, now that its number of finalists is known."""
+        self._spec = spec
+
     def promotable(self) -> set[int]:
         return self._search.promotable()
 
     def due_legs(self) -> list[Leg]:
         """The finalists' trainings that are running or could start."""
-        if not self._searched or not self._spec.final.top:
+        if not self.searched or not self._spec.final.top:
             return []
         ended = (trial for trial in self.trials if trial.phase == "final" and trial.state != "running")
         losses = {
@@ -88,10 +96,6 @@ class Ledger:
             list(entrants), starts, stops(self._spec.final.total_epochs, self._spec.final.race), losses
         )
 
-    @property
-    def _searched(self) -> bool:
-        return self._unsearched or self._search.finished
-
     def _entrants(self) -> dict[int, Entrant]:
         """The best few that the search found, and the user's starting configurations."""
         if self._unsearched:
@@ -100,7 +104,7 @@ class Ledger:
         else:
             ranked = contenders(self.trials, self._spec)
             failures = sum(trial.phase == "final" and trial.state == "failed" for trial in self.trials)
-            places = self._spec.final.top + min(failures, MOST_STAND_INS)
+            places = self._spec.final.places + min(failures, MOST_STAND_INS)
             best = [trial for trial in ranked if trial.origin != "start"][:places]
             chosen = best + [trial for trial in ranked if trial.origin == "start"]
             found = [(trial.config_id, trial.origin, as_best(trial).config) for trial in chosen]

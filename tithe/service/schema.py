@@ -35,9 +35,8 @@ studies = sa.Table(
     sa.Column("gpus", sa.Double),  # of each trial, in this launch
     sa.Column("crashes", sa.Integer, nullable=False, server_default="0"),  # since a trial last finished
     sa.Column("unmet_since", sa.Double),  # since when no node can take its trials
-    sa.Column(
-        "extensions", sa.JSON, nullable=False, server_default="[]"
-    ),  # {at: place in the journal, trials}
+    # Each is {at: a place in the journal, trials}.
+    sa.Column("extensions", sa.JSON, nullable=False, server_default="[]"),
     sa.Column("request_key", sa.String, index=True, unique=True),
     sa.Column("request_digest", sa.String),
 )

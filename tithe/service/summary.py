@@ -64,7 +64,7 @@ def summarise(trials: Sequence[Trial], spec: StudySpec, brackets: Sequence[Brack
     searching = not trials or trials[-1].phase != "final"
     starts = len(getattr(spec.search, "start", ())) if spec.final.top else 0
     found = sum(bracket.configurations for bracket in brackets) if searching else len(ranked)
-    racing = min(spec.final.top, max(found - starts, 1))
+    racing = min(spec.final.places, max(found - starts, 1))
     legs = planned_legs(racing, starts, stops(spec.final.total_epochs, spec.final.race))
     planned = sum(bracket.trials for bracket in brackets) if searching else len(search)
     progress = Progress(

@@ -5,10 +5,11 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from tithe.selectors.registry import SELECTORS
-from tithe.spec.fields import AnyCase, Epochs, Section, Whole, expecting, named
+from tithe.spec.fields import AnyCase, Epochs, Section, Whole, expecting, named, or_auto
 from tithe.spec.space import MOST_PARAMETERS, Scalar
 from tithe.spec.subset import Fraction
 
+MOST_AUTO_FINALISTS = 3
 PRETRAINING_RATIO = 10
 PRETRAINING_SELECTORS = ["fixed", *(name for name in SELECTORS if name != "full")]
 
@@ -31,17 +32,24 @@ def _switched(section: Any) -> Any:
 
 
 class FinalSpec(Section):
-    top: Annotated[Whole, Field(ge=0, le=100)] = 1
+    top: Annotated[Annotated[Whole, Field(ge=0, le=100)] | Literal["auto"], *or_auto("from 0 to 100")] = (
+        Field("auto", description="`auto` becomes a number when the search ends.")
+    )
     epochs: Epochs | None = Field(
         None, description="On all the data. docs/final-training.md gives the default."
     )
-    race: bool = True
+    race: bool = Field(True, description="False by default while `top` is auto.")
     pretrain: Annotated[
         PretrainSpec | None, BeforeValidator(_switched, json_schema_input_type=PretrainSpec | bool | None)
     ] = None
     config: dict[str, Scalar] = Field(
         {}, max_length=MOST_PARAMETERS, description="Settings that finalists take in place of their own."
     )
+
+    @property
+    def places(self) -> int:
+        """For finalists, as far as is known."""
+        return 1 if self.top == "auto" else self.top
 
     @property
     def pretraining_epochs(self) -> int:

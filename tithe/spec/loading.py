@@ -174,7 +174,10 @@ def _with_defaults(spec: StudySpec) -> StudySpec:
         final["epochs"] = spec.final.epochs or _final_epochs(search, spec.final)
     else:
         final["config"] = FINAL_RECIPES[CELL_SPACES[search.space].family] | spec.final.config
+        final["top"] = spec.final.places  # the finished network is far larger than those of the search
         augment = default_augmentation(spec.data.source) if augment is None else augment
+    if final["top"] == "auto" and "race" not in spec.final.model_fields_set:
+        final["race"] = False  # they train side by side, so stopping one would save no time
     data = spec.data.model_copy(update={"augment": augment or []})
     subset = spec.subset
     if (
@@ -192,5 +195,5 @@ def _final_epochs(search: ConfigSearch, final: FinalSpec) -> int:
     if final.pretrain:
         return math.ceil(search.max_epochs * PRETRAINED_EPOCH_SHARE)
     searched = not all(isinstance(parameter, Constant) for parameter in search.space.values())
-    usual = searched and "top" not in final.model_fields_set
+    usual = searched and final.top == "auto"
     return math.ceil(search.max_epochs * DEFAULT_EPOCH_SHARE) if usual else search.max_epochs

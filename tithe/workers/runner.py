@@ -21,7 +21,7 @@ from tithe.selectors.base import Solver
 from tithe.selectors.baselines import Full
 from tithe.settings import Home
 from tithe.spec import StudySpec
-from tithe.spec.search import DartsPtSearch
+from tithe.spec.search import ConfigSearch, DartsPtSearch
 from tithe.storage import MODEL, Files
 from tithe.user_code import explain, find_function
 from tithe.workers.darts_pt import DartsPt
@@ -131,11 +131,18 @@ class JobRunner:
             "validation_seconds": time.perf_counter() - started,
             "architecture": run.architecture,
         }
+        if self._sizes_the_final(job):
+            outcome["useful_threads"] = run.harness.useful_threads
         if job.save_to:
             self._save(run, job.save_to)
         return outcome | (
             {"decisions": run.decisions, "alpha": run.alpha} if isinstance(run, DartsPt) else {}
         )
+
+    def _sizes_the_final(self, job: Job) -> bool:
+        spec = self._spec
+        longest = isinstance(spec.search, ConfigSearch) and job.epochs == spec.search.max_epochs
+        return longest and (job.phase, spec.final.top, self._data.device.type) == ("search", "auto", "cpu")
 
     def _test(self, job: Job, run: Run) -> Outcome:
         scores = run.harness.evaluate(self._data.test)

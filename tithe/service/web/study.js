@@ -27,7 +27,7 @@ function headline(study, insights, actions) {
       el("div", { class: "tile" }, el("span", {}, study.state === "running" ? `Progress: ${progress.phase}` : "Progress"),
         el("progress", { max: progress.trials_planned || 1, value: progress.trials_done }), el("span", { id: "progress" }, progressText(study))),
       tile(`Best search ${objective.name}`, objective.show(best?.validation_score), best ? `validation, trial ${best.trial}` : isActive(study) ? "no result yet" : "no result"),
-      spec.final.top > 0 && tile(`Model's test ${objective.name}`, objective.show(final?.test_score),
+      spec.final.top !== 0 && tile(`Model's test ${objective.name}`, objective.show(final?.test_score),
         final ? `validation ${objective.show(final.validation_score)}, trial ${final.trial}` : isActive(study) ? "after the final training" : "no model was kept"),
       tile("Running time", duration(Math.round(cost.wall_seconds)), `search ${duration(cost.search_seconds)}, final ${duration(cost.final_seconds)}`),
       insights.saving && tile("Estimated saving", `${insights.saving.search.toFixed(1)}× in search`, `${insights.saving.study.toFixed(1)}× in all, against full data`)),
