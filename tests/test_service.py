@@ -95,6 +95,14 @@ def test_trouble_in_a_trial_fails_that_trial_alone(service):
     assert (study.state, study.best.config["trouble"]) == ("succeeded", "none")
 
 
+def test_what_quick_trials_print_on_either_stream_is_logged_as_their_own(service):
+    search = {"trials": 20, "max_epochs": 1, "space": {"lr": {"low": 0.01, "high": 0.1}}}
+    study, trials = service.run(spec_of(model="user_models:talking", search=search, resources=ONE_SLOT))
+    said = [(entry["trial"], entry["message"]) for entry in service.client.logs(study.id)]
+    expected = [(trial.number, f"my rate is {trial.config['lr']}") for trial in trials[:-1] for _ in range(2)]
+    assert sorted(each for each in said if each[1].startswith("my rate"))[: len(expected)] == expected
+
+
 def test_limits_time_ends_a_study_with_the_best_so_far(service):
     search = {
         "max_epochs": 2,

@@ -3,6 +3,7 @@
 import math
 import os
 import signal
+import sys
 import time
 from pathlib import Path
 from types import SimpleNamespace
@@ -106,3 +107,10 @@ def meeting(config, data):
     model = counting_threads(config, data)
     model.register_forward_hook(lambda *_: time.sleep(0.5) if model.training else None)
     return model
+
+
+def talking(config, data):
+    time.sleep(0.15)  # so that Ray forwards the trial's beginning apart from what follows
+    for stream in (sys.stdout, sys.stderr):
+        print(f"my rate is {config['lr']}", file=stream)
+    return nn.Sequential(nn.Flatten(), nn.Linear(64, data.classes))

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import sys
 from datetime import UTC, datetime
 from typing import Any
@@ -39,7 +40,13 @@ def configure_logging(as_json: bool, level: int = logging.INFO) -> None:
     logger.setLevel(level)
 
 
+def join_streams() -> None:
+    """Ray forwards a worker's two streams separately, so one's lines could overtake the other's trial."""
+    sys.stdout.flush()
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+
+
 def announce_trial(number: int) -> None:
-    """Tells the log's keeper whose output follows. Ray forwards the two streams separately."""
-    for stream in (sys.stdout, sys.stderr):
-        print(f"{TRIAL_MARK}{number}", file=stream, flush=True)
+    """Tells the log's keeper whose output follows."""
+    sys.stdout.flush()
+    print(f"{TRIAL_MARK}{number}", file=sys.stderr, flush=True)

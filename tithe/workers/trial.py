@@ -13,7 +13,7 @@ from ray import tune
 from ray._raylet import setproctitle  # type: ignore[attr-defined]
 
 from tithe.errors import TitheError
-from tithe.logs import announce_trial, configure_logging
+from tithe.logs import announce_trial, configure_logging, join_streams
 from tithe.selectors.actor import ActorSolver
 from tithe.settings import Settings
 from tithe.spec import StudySpec
@@ -49,6 +49,7 @@ class TitheTrial(tune.Trainable):
     def setup(self, config: dict[str, Any], *, assignment: Assignment) -> None:  # type: ignore[override]
         self._assignment = assignment
         self._runner: JobRunner | None = None
+        join_streams()
         configure_logging(as_json=True)
 
     def __repr__(self) -> str:
