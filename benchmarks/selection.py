@@ -34,12 +34,16 @@ def damaged(train, condition, rng):
     return train
 
 
-def compare(name, folder, optimizer, condition, seed, split):
-    """Random subsets get as many more epochs as GLISTER's choosing took."""
+def damaged_data(name, folder, condition, seed):
     splits, rng = small_splits(name, folder, seed), np.random.default_rng(seed)
     train, guide = damaged(splits.train, condition, rng), splits.guide
     guide = Split(guide.examples, guide.rows[stratified_split(guide.labels, GUIDE_ROWS, rng)[0]])
-    data = DeviceData(replace(splits, train=train, guide=guide), torch.device("cpu"))
+    return DeviceData(replace(splits, train=train, guide=guide), torch.device("cpu"))
+
+
+def compare(name, folder, optimizer, condition, seed, split):
+    """Random subsets get as many more epochs as GLISTER's choosing took."""
+    data = damaged_data(name, folder, condition, seed)
 
     def trained(selector, epochs):
         config = {"channels": 8, "optimizer": optimizer}

@@ -4,6 +4,7 @@ import gzip
 import io
 import struct
 
+import numpy as np
 import pyarrow as pa
 from PIL import Image
 from pyarrow.parquet import write_table
@@ -50,3 +51,14 @@ def splits_of(name, folder, validation=None, version="", **options):
     return prepare_splits(
         DataPlan(Source(str(name), folder, **options), validation, version=version), 0, folder / "cache"
     )
+
+
+def write_skewed(folder, every=8, **shape):
+    """A data section that keeps one in `every` of class 2's training rows. The other sources are even."""
+    rows = patterns(1200, channels=1, **shape)
+    kept = (rows.labels != 2) | (np.arange(1200) % every == 0)
+    np.savez(folder / "source.npz", x=rows.inputs[kept], y=rows.labels[kept])
+    for seed, name in enumerate(["validation", "test"], 5):
+        even = patterns(200, channels=1, seed=seed, **shape)
+        np.savez(folder / f"{name}.npz", x=even.inputs, y=even.labels)
+    return {name: str(folder / f"{name}.npz") for name in ("source", "validation", "test")}

@@ -4,15 +4,12 @@ import shutil
 import zipfile
 from contextlib import contextmanager
 
-import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.bench import Bench
 from tests.specs import spec_of
-from tests.synthetic import patterns
 from tithe.service.export import report
-from tithe.service.insights import insights
 
 MARKUP = "</script><img src=x onerror=alert(1)><b id=injected>"
 
@@ -111,34 +108,3 @@ def test_an_architecture_search_shows_its_cell_and_scores(browser, engine, home,
         page.goto((tmp_path / "report.html").as_uri())
         expect(page.locator("path.edge")).to_have_count(6 - study.best.architecture.count("none"))
         expect(page.locator(".heat")).to_have_count(6 * 5)
-
-
-def test_insights_find_the_parameter_that_matters_and_the_class_that_is_favoured(engine, home, tmp_path):
-    rows = patterns(1200, channels=1)
-    kept = (rows.labels != 2) | (np.arange(1200) % 8 == 0)
-    np.savez(tmp_path / "skewed.npz", x=rows.inputs[kept], y=rows.labels[kept])
-    trusted = patterns(200, channels=1, seed=5)
-    np.savez(tmp_path / "trusted.npz", x=trusted.inputs, y=trusted.labels)
-    data = {"source": str(tmp_path / "skewed.npz"), "validation": str(tmp_path / "trusted.npz")}
-    space = {
-        "lr": {"low": 1e-5, "high": 0.03, "log": True},
-        "weight_decay": {"low": 0.0, "high": 1e-6},
-        "layers": 0,
-    }
-    search = {"algorithm": "hyperband", "trials": 20, "min_epochs": 4, "max_epochs": 4, "space": space}
-    study, trials = Bench(
-        engine, home, data=data, model="mlp", search=search, final={"top": 2, "epochs": 1}
-    ).finish()
-    found = insights(study, trials)
-    assert found.importance["lr"] > 0.8
-    assert [each.config_id for each in found.finalists if each.final_rank == 1] == [
-        trials[study.final.trial].config_id
-    ]
-    assert (
-        found.time.training + found.time.selection + found.time.validation + found.time.other
-        == pytest.approx(sum(trial.seconds for trial in trials))
-    )
-
-    learning = {"max_epochs": 20, "min_epochs": 20, "space": {"lr": 0.02, "layers": 0, "batch_size": 16}}
-    trained = Bench(engine, home, data=data, model="mlp", search=learning, final={"top": 0}).finish()
-    assert insights(*trained).classes[0].name == "2"

@@ -82,6 +82,7 @@ class JobRunner:
             total_epochs=job.epochs,
             seed=derive_seed(spec.seed, "configuration", job.config_id),
             selection_seed=spec.seed,
+            guide_shares=job.phase != "search" and getattr(spec.subset, "check", False),
             augment=spec.data.augment or (),
             precision="float32" if job.test else spec.resources.precision,  # as the exported model runs
             hooks=Hooks(

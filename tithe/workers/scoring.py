@@ -35,12 +35,17 @@ class Scoring:
         self._info = info
         self._hooks = hooks
 
-    def loss(self, returned: Any, labels: Tensor, weights: Tensor | None = None) -> Tensor:
+    def loss(
+        self, returned: Any, labels: Tensor, weights: Tensor | None = None, offsets: Tensor | None = None
+    ) -> Tensor:
+        """`weights` are the rows', and `offsets` are added to the classes' logits."""
         if isinstance(returned, WithAuxiliary):
             main, auxiliary = (
-                self.loss(each, labels, weights) for each in (returned.logits, returned.auxiliary)
+                self.loss(each, labels, weights, offsets) for each in (returned.logits, returned.auxiliary)
             )
             return main + returned.weight * auxiliary
+        if offsets is not None:
+            returned = as_rows(returned, self._info.outputs) + offsets
         losses = self._losses(returned, labels, "mean" if weights is None else "none")
         if weights is None:
             return losses.mean() if losses.ndim else losses

@@ -20,6 +20,7 @@ from tithe.models.cell_networks import DartsNetwork
 from tithe.seeding import derive_seed, stream
 from tithe.selectors.base import Floats, LocalSolver, Selector, Solver
 from tithe.selectors.baselines import Full
+from tithe.workers.class_shares import LogitOffsets
 from tithe.workers.graphs import GraphedStep
 from tithe.workers.harness import DivergedError, Harness, seed_globals
 from tithe.workers.hooks import Hooks
@@ -47,6 +48,7 @@ class Recipe:
     precision: Precision = "auto"
     hooks: Hooks = field(default_factory=Hooks)
     pretraining: Pretraining | None = None
+    guide_shares: bool = False  # train for the guide rows' class shares; a loss hook is left alone
     cuda_graph: bool = False  # off until tests/test_gpu.py has passed on a GPU; for built-in models alone
 
 
@@ -67,6 +69,7 @@ class Training:
         self._pretraining = recipe.pretraining or Pretraining(epochs=0)
         self._pretraining_selector, self._fraction = self._pretraining.subset(self.q)
         self._descent = Descent(self.model, self._config, recipe.hooks, data.device)
+        self._offsets = LogitOffsets(data, recipe.guide_shares and not recipe.hooks.loss)
         self._loss_sum = torch.zeros((), device=data.device)
         graphed = recipe.cuda_graph and data.device.type == "cuda" and recipe.model in BUILTIN_MODELS
         self._graph = GraphedStep() if graphed and recipe.hooks == Hooks() else None
@@ -88,6 +91,7 @@ class Training:
         """One epoch, or one run of a second-order method. A checkpoint can be taken between any two calls."""
         pretraining = self.epoch < self._pretraining.epochs
         self.subset.refresh(self._pretraining_selector if pretraining else self._recipe.selector, self.epoch)
+        self._offsets.follow(self.subset.selection.rows)
         if pretraining and self._pretraining.optimizer != "same":
             epochs = min(RESTART_EPOCHS, min(until, self._pretraining.epochs) - self.epoch)
             method, decay = self._pretraining.optimizer, self._config["weight_decay"]
@@ -127,11 +131,11 @@ class Training:
             step(*batch)
         self._check(self._loss_sum.item())  # the epoch's only wait for the device
 
-    def _step(self, inputs: Tensor, *targets: Tensor) -> None:
+    def _step(self, inputs: Tensor, labels: Tensor, weights: Tensor | None = None) -> None:
         optimizer = self._descent.optimizer
         optimizer.zero_grad()
         with self.harness.autocast():
-            loss = self.harness.scoring.loss(self.model(inputs), *targets)
+            loss = self.harness.scoring.loss(self.model(inputs), labels, weights, self._offsets.values)
         loss.backward()
         if self._config["clip_norm"]:
             nn.utils.clip_grad_norm_(self.model.parameters(), self._config["clip_norm"], foreach=True)
@@ -142,7 +146,8 @@ class Training:
         """In float32: a line search cannot work with a rounded loss."""
         weighted = self.subset.selection.weights is not None
         for inputs, labels, shares in self.subset.chunks(self._begin_pass()):
-            loss = self.harness.scoring.loss(self.model(inputs), labels, shares if weighted else None)
+            weights = shares if weighted else None
+            loss = self.harness.scoring.loss(self.model(inputs), labels, weights, self._offsets.values)
             yield loss * shares.sum()
 
     def _check(self, loss: float) -> None:
