@@ -34,6 +34,10 @@ class Heat:
     share: float = 1.0  # of the epochs, in the search
     full_size: bool = False
 
+    @property
+    def section(self):
+        return data_section(self.data, self.folder, self.full_size)
+
     @classmethod
     def from_arguments(cls):
         return cls(**json.loads(sys.argv[1]))

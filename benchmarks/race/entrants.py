@@ -9,17 +9,7 @@ import time
 from dataclasses import asdict
 from pathlib import Path
 
-from benchmarks.race.course import (
-    CORES,
-    ETA,
-    MAX_EPOCHS,
-    MIN_EPOCHS,
-    NETWORK,
-    SPACE,
-    TRIALS,
-    Heat,
-    data_section,
-)
+from benchmarks.race.course import CORES, ETA, MAX_EPOCHS, MIN_EPOCHS, NETWORK, SPACE, TRIALS, Heat
 from benchmarks.race.plain_loop import load
 from tithe.search.brackets import plan
 from tithe.service.local_ray import private_environment
@@ -60,7 +50,7 @@ def study_document(heat, changes):
     search = {"space": SPACE | NETWORK, "trials": TRIALS, "eta": ETA}
     search |= {"min_epochs": MIN_EPOCHS, "max_epochs": MAX_EPOCHS} | changes.get("search", {})
     common = {"model": "cnn", "resources": {"gpus": 0, "parallel": CORES}}
-    own = {"data": data_section(heat.data, heat.folder, heat.full_size), "seed": heat.seed, "search": search}
+    own = {"data": heat.section, "seed": heat.seed, "search": search}
     return common | changes | own
 
 

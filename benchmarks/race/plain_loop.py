@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from torch.nn import functional
 
-from benchmarks.race.course import CORES, MAX_EPOCHS, NETWORK, REPORTS, data_section
+from benchmarks.race.course import CORES, MAX_EPOCHS, NETWORK, REPORTS
 from benchmarks.small_images import study_splits
 from tithe.data.preparation import preparation
 from tithe.models.networks import cnn
@@ -20,9 +20,7 @@ SCORING_ROWS = 500
 @functools.cache
 def load(heat):
     """The same rows, normalised in the same way, as Tithe's study with that seed."""
-    splits = study_splits(
-        data_section(heat.data, heat.folder, heat.full_size), heat.seed, Home(Path(heat.home))
-    )
+    splits = study_splits(heat.section, heat.seed, Home(Path(heat.home)))
     tensors = {}
     for name in ("train", "validation", "test"):
         split = getattr(splits, name)
