@@ -12,11 +12,13 @@ import httpx
 import pytest
 import uvicorn
 
+from tests.bench import Bench
 from tithe.client import Client
 from tithe.code_archive import pack
 from tithe.errors import TitheError
 from tithe.service import store
 from tithe.service.api import create_app
+from tithe.service.schema import studies
 from tithe.service.store import Store
 from tithe.settings import stored_token
 
@@ -129,6 +131,30 @@ def test_only_the_reference_takes_the_token_as_a_password(http):
         assert http.get(path, auth=("", "secret")).status_code == status
         assert http.get(path, auth=("", "wrong")).status_code == 401
         assert http.get(path, headers={"Authorization": ""}).status_code == 401
+
+
+def test_a_spec_with_credentials_is_refused_without_quoting_them(http):
+    spec = {"data": "https://ann:hunter22@example.invalid/a.csv", "model": "a:b"}
+    spec["packages"] = ["a @ https://example.invalid/a.whl?token=hunter22"]
+    spec["search"] = {"space": {"db": {"choices": ["redis://cache", "redis://:hunter22@cache"]}}}
+    refused = http.post("/v1/studies", json=spec)
+    paths = {problem["path"] for problem in refused.json()["detail"]}
+    assert (paths, "hunter22" in refused.text) == ({"data", "packages.0", "search.space.db.choices.1"}, False)
+
+
+@pytest.mark.parametrize("text", ["a\0b", "a\udc80b", "a\\u0000b"], ids=["nul", "surrogate", "backslash"])
+def test_odd_text_in_stored_rows_breaks_no_route(http, either_engine, home, text):
+    search = {"space": {"note": text, "lr": {"choices": [0.1, 0.2]}}, "max_epochs": 1}
+    bench = Bench(either_engine, home, model="user_models:troubled", search=search, final={"top": 0})
+    bench.finish()
+    with either_engine.begin() as connection:
+        summary = connection.execute(studies.select()).one().summary
+        summary["data"]["classes"][0] = text
+        connection.execute(studies.update().values(summary=summary))
+    assert 'tithe_trials{state="succeeded"} 2.0' in http.get("/metrics").text
+    routes = ["", *(f"/{bench.id}{each}" for each in ("", "/trials", "/insights", "/report"))]
+    routes.append(f"/{bench.id}/export?model=false")
+    assert {http.get(f"/v1/studies{route}").status_code for route in routes} == {200}
 
 
 def test_a_key_makes_a_submission_happen_once(http, home, tmp_path):

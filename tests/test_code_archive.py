@@ -1,10 +1,72 @@
 import io
+import subprocess
 import zipfile
 
 import pytest
 
 from tithe import code_archive
 from tithe.errors import TitheError
+from tithe.settings import Settings
+
+
+def write(folder, *empty, **files):
+    for name, content in (dict.fromkeys(empty, "") | files).items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(content)
+
+
+def packed_names(folder, left_out=()):
+    return zipfile.ZipFile(io.BytesIO(code_archive.pack(folder, left_out))).namelist()
+
+
+def git(folder, *arguments):
+    identity = ["-c", "user.name=A", "-c", "user.email=a@example.invalid"]
+    subprocess.run(["git", *identity, *map(str, arguments)], cwd=folder, check=True, capture_output=True)
+
+
+@pytest.fixture
+def repository(tmp_path, monkeypatch):
+    """It excludes keys.json, and its user excludes *.pem."""
+    write(tmp_path, excludes="*.pem", config=f"[core]\nexcludesFile = {tmp_path}/excludes")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "config"))
+    git(tmp_path, "init", "repository")
+    write(tmp_path / "repository", **{".git/info/exclude": "keys.json", ".gitignore": "/scratch/"})
+    git(tmp_path / "repository", "commit", "--allow-empty", "-m", "Begin")
+    return tmp_path / "repository"
+
+
+@pytest.mark.parametrize("place", [".", "project", "scratch/project", "../worktree"])
+def test_what_git_excludes_is_left_out_wherever_the_code_lies(repository, place):
+    git(repository, "worktree", "add", "../worktree")
+    write(code := repository / place, "model.py", "keys.json", ":odd/keys.json", ":odd/net.py", "a.pem")
+    (code / "link").symlink_to(code / "keys.json")
+    (code / "alias.py").symlink_to(code / "model.py")
+    assert packed_names(code) == [":odd/net.py", "model.py", "alias.py"]
+
+
+def test_a_repository_within_has_its_own_excludes(repository):
+    git(repository, "init", "--separate-git-dir", repository / ".git/inner", "vendor")
+    write(repository, "own.txt", "vendor/own.txt", "vendor/net.py", **{".git/inner/info/exclude": "own.txt"})
+    assert packed_names(repository) == ["own.txt", "vendor/net.py"]
+
+
+def test_without_git_the_repositorys_excludes_still_hold(repository, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    write(repository, "model.py", "keys.json", "scratch/a.py")
+    assert packed_names(repository) == ["model.py"]
+
+
+@pytest.mark.parametrize(
+    ("home", "storage"), [("code/a/state", "code/kept"), ("code", "code"), ("link", None)]
+)
+def test_the_home_and_the_storage_are_left_out(tmp_path, home, storage):
+    write(tmp_path / "code", "model.py", "other/locks/a", "other/token")
+    (tmp_path / "code/linked").mkdir()
+    (tmp_path / "link").symlink_to(tmp_path / "code/linked")
+    settings = Settings(home=tmp_path / home, storage=storage and str(tmp_path / storage))
+    write(settings.paths.root, "token", "ray/token", "tithe.db")
+    write(tmp_path / settings.storage_root, "0123456789ab/code.zip")
+    assert packed_names(tmp_path / "code", settings.private_paths) == ["model.py"]
 
 
 def test_only_what_git_would_keep_is_packed(tmp_path):

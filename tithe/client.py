@@ -60,7 +60,8 @@ class Client:
         body: dict[str, Any] = {"content": spec.model_dump_json()}
         if upload and spec.code:
             data = [Path(path) for path in (*spec.data.sources, spec.data.root) if path]
-            body = {"files": {"spec": spec.model_dump_json(), "code": pack(Path(spec.code), data)}}
+            code = pack(Path(spec.code), [*data, *Settings().private_paths])
+            body = {"files": {"spec": spec.model_dump_json(), "code": code}}
         body["headers"] = {"Idempotency-Key": key or secrets.token_hex(16)}
         try:
             return Study.model_validate_json(self._call("POST", "/v1/studies", **body).content)
@@ -178,13 +179,14 @@ class Client:
 def _locate(settings: Settings, url: str | None, token: str | None) -> tuple[str, str | None]:
     """The stored token is sent only to this machine."""
     home = settings.paths
+    home.protect()
     served = home.url_file.read_text() if home.url_file.exists() else f"http://127.0.0.1:{DEFAULT_PORT}"
     url = url or settings.url or served
     url = url if "://" in url else f"http://{url}"
     try:
         local = is_loopback(httpx.URL(url).host) or url == served
-    except httpx.InvalidURL as error:
-        raise TitheError(f"the controller's address is not a URL: {error}") from None
+    except httpx.InvalidURL:  # its message may quote part of a password
+        raise TitheError(f"the controller's address is not a URL: {url}") from None
     token = token or (settings.token.get_secret_value() if settings.token else None)
     return url, token or (home.token_file.read_text().strip() if local and home.token_file.exists() else None)
 

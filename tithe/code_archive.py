@@ -8,23 +8,20 @@ import zlib
 from collections.abc import Collection, Iterator
 from pathlib import Path, PurePosixPath
 
-from pathspec import GitIgnoreSpec
-
 from tithe.errors import TitheError
+from tithe.git_ignore import Rules, inherited_rules, not_ignored, rules_in
 
 MOST_CODE_BYTES = 50 * 2**20
 MOST_CODE_FILES = 10_000
 LIMITS = f"{MOST_CODE_BYTES // 2**20} MiB and {MOST_CODE_FILES} files"
 
-Rules = list[tuple[Path, GitIgnoreSpec]]
-
 
 def pack(folder: Path, left_out: Collection[Path] = ()) -> bytes:
     """The same files give the same bytes."""
     sizes: dict[Path, int] = {}
-    total, content = 0, io.BytesIO()
+    folder, total, content = folder.resolve(), 0, io.BytesIO()
     try:
-        for path in _walk(folder, folder, _inherited_rules(folder), left_out):
+        for path in _files(folder, left_out):
             sizes[path] = path.stat().st_size
             total += sizes[path]
             if total > MOST_CODE_BYTES or len(sizes) > MOST_CODE_FILES:
@@ -59,38 +56,33 @@ def check(content: bytes) -> None:
         raise TitheError(f"is not a readable ZIP: {error}") from None
 
 
-def _walk(top: Path, folder: Path, rules: Rules, left_out: Collection[Path]) -> Iterator[Path]:
-    rules = rules + _rules_in(folder)
-    for path in sorted(folder.iterdir()):
-        if (
-            path.name.startswith(".")
-            or path.name == "__pycache__"
-            or path in left_out
-            or _ignored(path, rules)
-        ):
-            continue
-        if path.is_file() and path.resolve().is_relative_to(top.resolve()):
+def _files(folder: Path, left_out: Collection[Path]) -> Iterator[Path]:
+    """A link counts only if it leads to a file that is packed itself."""
+    plain, links = set(), []
+    for path in _walk(folder, inherited_rules(folder), {os.path.realpath(each) for each in left_out}):
+        if path.is_symlink():
+            links.append(path)
+        else:
+            plain.add(path)
             yield path
-        elif path.is_dir() and not path.is_symlink() and not os.path.lexists(path / "pyvenv.cfg"):
-            yield from _walk(top, path, rules, left_out)
+    yield from (link for link in links if link.resolve() in plain)
 
 
-def _rules_in(folder: Path) -> Rules:
-    path = folder / ".gitignore"
-    lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines() if path.is_file() else []
-    return [(folder, GitIgnoreSpec.from_lines(lines))] if lines else []
+def _walk(folder: Path, rules: Rules, left_out: Collection[str]) -> Iterator[Path]:
+    rules = rules + rules_in(folder)
+    visible = [
+        path for path in folder.iterdir() if not path.name.startswith(".") and str(path) not in left_out
+    ]
+    for path in sorted(not_ignored(folder, visible, rules)):
+        if path.is_file():
+            yield path
+        elif path.is_dir() and not path.is_symlink() and not _is_generated(path):
+            yield from _walk(path, rules, left_out)
 
 
-def _inherited_rules(folder: Path) -> Rules:
-    """Those of the repository above, less any file of rules that ignores the whole folder."""
-    above = [folder, *folder.parents]
-    depth = next((depth for depth, each in enumerate(above) if (each / ".git").exists()), 0)
-    return [rule for each in above[depth:0:-1] for rule in _rules_in(each) if not _ignored(folder, [rule])]
-
-
-def _ignored(path: Path, rules: Rules) -> bool:
-    for folder, patterns in reversed(rules):
-        name = path.relative_to(folder).as_posix() + ("/" if path.is_dir() else "")
-        if (verdict := patterns.check_file(name).include) is not None:
-            return verdict
-    return False
+def _is_generated(folder: Path) -> bool:
+    """Whether it is bytecode, a virtual environment or a home of Tithe's, such as another shell's."""
+    marks = (["pyvenv.cfg"], ["locks", "tithe.db"], ["locks", "token"])
+    return folder.name == "__pycache__" or any(
+        all(os.path.lexists(folder / name) for name in names) for names in marks
+    )

@@ -4,8 +4,11 @@ import json
 import logging
 import os
 import sys
+from collections.abc import Iterable
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, TextIO
+
+from tithe.masking import mask
 
 Entry = dict[str, Any]  # time, level, study, trial (or None) and message
 
@@ -29,7 +32,7 @@ class _Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         entry = {"time": now(), "level": record.levelname.lower()}
         entry |= {key: getattr(record, key) for key in ("study", "trial") if hasattr(record, key)}
-        return self._write(entry | {"message": super().format(record)})
+        return self._write(entry | {"message": mask(super().format(record))})
 
 
 def configure_logging(as_json: bool, level: int = logging.INFO) -> None:
@@ -38,6 +41,29 @@ def configure_logging(as_json: bool, level: int = logging.INFO) -> None:
     handler.setFormatter(_Formatter(as_json))
     logger.handlers, logger.propagate = [handler], False
     logger.setLevel(level)
+
+
+class _MaskedStream:
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        self._stream.write(mask(text) if text.strip() else text)
+        return len(text)
+
+    def writelines(self, lines: Iterable[str]) -> None:
+        self.write("".join(lines))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+def mask_streams() -> None:
+    """Mask what this process prints, whose environment may hold secrets that the log's keeper lacks.
+
+    Call it after `configure_logging`, whose lines are masked before they become JSON.
+    """
+    sys.stdout, sys.stderr = _MaskedStream(sys.stdout), _MaskedStream(sys.stderr)
 
 
 def join_streams() -> None:

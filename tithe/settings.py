@@ -1,8 +1,11 @@
 """The TITHE_* variables, and the layout of the local state folder."""
 
 import ipaddress
+import os
 import re
 import secrets
+import stat
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,15 +15,18 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from tithe.errors import TitheError
 from tithe.files import replacing
+from tithe.masking import DEFAULT_HOME, token_files
 
 DEFAULT_PORT = 8484
 RESERVE_BYTES = 2**21
+HOME_FOLDERS = ("cache", "data", "locks", "ray", "studies")
+HOME_FILES = ("reserve", "tithe.db", "tithe.db-shm", "tithe.db-wal", "token", "url")
 
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="TITHE_", env_ignore_empty=True, str_strip_whitespace=True)
 
-    home: Path = Path("~/.tithe")
+    home: Path = Path(DEFAULT_HOME)
     url: str | None = None
     token: SecretStr | None = None
     database_url: SecretStr | None = None
@@ -53,6 +59,13 @@ class Settings(BaseSettings):
     def paths(self) -> "Home":
         return Home(self.home.expanduser().absolute())
 
+    @property
+    def private_paths(self) -> list[Path]:
+        """What no upload may hold. Contents are listed too, since the code folder may be the home itself."""
+        storage = Path(self.storage_root)
+        studies = storage.glob("[0-9a-f]" * 12)
+        return [self.paths.root, *self.paths.contents, storage, *studies, *token_files()]
+
 
 @dataclass(frozen=True)
 class Home:
@@ -79,6 +92,10 @@ class Home:
     def cache(self) -> Path:
         return self.root / "cache"
 
+    @property
+    def contents(self) -> list[Path]:
+        return [self.root / name for name in HOME_FOLDERS + HOME_FILES]
+
     def lock(self, name: str) -> Path:
         return self.root / "locks" / f"{name}.lock"
 
@@ -94,9 +111,28 @@ class Home:
     def create(self) -> None:
         try:
             self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-            (self.root / "locks").mkdir(exist_ok=True)
+            for name in ("locks",) if self.protect() else HOME_FOLDERS:
+                (self.root / name).mkdir(mode=0o700, exist_ok=True)
         except OSError as error:
             raise TitheError(f"TITHE_HOME ({self.root}) cannot be used: {error.strerror}") from None
+
+    def protect(self) -> bool:
+        """Make the home private. If it is not this user's to change, do so for its contents and say False."""
+        if _make_private(self.root):
+            return True
+        for path in self.contents:
+            _make_private(path)
+        return False
+
+
+def _make_private(path: Path) -> bool:
+    with suppress(OSError):
+        status = path.stat()
+        if status.st_uid == os.geteuid() and not status.st_mode & stat.S_ISVTX:  # which marks /tmp as shared
+            if status.st_mode & 0o077:
+                path.chmod(stat.S_IMODE(status.st_mode) & ~0o077)
+            return True
+    return False
 
 
 def stored_token(path: Path) -> str:
@@ -105,7 +141,7 @@ def stored_token(path: Path) -> str:
         with replacing(path) as scratch:
             scratch.touch(mode=0o600)
             scratch.write_text(secrets.token_hex(32))
-    path.chmod(0o600)
+    _make_private(path)
     return path.read_text().strip()
 
 

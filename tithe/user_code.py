@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tithe.errors import TitheError
+from tithe.masking import mask
 
 MOST_TRACEBACK_CHARACTERS = 4000
 
@@ -26,10 +27,10 @@ def find_function(name: str) -> Callable[..., Any]:
 
 
 def explain(error: BaseException) -> str:
-    """One line that says what happened and, unless Tithe raised it, the traceback under it."""
+    """One line that says what happened and, unless Tithe raised it, the traceback under it, both masked."""
     if isinstance(error, TitheError):
-        return str(error)
-    kind, message = type(error).__name__, str(error).strip().partition("\n")[0][:500]
+        return mask(str(error))
+    kind, message = type(error).__name__, mask(str(error)).strip().partition("\n")[0][:500]
     exhausted = isinstance(error, MemoryError) or kind == "OutOfMemoryError" or "allocate memory" in message
     headline = f"{'out of memory: ' if exhausted else ''}{kind}: {message}"
-    return f"{headline}\n{''.join(traceback.format_exception(error))[-MOST_TRACEBACK_CHARACTERS:]}"
+    return f"{headline}\n{mask(''.join(traceback.format_exception(error)))[-MOST_TRACEBACK_CHARACTERS:]}"

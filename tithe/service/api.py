@@ -16,6 +16,7 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.requests import ClientDisconnect
 
+from tithe.masking import mask
 from tithe.service.metrics import scrape
 from tithe.service.pages import live_page
 from tithe.service.routes import Mistakes, study_routes
@@ -106,7 +107,7 @@ def _handle_errors(app: FastAPI) -> None:
     @app.exception_handler(OSError)
     @app.exception_handler(sa.exc.OperationalError)
     async def report_outage(_request: Request, error: Exception) -> JSONResponse:
-        cause = str(getattr(error, "orig", None) or getattr(error, "strerror", None) or error)
+        cause = mask(str(getattr(error, "orig", None) or getattr(error, "strerror", None) or error))
         logger.error("a request failed: %s", cause)
         full = "is full" in cause or "No space" in cause
         return JSONResponse(

@@ -11,6 +11,7 @@ import httpx
 import psutil
 
 from tithe.errors import TitheError
+from tithe.masking import MASK, mask
 from tithe.settings import is_loopback
 
 TIMEOUT_SECONDS = 30
@@ -47,6 +48,11 @@ def users_ray_token() -> str | None:
     )
 
 
+def shown_address(url: str) -> str:
+    """The address without its credentials, to print or to link to."""
+    return mask(url, ()).replace(f"{MASK}@", "").rstrip("/")
+
+
 class Cluster:
     private = False  # whether Tithe started it
 
@@ -66,8 +72,8 @@ class Cluster:
                 timeout=TIMEOUT_SECONDS,
                 trust_env=not is_loopback(httpx.URL(self.url).host),
             )
-        except httpx.InvalidURL as error:
-            raise ClusterError(f"{url!r} is not the URL of a Ray dashboard: {error}") from None
+        except httpx.InvalidURL:  # its message may quote part of a password
+            raise ClusterError(f"{self.url!r} is not the URL of a Ray dashboard") from None
 
     def nodes(self) -> list[Node]:
         answer = self._call(
@@ -96,7 +102,8 @@ class Cluster:
         if answer is None:
             return None
         hopeless = answer["error_type"] == "RUNTIME_ENV_SETUP_FAILURE"
-        return JobState(answer["status"] not in ("PENDING", "RUNNING"), answer["message"] or "", hopeless)
+        ended = answer["status"] not in ("PENDING", "RUNNING")
+        return JobState(ended, mask(answer["message"] or ""), hopeless)
 
     def stop(self, job: str) -> None:
         self._call("POST", f"/api/jobs/{job}/stop")
@@ -118,5 +125,7 @@ class Cluster:
         if response.status_code in (401, 403):
             raise ClusterError(f"Ray at {self.url} refused the token. Set RAY_AUTH_TOKEN to the cluster's")
         if response.is_error and response.status_code != 404:
-            raise ClusterError(f"Ray at {self.url} answered {response.status_code}: {response.text[-500:]}")
+            raise ClusterError(
+                f"Ray at {self.url} answered {response.status_code}: {mask(response.text)[-500:]}"
+            )
         return response

@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from tithe.errors import TitheError
 from tithe.service.api import create_app
-from tithe.service.cluster import Cluster, users_ray_token
+from tithe.service.cluster import Cluster, shown_address, users_ray_token
 from tithe.service.launcher import SERVICE, Launcher, check_shared, fail_abandoned
 from tithe.service.local_ray import local_ray
 from tithe.service.schema import connect, migrate
@@ -78,11 +78,11 @@ def _launch(
     )
     # A wrong address, token or set-up is refused now, not at the first study.
     check_shared(cluster.nodes(), settings)
-    store.dashboard = lambda: (settings.dashboard_url or cluster.url).rstrip("/")
+    store.dashboard = lambda: shown_address(settings.dashboard_url or cluster.url)
     launcher = Launcher(store, cluster, settings, owner)
     _start(stack, threading.Thread(target=launcher.run, daemon=True))
     stack.callback(launcher.stop)
-    return cluster.url, launcher.wake
+    return shown_address(cluster.url), launcher.wake
 
 
 def _listen(host: str, port: int) -> socket.socket:

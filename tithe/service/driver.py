@@ -15,7 +15,7 @@ import ray
 import sqlalchemy as sa
 
 from tithe.errors import TitheError
-from tithe.logs import configure_logging
+from tithe.logs import configure_logging, mask_streams
 from tithe.results import Study, Summary
 from tithe.service.conductor import OVERDUE_SECONDS, Conductor
 from tithe.service.journal import Journal, SupersededError
@@ -56,6 +56,7 @@ def run_study(settings: Settings, study: Study, journal: Journal, gpus: float) -
     deadline = spec.limits.time and time.time() + spec.limits.time - study.cost.wall_seconds
     logger.info("%s, launch %d", study.name, journal.attempt)
     try:  # bad data fails the study once, instead of every trial
+        settings.paths.create()
         files = shared_files(settings, study.id)
         with _giving_up(deadline, study, journal):
             enter_code(spec)
@@ -84,6 +85,7 @@ def main() -> None:
     parser.add_argument("gpus", type=float)
     args, settings = parser.parse_args(), Settings()
     configure_logging(as_json=True)
+    mask_streams()
     gc.freeze()  # what the imports made never needs collecting
     store = Store(engine := connect(settings))
     try:

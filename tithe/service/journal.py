@@ -9,7 +9,8 @@ import sqlalchemy as sa
 
 from tithe.results import Summary, Trial
 from tithe.service.schema import studies, trials
-from tithe.service.store import clocked, journal_length, running, storable
+from tithe.service.store import clocked, journal_length, running
+from tithe.service.stored_text import storable
 from tithe.spec import StudySpec
 
 Event = tuple[Literal["ask", "tell"], Trial]

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from tithe.masking import mask
 from tithe.service.cluster import Cluster, ClusterError
 from tithe.settings import Home, stored_token
 
@@ -70,7 +71,7 @@ class LocalRay(Cluster):
                 )
             assert self._host.stdout
             if not (url := self._host.stdout.readline().strip()):
-                raise ClusterError(f"the local Ray did not start:\n{log_path.read_text()[-2000:]}")
+                raise ClusterError(f"the local Ray did not start:\n{mask(log_path.read_text())[-2000:]}")
             self._connect(url, Path(self._environment["RAY_AUTH_TOKEN_PATH"]).read_text())
 
     def close(self) -> None:

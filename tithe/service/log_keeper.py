@@ -4,15 +4,17 @@ It is a process of its own, so that it outlasts a driver that is killed. Ray's d
 """
 
 import json
-import os
 import re
 import signal
 import sys
 import threading
+from collections.abc import Collection, Iterator
 from contextlib import suppress
-from pathlib import Path
+from typing import BinaryIO
 
 from tithe.logs import TRIAL_MARK, Entry, as_text, now
+from tithe.masking import known_secrets, mask
+from tithe.service.stored_text import encodable
 from tithe.settings import Settings
 from tithe.storage import LOG, Files, study_files
 
@@ -20,27 +22,35 @@ SAVE_SECONDS = 0.25
 PART_BYTES = 2**18
 MOST_PARTS = 40  # of one launch: the first, and the latest
 MOST_LINE_BYTES = 2**16
-SECRET_VARIABLES = (
-    "TITHE_TOKEN",
-    "RAY_AUTH_TOKEN",
-    "PGPASSWORD",
-    "AWS_SECRET_ACCESS_KEY",
-    "AWS_SESSION_TOKEN",
-)
+OVERLAP = 2**13  # of a line that is read in pieces; longer than a secret
 
 
 def read_log(files: Files, study_id: str) -> list[Entry]:
     unstructured = (files.read("log.txt") or b"").decode(errors="replace").splitlines()  # from release 0.1
-    entries = [
+    entries: list[Entry] = [
         {"time": "", "level": "output", "study": study_id, "trial": None, "message": line}
         for line in unstructured
     ]
     parts = (files.read(name) or b"" for name in files.names(LOG) if not name.startswith(f"{LOG}/."))
-    return entries + [json.loads(line) for part in parts for line in part.splitlines()]
+    entries += [json.loads(line) for part in parts for line in part.splitlines()]
+    secrets = known_secrets()  # earlier releases masked less
+    return [entry | {"message": encodable(mask(entry["message"], secrets))} for entry in entries]
+
+
+def read_lines(stream: BinaryIO, secrets: Collection[str]) -> Iterator[str]:
+    """A very long line comes in pieces, which are masked before they are cut."""
+    held = ""
+    while piece := stream.readline(MOST_LINE_BYTES):
+        line, held = held + piece.decode(errors="replace"), ""
+        if not line.endswith("\n"):
+            line = mask(line, secrets)
+            line, held = line[:-OVERLAP], line[-OVERLAP:]
+        yield line
+    yield held
 
 
 class LogKeeper:
-    def __init__(self, files: Files, study_id: str, attempt: int, secrets: list[str]) -> None:
+    def __init__(self, files: Files, study_id: str, attempt: int, secrets: Collection[str]) -> None:
         self._files, self._study_id, self._attempt, self._secrets = files, study_id, attempt, secrets
         self._trial_of: dict[str, int] = {}
         self._part, self._content, self._saved = 0, b"", 0
@@ -48,8 +58,6 @@ class LogKeeper:
 
     def add(self, line: str) -> Entry | None:
         line = re.sub(r"\x1b\[[\d;]*m", "", line).rstrip()
-        for secret in self._secrets:
-            line = line.replace(secret, "[secret]")
         prefix = re.match(r"\(.*? (pid=\d+[^)]*)\) ?", line)  # Ray puts it before a worker's lines
         worker, message = (prefix[1], line[prefix.end() :]) if prefix else ("", line)
         if marked := re.search(rf"{TRIAL_MARK}(\d+)$", message):
@@ -67,6 +75,7 @@ class LogKeeper:
             own = json.loads(message) if message.startswith('{"time"') else {}
             if all(isinstance(own.get(key), str) for key in ("time", "level", "message")):
                 entry |= {key: own[key] for key in entry if key in own}
+        entry["message"] = encodable(mask(str(entry["message"]), self._secrets))
         with self._lock:
             self._content += json.dumps(entry).encode() + b"\n"
             if len(self._content) >= PART_BYTES:
@@ -89,11 +98,9 @@ class LogKeeper:
 
 def main(study_id: str, attempt: str) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # it ends when the driver has
-    secrets = [os.environ.get(name, "") for name in SECRET_VARIABLES]
-    with suppress(KeyError, OSError):
-        secrets.append(Path(os.environ["RAY_AUTH_TOKEN_PATH"]).read_text().strip())
+    secrets = known_secrets()
     files, ended = study_files(Settings().storage_root, study_id), threading.Event()
-    keeper = LogKeeper(files, study_id, int(attempt), [each for each in secrets if len(each) >= 8])
+    keeper = LogKeeper(files, study_id, int(attempt), secrets)
 
     def save_regularly() -> None:
         while not ended.wait(SAVE_SECONDS):
@@ -101,8 +108,8 @@ def main(study_id: str, attempt: str) -> None:
 
     threading.Thread(target=save_regularly).start()
     try:
-        while line := sys.stdin.buffer.readline(MOST_LINE_BYTES):
-            if entry := keeper.add(line.decode(errors="replace")):
+        for line in read_lines(sys.stdin.buffer, secrets):
+            if entry := keeper.add(line):
                 print(as_text(entry), flush=True)
     finally:
         ended.set()

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 import sqlalchemy as sa
@@ -49,8 +49,13 @@ def _totals(connection: sa.Connection) -> Iterator[GaugeMetricFamily]:
         ["state"],
         {(each,): counts.get(each, 0) for each in get_args(StudyState)},
     )
+    summary: sa.ColumnElement[Any] = studies.c.summary
+    if (
+        connection.dialect.name == "postgresql"
+    ):  # it reads no JSON that has \u0000 or a lone surrogate anywhere
+        summary = sa.cast(sa.func.replace(sa.cast(summary, sa.Text), r"\u", r"\n"), sa.JSON)
     sums = (
-        sa.func.coalesce(sa.func.sum(studies.c.summary["progress", key].as_integer()), 0)
+        sa.func.coalesce(sa.func.sum(summary["progress", key].as_integer()), 0)
         for key in ("trials_done", "trials_failed")
     )
     done, failed = list(connection.execute(sa.select(*sums)).one())

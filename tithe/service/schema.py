@@ -2,11 +2,13 @@
 
 import os
 import sqlite3
+from contextlib import suppress
 from pathlib import Path
 
 import sqlalchemy as sa
 
 from tithe.errors import TitheError
+from tithe.service.stored_text import load_json
 from tithe.settings import Settings
 
 MIGRATION_LOCK = 0x7417E
@@ -69,14 +71,14 @@ def database_url(settings: Settings) -> sa.URL:
 
 
 def connect(settings: Settings) -> sa.Engine:
-    url = database_url(settings)
+    url, options = database_url(settings), {"max_overflow": 40, "json_deserializer": load_json}
     if settings.database_url:
         if url.password:
             os.environ["PGPASSWORD"] = url.password  # for a private Ray's jobs, whose URL comes without it
-        return sa.create_engine(
-            url, pool_pre_ping=True, max_overflow=40, connect_args={"connect_timeout": 10}
-        )
-    engine = sa.create_engine(url, max_overflow=40, connect_args={"timeout": 30})
+        return sa.create_engine(url, pool_pre_ping=True, connect_args={"connect_timeout": 10}, **options)
+    with suppress(OSError):  # it exists, or SQLite will say what is wrong
+        settings.paths.database.touch(mode=0o600, exist_ok=False)
+    engine = sa.create_engine(url, connect_args={"timeout": 30}, **options)
 
     @sa.event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _record: object) -> None:

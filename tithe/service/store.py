@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from tithe.errors import TitheError
 from tithe.results import Page, Study, StudyState, Summary, Trial
 from tithe.service.schema import studies, trials
+from tithe.service.stored_text import storable
 from tithe.spec import StudySpec
 
 ACTIVE = ("queued", "running")
@@ -62,11 +63,6 @@ def journal_length(study_id: str) -> sa.Select[Any]:
     return sa.select(sa.func.count(trials.c.asked) + sa.func.count(trials.c.told)).where(
         trials.c.study_id == study_id
     )
-
-
-def storable(text: str | None) -> str | None:
-    """An error may quote anything, and PostgreSQL takes no NUL."""
-    return text and text.replace("\0", "").encode(errors="replace").decode()
 
 
 def running(study_id: str, attempt: int) -> sa.ColumnElement[bool]:
@@ -137,6 +133,7 @@ class Store:
         rows = self._read(query.order_by(trials.c.number).limit(limit + 1))
         items = [Trial.model_validate(row.record) for row in rows[:limit]]
         for trial in items:
+            trial.error = storable(trial.error)  # earlier releases masked nothing
             if trial.state == "running" and study.state != "running":
                 trial.state = "cancelled"  # until a resumed study runs it again
         return Page(items=items, next=rows[limit].number if rows[limit:] else None)
@@ -216,7 +213,7 @@ class Store:
         self._update(active, state="failed", status=None, error=storable(error), finished_at=time.time())
 
     def set_status(self, study_id: str, status: str | None) -> None:
-        self._update(sa.and_(studies.c.id == study_id, studies.c.state.in_(ACTIVE)), status=status)
+        self._update(sa.and_(studies.c.id == study_id, studies.c.state.in_(ACTIVE)), status=storable(status))
 
     def set_unmet(self, study_id: str, since: float | None) -> None:
         self._update(studies.c.id == study_id, unmet_since=since)
@@ -250,4 +247,5 @@ def _study(row: Any, dashboard: str | None) -> Study:
     link = (
         f"{dashboard}/#/jobs/{job_name(row.name, row.id, row.attempt)}" if dashboard and row.attempt else None
     )
-    return Study.model_validate({**row._mapping, **dict(summary), "dashboard": link})
+    texts = {"error": storable(row.error), "status": storable(row.status), "dashboard": link}
+    return Study.model_validate({**row._mapping, **dict(summary), **texts})

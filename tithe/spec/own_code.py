@@ -3,9 +3,11 @@
 from typing import Annotated
 
 from packaging.requirements import InvalidRequirement, Requirement
-from pydantic import AfterValidator
+from pydantic import AfterValidator, ValidationInfo
 
 from tithe.data.sources import is_function
+from tithe.masking import has_credentials
+from tithe.spec.credentials import REFUSAL
 from tithe.spec.fields import Line, Section
 
 
@@ -17,13 +19,13 @@ def check_function(name: str) -> str:
     return name
 
 
-def _check_package(text: str) -> str:
+def _check_package(text: str, info: ValidationInfo) -> str:
+    if info.context and has_credentials(text):  # a stored spec has no context, and must still open
+        raise ValueError(REFUSAL)
     try:
-        requirement = Requirement(text)
+        Requirement(text)
     except InvalidRequirement:
         raise ValueError("must be a pip requirement, such as timm or timm>=1.0") from None
-    if "@" in (requirement.url or "").partition("//")[2].partition("/")[0]:
-        raise ValueError("must not hold credentials, since specs are stored and shown")
     return text
 
 

@@ -13,7 +13,7 @@ from ray import tune
 from ray._raylet import setproctitle  # type: ignore[attr-defined]
 
 from tithe.errors import TitheError
-from tithe.logs import announce_trial, configure_logging, join_streams
+from tithe.logs import announce_trial, configure_logging, join_streams, mask_streams
 from tithe.selectors.actor import ActorSolver
 from tithe.settings import Settings
 from tithe.spec import StudySpec
@@ -51,6 +51,7 @@ class TitheTrial(tune.Trainable):
         self._runner: JobRunner | None = None
         join_streams()
         configure_logging(as_json=True)
+        mask_streams()
 
     def __repr__(self) -> str:
         """Ray's dashboard shows it, and asks only once."""
@@ -99,6 +100,7 @@ class TitheTrial(tune.Trainable):
             from tithe.workers.runner import JobRunner  # torch, which the driver does without
 
         study, settings = self._assignment, Settings()
+        settings.paths.create()
         self._files = shared_files(settings, study.study_id)
         runner = JobRunner(study.spec, settings.paths, self._files, study.study_id, study.gpus)
         if runner.fingerprint != study.fingerprint:
