@@ -8,7 +8,7 @@ from tithe.service.resuming import Extension, resume
 from tithe.service.store import Store
 from tithe.service.summary import describe_data
 from tithe.spec.cell_defaults import sized_for
-from tithe.storage import FolderFiles
+from tithe.storage import FolderFiles, WorkerFiles
 from tithe.workers.runner import JobRunner
 from tithe.workers.study_data import enter_code, load_splits
 
@@ -26,7 +26,7 @@ class Bench:
         enter_code(self.spec)
         self.splits = load_splits(self.spec, home, self.id)
         self.spec = self.spec.for_task(self.splits.info.task)
-        self._worker = JobRunner(self.spec, home, self.files, self.id, gpus=0)
+        self._worker = JobRunner(self.spec, home, WorkerFiles(self.files), self.id, gpus=0)
 
     def _stored_spec(self):
         return type(spec_of()).model_validate(self.store.get(self.id).spec)

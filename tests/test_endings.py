@@ -54,7 +54,7 @@ def test_a_trial_that_keeps_killing_its_worker_or_exhausts_memory_fails_alone(en
     assert errors["exhaust"].startswith("out of memory")
 
 
-@pytest.mark.parametrize("failing", ["checkpoints/search-2", "checkpoints/final", "model/"])
+@pytest.mark.parametrize("failing", ["checkpoints/search-2", "checkpoints/final", "staged/"])
 def test_a_full_disk_fails_the_study_and_loses_nothing(engine, home, monkeypatch, failing):
     bench, write = Bench(engine, home, **TUNING), FolderFiles.write
 

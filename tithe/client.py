@@ -12,6 +12,7 @@ import httpx
 
 from tithe.code_archive import pack
 from tithe.errors import TitheError
+from tithe.files import filling
 from tithe.logs import Entry
 from tithe.results import Insights, Page, Study, Trial
 from tithe.settings import DEFAULT_PORT, Settings, is_loopback
@@ -115,7 +116,7 @@ class Client:
         return Study.model_validate_json(self._call("POST", _path(study_id, "cancel")).content)
 
     def resume(self, study_id: str, *, trials: int | None = None, time: float | str | None = None) -> Study:
-        """`trials` and `time` are added to the study's budget."""
+        """`trials` and `time` are added to the study's budget, less what an unfinished resume added."""
         answer = self._call("POST", _path(study_id, "resume"), json={"trials": trials, "time": time})
         return Study.model_validate_json(answer.content)
 
@@ -127,17 +128,22 @@ class Client:
         entries: list[Entry] = self._call("GET", _path(study_id, "logs"), params=query).json()["items"]
         return entries
 
-    def download(self, study_id: str, folder: str | Path) -> Path:
-        """Export the study into a new or empty folder, which `tithe.load` then takes."""
+    def download(self, study_id: str, folder: str | Path, *, model: bool = True) -> Path:
+        """Export the study into a new or empty folder, which `tithe.load` then takes.
+
+        A study without a model is refused. With `model=False`, only the result, trials and report are saved.
+        """
         folder = Path(folder)
         try:
             if folder.exists() and any(folder.iterdir()):
                 raise TitheError(f"{folder} is not empty")
-            zipfile.ZipFile(io.BytesIO(self._call("GET", _path(study_id, "export")).content)).extractall(
-                folder
-            )
+            answer = self._call("GET", _path(study_id, "export"), params={"model": model})
+            with zipfile.ZipFile(io.BytesIO(answer.content)) as archive, filling(folder) as scratch:
+                archive.extractall(scratch)
         except OSError as error:
             raise TitheError(f"cannot write to {folder}: {error.strerror}") from None
+        except zipfile.BadZipFile as error:
+            raise TitheError(f"the export arrived damaged: {error}") from None
         return folder
 
     def answers(self) -> bool:

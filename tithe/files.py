@@ -1,5 +1,6 @@
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,3 +17,17 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def filling(folder: Path) -> Iterator[Path]:
+    """A scratch folder to write to. Its files reach `folder`, new or empty, only once all are written."""
+    existed = folder.exists()  # then it stays, since it may be a mount point or the working folder
+    scratch = (folder if existed else folder.parent) / f".tithe-{secrets.token_hex(4)}"
+    scratch.mkdir(parents=True)
+    try:
+        yield scratch
+        for path in list(scratch.iterdir()) if existed else [scratch]:
+            path.rename(folder / path.relative_to(scratch))
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)

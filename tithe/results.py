@@ -126,6 +126,17 @@ class Progress(BaseModel):
     expected_end: datetime | None = None
 
 
+class Resumption(BaseModel):
+    """A resume or an extension that has not run to its end."""
+
+    trials: int = Field(description="That it added to the budget.")
+    time: float = Field(description="Seconds that it added to limits.time.")
+    earlier: Literal["complete", "stopped early"] | None = Field(
+        description="How the study had succeeded, if it had. That result stands until this one is ready."
+    )
+    position: int = Field(description="Trials' starts and ends, counted up to its latest try.")
+
+
 class Summary(BaseModel):
     best: Best | None = None
     final: Final | None = None
@@ -133,6 +144,12 @@ class Summary(BaseModel):
     data: DataSummary | None = None
     cost: Cost = Cost()
     progress: Progress = Progress()
+    resumption: Resumption | None = None
+
+    @property
+    def extension(self) -> Resumption | None:
+        """The unfinished resumption of a study that had succeeded."""
+        return self.resumption if self.resumption and self.resumption.earlier else None
 
 
 class Study(Summary):
@@ -149,6 +166,11 @@ class Study(Summary):
     @property
     def active(self) -> bool:
         return self.state in ("queued", "running")
+
+    @property
+    def fulfilled(self) -> bool:
+        """Whether it succeeded in all that was asked of it, its latest extension included."""
+        return self.state == "succeeded" and not self.resumption
 
 
 class TimeSpent(BaseModel):

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 from tithe.files import replacing
 
 CHECKPOINTS, MODEL, LOG = "checkpoints", "model", "log"
+STAGED = "staged"  # a new model, until the store records it
 CODE = "code.zip"
 WITNESS = "shared"  # the controller writes it, so a node that cannot see it has other storage
 
@@ -30,6 +31,9 @@ class Files(Protocol):
     def delete(self, name: str) -> None: ...
 
     def delete_folder(self, folder: str = "") -> None: ...
+
+    def replace_folder(self, source: str, target: str) -> None:
+        """`target` never holds files of both. `source` is left whole, or is gone."""
 
 
 def study_files(storage: str, study_id: str) -> Files:
@@ -64,6 +68,14 @@ class FolderFiles:
 
     def delete_folder(self, folder: str = "") -> None:
         shutil.rmtree(self.root / folder, ignore_errors=True)
+
+    def replace_folder(self, source: str, target: str) -> None:
+        old = f".old-{target}"
+        self.delete_folder(old)
+        with suppress(FileNotFoundError):
+            (self.root / target).rename(self.root / old)
+        (self.root / source).rename(self.root / target)
+        self.delete_folder(old)
 
 
 @cache
@@ -109,3 +121,40 @@ class BucketFiles:
     def delete_folder(self, folder: str = "") -> None:
         with suppress(FileNotFoundError):
             s3().delete_dir(f"{self.root}/{folder}".rstrip("/"))
+
+    def replace_folder(self, source: str, target: str) -> None:
+        self.delete_folder(target)
+        for name in self.names(source):
+            s3().copy_file(f"{self.root}/{name}", f"{self.root}/{target}{name.removeprefix(source)}")
+
+
+@dataclass(frozen=True)
+class WorkerFiles:
+    """A study's files with STAGED in place of MODEL, so that no job can harm the model that is kept."""
+
+    files: Files
+
+    def create(self) -> None:
+        self.files.create()
+
+    def write(self, name: str, content: bytes) -> None:
+        self.files.write(_staged(name), content)
+
+    def read(self, name: str) -> bytes | None:
+        return self.files.read(_staged(name))
+
+    def names(self, folder: str) -> list[str]:
+        return [folder + name.removeprefix(_staged(folder)) for name in self.files.names(_staged(folder))]
+
+    def delete(self, name: str) -> None:
+        self.files.delete(_staged(name))
+
+    def delete_folder(self, folder: str = "") -> None:
+        self.files.delete_folder(_staged(folder))
+
+    def replace_folder(self, source: str, target: str) -> None:
+        self.files.replace_folder(_staged(source), _staged(target))
+
+
+def _staged(name: str) -> str:
+    return STAGED + name.removeprefix(MODEL) if name.partition("/")[0] == MODEL else name

@@ -1,4 +1,4 @@
-"""The commands. Exit status: 0 done, 1 the study failed or was cancelled, 2 bad input, 130 interrupted."""
+"""The commands. Exit status: 0 done, 1 a study or extension did not finish, 2 bad input, 130 interrupted."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -70,7 +70,7 @@ def _run_here(begin: Callable[[Client], Study], as_json: bool) -> None:
             say(f"For the log, run `tithe logs {study.id}`")
         elif study.state == "cancelled":
             say(f"To carry on, run `tithe resume {study.id}`")
-        raise typer.Exit({"succeeded": 0, "cancelled": 130}.get(study.state, 1))
+        raise typer.Exit(0 if study.fulfilled else 1 if study.error else 130)
 
     run_privately(begin, settings, conclude)
 
@@ -163,7 +163,7 @@ def watch(study_id: StudyId, as_json: AsJson = False) -> None:
     """Show progress until a study ends. Ctrl-C leaves it running."""
     study = follow(client := Client(), study_id)
     _report(client, study, as_json)
-    raise typer.Exit(0 if study.state == "succeeded" else 1)
+    raise typer.Exit(0 if study.fulfilled else 1)
 
 
 @app.command()
@@ -215,11 +215,12 @@ def export(
     folder: Annotated[
         Path | None, typer.Argument(help="A new or empty folder; the study's id by default.")
     ] = None,
+    model: Annotated[bool, typer.Option(help="Without it, a study that has none can be saved too.")] = True,
     as_json: AsJson = False,
 ) -> None:
     """Save a study's result, its trials and the winning model."""
     with _reader() as client:
-        files = sorted(map(str, client.download(study_id, folder or study_id).iterdir()))
+        files = sorted(map(str, client.download(study_id, folder or study_id, model=model).iterdir()))
     emit({"files": files}, "\n".join(files), as_json)
 
 

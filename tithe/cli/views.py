@@ -73,6 +73,9 @@ def study_report(study: Study, insights: Insights | None = None) -> str:
         lines[0] += f", {study.status}"
     if study.error:
         lines.append(f"Error   {plain(study.error)}")
+    if (extension := study.extension) and not study.active:
+        trials = f" of {extension.trials} trials" if extension.trials else ""
+        lines.append(f"Kept    the result below; `tithe resume {study.id}` finishes the extension{trials}")
     objective = study.spec["objective"].rpartition(":")[2].replace("-", " ")
     if final := study.final:
         tested = f"{objective} {score(final.test_score, study)}"
@@ -172,7 +175,7 @@ def studies_table(studies: Iterable[Study]) -> Table:
         made.add_row(
             study.id,
             study.name,
-            study.state,
+            f"{study.state}, not extended" if study.extension and not study.active else study.state,
             f"{study.progress.trials_done}/{study.progress.trials_planned}",
             score(study.best.validation_score if study.best else None, study),
             score(study.final.test_score if study.final else None, study),

@@ -10,6 +10,7 @@ from tithe.service.checkpoints import checkpoint, holds_a_model, sweep
 from tithe.service.finalists import count_finalists
 from tithe.service.journal import Journal
 from tithe.service.ledger import Ledger
+from tithe.service.model_files import label_staged, publish
 from tithe.service.summary import as_best, contenders, objective_loss, ranking, summarise
 from tithe.spec import StudySpec
 from tithe.storage import CHECKPOINTS, Files
@@ -40,7 +41,7 @@ class Conductor:
         self._files = files
         self._deadline = deadline
         self._gpus = gpus
-        self._data = before.data
+        self._before = before
         self._kept = before.final  # the model that the study's files hold
         self._ledger = Ledger(spec, journal)
         self._interrupted = deque(
@@ -50,6 +51,11 @@ class Conductor:
         self._deaths: Counter[int] = Counter()
         self._error: str | None = None
         self._bookkeeping_due = 0.0
+        past = journal.events()[: before.extension.position] if before.extension else []
+        self._ended_earlier = {trial.number for kind, trial in past if kind == "tell"}
+        journal.clock_in()  # a driver that was replaced must not touch its successor's files
+        publish(files, self._kept)  # the last driver may have been killed while doing so
+        self._sweep()  # trials that a resume dropped may have left checkpoints under names that will recur
 
     @property
     def over(self) -> bool:
@@ -85,12 +91,14 @@ class Conductor:
             self._record_trial(job, outcome)
 
     def finish(self) -> None:
-        summary, error = self._summary(), self._error or self._failure()
+        error = self._error or self._extension_failure() or self._failure()
         cut_short = not error and not self._ledger.complete
+        summary = self._summary(finished=not error)
         summary.progress.phase = "done"
         logger.log(
             logging.ERROR if error else logging.INFO,
-            "the study %s",
+            "the %s %s",
+            "extension" if self._before.extension else "study",
             f"failed: {error}" if error else "succeeded",
         )
         self._journal.clock_in()  # a driver that was replaced must not delete its successor's files
@@ -136,10 +144,8 @@ class Conductor:
     def _test_job(self) -> Job | None:
         """The test rows are read once, for the winner, after every choice has been made."""
         winner = None if self._running or not self._spec.final.top else self._winner()
-        if winner is None or (self._kept and self._kept.trial == winner.number):
+        if winner is None or not self._beats_kept(winner) or self._extension_failure():
             return None
-        self._kept = None
-        self._journal.clock_in(self._summary())
         return replace(
             self._job(winner),
             load_from=checkpoint(winner, winner.epochs),
@@ -162,13 +168,24 @@ class Conductor:
             finalists + leaders, key=lambda trial: objective_loss(trial, self._spec) or 0, default=None
         )
 
+    def _beats_kept(self, trial: Trial) -> bool:
+        if self._kept is None:
+            return True
+        new, old = (
+            objective_loss(each, self._spec) for each in (trial, self._ledger.trials[self._kept.trial])
+        )
+        return (new or 0) < (old or 0)
+
     def _record_test(self, job: Job, outcome: Outcome) -> None:
         if "error" in outcome:
             self._error = f"the winner could not be tested: {outcome['error']}"
         else:
             scores = {key: outcome[key] for key in ("test_score", "test_accuracy")}
+            self._journal.clock_in()  # a driver that was replaced must not label its successor's files
+            label_staged(self._files, job.trial)
             self._kept = Final(**dict(as_best(self._ledger.trials[job.trial])), **scores)
             self._journal.clock_in(self._summary())
+            publish(self._files, self._kept)
 
     def _record_trial(self, job: Job, outcome: Outcome) -> None:
         ending = {"state": "failed" if "error" in outcome else "succeeded", "attempt": self._journal.attempt}
@@ -194,11 +211,7 @@ class Conductor:
         )
         if trial.error and not any(each.state == "succeeded" for each in self._ledger.trials):
             # Divergence says something of one configuration, and nothing of the study.
-            errors = [
-                each.error
-                for each in self._ledger.trials
-                if each.error and not each.error.startswith("diverged")
-            ]
+            errors = [each.error for each in self._ledger.trials if each.error and not _diverged(each)]
             if len(errors) >= HOPELESS_FAILURES:
                 self._error = (
                     f"the first {len(errors)} trials failed, so the study stopped. The first: {errors[0]}"
@@ -222,12 +235,19 @@ class Conductor:
         logger.warning("its worker died, so it will carry on from its checkpoint", extra={"trial": job.trial})
         return None
 
+    def _extension_failure(self) -> str | None:
+        """Ask when no job is left. Divergence is a result, and no sign that the extension could not run."""
+        if not (extension := self._before.extension):
+            return None
+        if extension.earlier == "complete" and not self._ledger.complete:
+            return "limits.time ran out before the extension had finished"
+        new = [trial for trial in self._ledger.trials if trial.number not in self._ended_earlier]
+        return _failed_phase([trial for trial in new if not _diverged(trial)])
+
     def _failure(self) -> str | None:
         trials = self._ledger.trials
-        for phase in ("search", "playoff", "final"):
-            own = [trial for trial in trials if trial.phase == phase]
-            if own and all(trial.state == "failed" for trial in own):
-                return f"all {len(own)} {phase} trials failed. The first: {own[0].error}"
+        if failure := _failed_phase(trials):
+            return failure
         if not any(trial.state == "succeeded" for trial in trials):
             return "limits.time ran out before any trial had a result"
         if self._ledger.complete and self._spec.final.top and not self._kept:
@@ -252,6 +272,23 @@ class Conductor:
     def _sweep(self) -> None:
         sweep(self._files, self._ledger, self._spec, [*self._running.values(), *self._interrupted])
 
-    def _summary(self) -> Summary:
+    def _summary(self, finished: bool = False) -> Summary:
+        """An extension shows the earlier result until it has finished, or has a new model."""
+        before = self._before
         summary = summarise(self._ledger.trials, self._spec, self._ledger.brackets, self.slots)
-        return summary.model_copy(update={"final": self._kept, "data": self._data})
+        if before.extension and not finished and self._kept == before.final:
+            summary.best, summary.starts = before.best, before.starts
+        resumption = None if finished else before.resumption
+        return summary.model_copy(update={"final": self._kept, "data": before.data, "resumption": resumption})
+
+
+def _diverged(trial: Trial) -> bool:
+    return (trial.error or "").startswith("diverged")
+
+
+def _failed_phase(trials: list[Trial]) -> str | None:
+    for phase in ("search", "playoff", "final"):
+        own = [trial for trial in trials if trial.phase == phase]
+        if own and all(trial.state == "failed" for trial in own):
+            return f"all {len(own)} {phase} trials failed. The first: {own[0].error}"
+    return None

@@ -53,7 +53,7 @@ def running_controller(
         migrate(engine)
         store = Store(engine)
         for study in store.open_studies():
-            fail_abandoned(store, home, study)
+            fail_abandoned(store, settings, study)
         ray_url, wake = (
             _launch(stack, store, settings, owner, ray_address) if launching else (None, lambda: None)
         )

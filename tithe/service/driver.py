@@ -68,7 +68,7 @@ def run_study(settings: Settings, study: Study, journal: Journal, gpus: float) -
     except (SupersededError, sa.exc.SQLAlchemyError):
         raise
     except (Exception, SystemExit) as error:  # user code may raise anything
-        logger.error("the study failed: %s", explain(error))
+        logger.error("the %s failed: %s", "extension" if study.extension else "study", explain(error))
         journal.finish(study, explain(error), None)
         return
     summary.progress.phase = "starting"
@@ -98,7 +98,7 @@ def main() -> None:
                 raise  # the launcher tries again
             settings.paths.release_space()
             store.fail(args.study_id, args.attempt, f"No space left on the store's disk: {error.orig}")
-        sys.exit(0 if store.get(args.study_id).state == "succeeded" else 1)
+        sys.exit(0 if store.get(args.study_id).fulfilled else 1)
     except (SupersededError, NotFoundError):
         logger.info("stopping: the study is no longer this driver's to run")
 

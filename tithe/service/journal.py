@@ -1,19 +1,25 @@
 """A driver's side of the store: the ordered record of one study's asks and tells."""
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Literal
+from typing import Any
 
 import sqlalchemy as sa
 
 from tithe.results import Summary, Trial
 from tithe.service.schema import studies, trials
-from tithe.service.store import clocked, journal_length, running
+from tithe.service.store import (
+    Event,
+    clocked,
+    end,
+    journal_length,
+    read_events,
+    read_extensions,
+    running,
+    summary_column,
+)
 from tithe.service.stored_text import storable
 from tithe.spec import StudySpec
-
-Event = tuple[Literal["ask", "tell"], Trial]
 
 
 class SupersededError(Exception):
@@ -30,18 +36,12 @@ class Journal:
             self._length: int = connection.execute(journal_length(study_id)).scalar_one()
 
     def events(self) -> list[Event]:
-        entries: dict[int, Event] = {}
         with self._engine.connect() as connection:
-            for row in connection.execute(trials.select().where(self._this_study)):
-                trial = Trial.model_validate(row.record)
-                entries[row.asked] = ("ask", trial)
-                if row.told is not None:
-                    entries[row.told] = ("tell", trial)
-        return [entries[position] for position in sorted(entries)]
+            return read_events(connection, self.study_id)
 
     def extensions(self) -> list[dict[str, int]]:
         with self._engine.connect() as connection:
-            return list(connection.execute(self._own(studies.c.extensions)).scalar_one())
+            return read_extensions(connection, self.study_id)
 
     def ask(self, trial: Trial, summary: Summary | None) -> None:
         row = {"study_id": self.study_id, "number": trial.number, "record": trial.model_dump(mode="json")}
@@ -62,9 +62,9 @@ class Journal:
             return int(connection.execute(self._own(studies.c.slots)).scalar_one())
 
     def finish(self, summary: Summary, error: str | None, status: str | None) -> None:
-        ending = {"state": "failed" if error else "succeeded", "error": storable(error), "status": status}
-        with self._writing(summary, **ending, finished_at=time.time()):
-            pass
+        state = "failed" if error else "succeeded"
+        with self._writing(summary) as connection:
+            end(connection, self.study_id, sa.true(), state, error=storable(error), status=status)
 
     def _own(self, column: sa.Column[Any]) -> sa.Select[Any]:
         return sa.select(column).where(studies.c.id == self.study_id)
@@ -72,7 +72,7 @@ class Journal:
     @contextmanager
     def _writing(self, summary: Summary | None = None, **values: Any) -> Iterator[sa.Connection]:
         if summary:
-            values["summary"] = summary.model_dump(mode="json", include=set(Summary.model_fields))
+            values["summary"] = summary_column(summary)
         update = studies.update().where(running(self.study_id, self.attempt)).values(**values, **clocked())
         with self._engine.begin() as connection:
             if not connection.execute(update).rowcount:

@@ -6,6 +6,7 @@ It remembers nothing between rounds, so a restarted controller simply carries on
 import logging
 import threading
 import time
+from contextlib import suppress
 
 from filelock import FileLock, Timeout
 
@@ -13,8 +14,9 @@ from tithe.errors import TitheError
 from tithe.service.allocation import Demand, allocate
 from tithe.service.cluster import Cluster, ClusterError, Node
 from tithe.service.jobs import driver_command, runtime_environment
-from tithe.service.store import OpenStudy, Store, job_name
-from tithe.settings import Home, Settings
+from tithe.service.model_files import publish
+from tithe.service.store import NotFoundError, OpenStudy, Store, job_name
+from tithe.settings import Settings
 from tithe.spec.cell_defaults import sized_for
 from tithe.spec.study import ResourcesSpec, StudySpec
 from tithe.storage import WITNESS, study_files
@@ -28,18 +30,25 @@ EXIT_SECONDS = 20  # for a driver whose study has ended
 RELAUNCHES = 5  # with no trial finished in between
 
 
-def fail_abandoned(store: Store, home: Home, study: OpenStudy) -> None:
+def fail_abandoned(store: Store, settings: Settings, study: OpenStudy) -> None:
     """Unless the controller that owns it is alive, or is one that comes back."""
     if study.owner == SERVICE:
         return
     try:
-        with FileLock(home.lock(study.owner), timeout=0):
+        with FileLock(lock := settings.paths.lock(study.owner), timeout=0):
             store.fail(study.id, study.attempt, "the `tithe run` that began it was killed; it can be resumed")
             if study.job:
-                store.forget_job(study.job)
-        home.lock(study.owner).unlink(missing_ok=True)
+                _close_job(store, settings, study.id, study.job)
+        lock.unlink(missing_ok=True)
     except Timeout:
         pass
+
+
+def _close_job(store: Store, settings: Settings, study_id: str, job: str) -> None:
+    """Its driver has gone, perhaps between recording a model and moving its files into place."""
+    with suppress(OSError, NotFoundError):  # an export finds the files either way
+        publish(study_files(settings.storage_root, study_id), store.get(study_id).final)
+    store.forget_job(job)
 
 
 def check_shared(nodes: list[Node], settings: Settings) -> None:
@@ -85,7 +94,7 @@ class Launcher:
             self._cluster.revive()
             for study in self._store.open_studies():
                 if study.owner != self._owner:
-                    fail_abandoned(self._store, self._settings.paths, study)
+                    fail_abandoned(self._store, self._settings, study)
                 elif study.job:
                     self._follow_job(study, study.job)
             if studies := self._own_studies():
@@ -110,7 +119,7 @@ class Launcher:
             self._store.requeue(study.id, study.attempt)
         elif not state.ended:
             lingering = study.finished_at and time.time() - study.finished_at > EXIT_SECONDS
-            if lingering or study.state in ("queued", "cancelled"):
+            if lingering or study.state == "queued" or study.cancelled:
                 self._cluster.stop(job)
             return
         elif state.hopeless:
@@ -121,7 +130,7 @@ class Launcher:
             )
         elif study.state == "running":  # a driver that ends in order has already said how
             self._relaunch(study, study.attempt, state.message)
-        self._store.forget_job(job)
+        _close_job(self._store, self._settings, study.id, job)
 
     def _relaunch(self, study: OpenStudy, attempt: int, cause: str) -> None:
         if study.crashes >= RELAUNCHES:

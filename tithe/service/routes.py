@@ -155,11 +155,9 @@ def study_routes(store: Store, storage: str, owner: str, wake_launcher: Callable
         response_class=Response,
         responses=refusals(404, 409) | {200: {"content": {"application/zip": {}}}},
     )
-    def export_study(study_id: StudyId) -> Response:
-        """A ZIP of the result, the trials and, if there was a final phase, the winning model."""
-        archive = export_archive(
-            store.get(study_id), store.all_trials(study_id), study_files(storage, study_id)
-        )
+    def export_study(study_id: StudyId, model: bool = True) -> Response:
+        """A ZIP of the result, the trials and the winning model. Without a model, ask for `model=false`."""
+        archive = export_archive(store, study_files(storage, store.get(study_id).id), study_id, model)
         return Response(archive, media_type="application/zip")
 
     return router

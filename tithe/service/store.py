@@ -5,7 +5,7 @@ import secrets
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import sqlalchemy as sa
 
@@ -17,6 +17,10 @@ from tithe.spec import StudySpec
 
 ACTIVE = ("queued", "running")
 MOST_QUEUED = 1000
+EXTENSION_CANCELLED = "but its extension was cancelled"
+EXTENSION_FAILED = "but its extension failed"
+
+Event = tuple[Literal["ask", "tell"], Trial]
 
 
 class NotFoundError(TitheError):
@@ -49,6 +53,10 @@ class OpenStudy:
     unmet_since: float | None
     finished_at: float | None
 
+    @property
+    def cancelled(self) -> bool:
+        return self.state == "cancelled" or self.status == EXTENSION_CANCELLED
+
 
 def new_study_id() -> str:
     return secrets.token_hex(6)
@@ -63,6 +71,40 @@ def journal_length(study_id: str) -> sa.Select[Any]:
     return sa.select(sa.func.count(trials.c.asked) + sa.func.count(trials.c.told)).where(
         trials.c.study_id == study_id
     )
+
+
+def read_events(connection: sa.Connection, study_id: str) -> list[Event]:
+    entries: dict[int, Event] = {}
+    for row in connection.execute(trials.select().where(trials.c.study_id == study_id)):
+        trial = Trial.model_validate(row.record)
+        entries[row.asked] = ("ask", trial)
+        if row.told is not None:
+            entries[row.told] = ("tell", trial)
+    return [entries[position] for position in sorted(entries)]
+
+
+def read_extensions(connection: sa.Connection, study_id: str) -> list[dict[str, int]]:
+    return list(connection.scalar(sa.select(studies.c.extensions).where(studies.c.id == study_id)) or [])
+
+
+def summary_column(summary: Summary) -> dict[str, Any]:
+    return summary.model_dump(mode="json", include=set(Summary.model_fields))
+
+
+def end(
+    connection: sa.Connection, study_id: str, condition: sa.ColumnElement[bool], state: str, **values: Any
+) -> None:
+    """End a study if `condition` holds. One whose extension is unfinished goes back to having succeeded."""
+    this = studies.c.id == study_id
+    values = {"state": state, "status": None, "finished_at": time.time()} | values
+    if not connection.execute(studies.update().where(this, condition).values(values)).rowcount:
+        return
+    summary = Summary.model_validate(connection.scalar(sa.select(studies.c.summary).where(this)))
+    if summary.extension:
+        summary.progress.phase = "done"
+        status = EXTENSION_CANCELLED if state == "cancelled" else EXTENSION_FAILED
+        values = {"state": "succeeded", "status": status, "summary": summary_column(summary)}
+        connection.execute(studies.update().where(this).values(values))
 
 
 def running(study_id: str, attempt: int) -> sa.ColumnElement[bool]:
@@ -141,41 +183,38 @@ class Store:
     def all_trials(self, study_id: str) -> list[Trial]:
         return self.list_trials(study_id, 2**30, None).items
 
+    def history(self, study_id: str) -> tuple[list[Event], list[dict[str, int]]]:
+        """The study's journal, and where in it trials were added to the budget."""
+        with self.engine.connect() as connection:
+            return read_events(connection, study_id), read_extensions(connection, study_id)
+
     def cancel(self, study_id: str) -> Study:
-        active = sa.and_(studies.c.id == study_id, studies.c.state.in_(ACTIVE))
-        self._update(active, state="cancelled", status=None, finished_at=time.time(), **clocked())
+        with self.engine.begin() as connection:
+            end(connection, study_id, studies.c.state.in_(ACTIVE), "cancelled", **clocked())
         study = self.get(study_id)
-        if study.state != "cancelled":
+        if study.state != "cancelled" and study.status != EXTENSION_CANCELLED:
             raise ConflictError(f"study {study_id} has already {study.state}")
         return study
 
-    def resume(self, study: Study, owner: str, more_trials: int | None, kept_trials: int) -> Study:
-        """Queue it with the spec that `study` now has, unless it has changed since it was read."""
+    def resume(self, study: Study, owner: str, extensions: list[dict[str, int]]) -> Study:
+        """Queue it with the spec and summary that `study` now has, unless it has changed since it was read.
+
+        Its journal is cut back to the position of its resumption.
+        """
+        assert study.resumption
         self._check_queue()
-        this = studies.c.id == study.id
+        position, own = study.resumption.position, trials.c.study_id == study.id
         values: dict[str, Any] = dict.fromkeys(["status", "error", "finished_at", "unmet_since"])
-        values |= {
-            "clocked_at": time.time(),
-            "state": "queued",
-            "owner": owner,
-            "spec": study.spec,
-            "crashes": 0,
-        }
-        if not kept_trials:
-            values |= {"summary": {}}
+        values |= {"clocked_at": time.time(), "state": "queued", "owner": owner, "crashes": 0}
+        values |= {"spec": study.spec, "summary": summary_column(study), "extensions": extensions}
+        unchanged = sa.and_(studies.c.id == study.id, studies.c.state == study.state)
         with self.engine.begin() as connection:
-            if not connection.execute(
-                studies.update().where(this, studies.c.state == study.state).values(values)
-            ).rowcount:
+            if not connection.execute(studies.update().where(unchanged).values(values)).rowcount:
                 raise ConflictError(f"study {study.id} has just been resumed or deleted")
-            connection.execute(
-                trials.delete().where(trials.c.study_id == study.id, trials.c.number >= kept_trials)
-            )
-            length = connection.execute(journal_length(study.id)).scalar_one()
-            earlier = connection.execute(sa.select(studies.c.extensions).where(this)).scalar_one()
-            extensions = [each | {"at": min(each["at"], length)} for each in earlier]
-            extensions += [{"at": length, "trials": more_trials}] if more_trials else []
-            connection.execute(studies.update().where(this).values(extensions=extensions))
+            connection.execute(trials.delete().where(own, trials.c.asked >= position))
+            for row in connection.execute(trials.select().where(own, trials.c.told >= position)).all():
+                again = {"told": None, "record": row.record | {"state": "running", "error": None}}
+                connection.execute(trials.update().where(own, trials.c.number == row.number).values(again))
         return self.get(study.id)
 
     def delete(self, study_id: str) -> None:
@@ -209,8 +248,9 @@ class Store:
         )
 
     def fail(self, study_id: str, attempt: int, error: str) -> None:
-        active = sa.and_(studies.c.id == study_id, studies.c.attempt == attempt, studies.c.state.in_(ACTIVE))
-        self._update(active, state="failed", status=None, error=storable(error), finished_at=time.time())
+        active = sa.and_(studies.c.attempt == attempt, studies.c.state.in_(ACTIVE))
+        with self.engine.begin() as connection:
+            end(connection, study_id, active, "failed", error=storable(error))
 
     def set_status(self, study_id: str, status: str | None) -> None:
         self._update(sa.and_(studies.c.id == study_id, studies.c.state.in_(ACTIVE)), status=storable(status))

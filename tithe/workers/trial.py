@@ -17,7 +17,7 @@ from tithe.logs import announce_trial, configure_logging, join_streams, mask_str
 from tithe.selectors.actor import ActorSolver
 from tithe.settings import Settings
 from tithe.spec import StudySpec
-from tithe.storage import WITNESS, Files, study_files
+from tithe.storage import WITNESS, Files, WorkerFiles, study_files
 from tithe.user_code import explain
 from tithe.workers.jobs import Job, Outcome
 
@@ -101,7 +101,7 @@ class TitheTrial(tune.Trainable):
 
         study, settings = self._assignment, Settings()
         settings.paths.create()
-        self._files = shared_files(settings, study.study_id)
+        self._files = WorkerFiles(shared_files(settings, study.study_id))
         runner = JobRunner(study.spec, settings.paths, self._files, study.study_id, study.gpus)
         if runner.fingerprint != study.fingerprint:
             raise TitheError("a worker found other data than the study began with")

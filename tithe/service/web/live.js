@@ -97,8 +97,9 @@ function actionsFor(study) {
   return [
     isActive(study) && button("Cancel", () => post("cancel")),
     ["cancelled", "failed"].includes(study.state) && button("Resume", () => post("resume")),
+    study.state === "succeeded" && study.resumption && button("Finish the extension", () => post("resume")),
     study.state === "succeeded" && button("Extend", extend),
-    study.best && download(study.final ? "Download model" : "Download result", "export", "zip"),
+    study.best && download(study.final ? "Download model" : "Download result", `export?model=${!!study.final}`, "zip"),
     study.best && download("Report", "report", "html"),
     study.state !== "queued" && download("Log", "logs", "log"),
     isActive(study) && study.dashboard && el("a", { href: study.dashboard, target: "_blank", rel: "noreferrer" }, "Ray dashboard"),
@@ -113,7 +114,7 @@ function studyView(id) {
   poll(async (current) => {
     const study = await read(path), news = [study.state, study.progress.trials_done, study.progress.configurations, study.progress.phase].join();
     const drawTop = () => {
-      showIfChanged(actions, [study.state, study.dashboard, !study.best, !study.final], () => actionsFor(study));
+      showIfChanged(actions, [study.state, !study.resumption, study.dashboard, !study.best, !study.final], () => actionsFor(study));
       showIfChanged(top, [study, insights.saving], () => headline(study, insights, actions));
       document.title = `${study.name} · Tithe`;
     };

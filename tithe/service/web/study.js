@@ -2,7 +2,8 @@
 
 const isActive = (study) => ["queued", "running"].includes(study.state);
 
-function progressText({ state, status, progress, data }) {
+function progressText({ state, status, progress, data, resumption }) {
+  if (state === "succeeded" && resumption) return `Succeeded, ${status}`;
   if (status || state === "queued") return status ?? "Waiting to start";
   if (state === "running" && progress.phase === "starting") return data ? "Starting workers" : "Preparing the code and data";
   const parts = [`${progress.trials_done} of ${progress.trials_planned} trials`];
