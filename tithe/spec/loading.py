@@ -38,6 +38,11 @@ DEFAULT_EPOCH_SHARE, PRETRAINED_EPOCH_SHARE = 0.9, 0.25
 class _Constructor(SafeConstructor):
     """Keeps `name: 2026-01-31` as text, as YAML 1.2 does."""
 
+    def construct_scalar(self, node: Any) -> Any:
+        """Join the surrogate pairs in which JSON escapes an emoji."""
+        text = super().construct_scalar(node)
+        return text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+
 
 _Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
 

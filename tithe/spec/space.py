@@ -1,7 +1,7 @@
 """The parameters of a search space, and which of them are active together."""
 
 import graphlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -34,6 +34,15 @@ OneOrMore = Annotated[
     BeforeValidator(lambda value: value if isinstance(value, list) else [value]),
 ]
 Bound = Annotated[Number, Field(ge=-LARGEST_BOUND, le=LARGEST_BOUND)]
+
+
+def identity(value: Value) -> tuple[bool, Value]:
+    """What to compare values by. Python holds that true is 1 and false is 0, and a spec does not."""
+    return isinstance(value, bool), value
+
+
+def is_among(value: Value, values: Iterable[Value]) -> bool:
+    return identity(value) in map(identity, values)
 
 
 class Conditional(Section):
@@ -72,19 +81,19 @@ class Choice(Conditional):
     @field_validator("choices")
     @classmethod
     def _check_distinct(cls, choices: list[Value]) -> list[Value]:
-        if len({(isinstance(choice, bool), choice) for choice in choices}) < len(choices):
+        if len(set(map(identity, choices))) < len(choices):
             raise ValueError("lists a value twice")
         return choices
 
     def allows(self, value: Value) -> bool:
-        return value in self.choices
+        return is_among(value, self.choices)
 
 
 class Constant(Conditional):
     value: Scalar
 
     def allows(self, value: Value) -> bool:
-        return value == self.value
+        return is_among(value, [self.value])
 
 
 def _form(parameter: Any) -> str | None:
@@ -132,7 +141,8 @@ def active_only(space: Space, values: Mapping[str, Value]) -> Config:
     active: Config = {}
     for name in parents_first(space):
         if all(
-            parent in active and active[parent] in allowed for parent, allowed in space[name].when.items()
+            parent in active and is_among(active[parent], allowed)
+            for parent, allowed in space[name].when.items()
         ):
             active[name] = values[name]
     return {name: active[name] for name in space if name in active}
