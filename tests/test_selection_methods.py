@@ -16,7 +16,7 @@ from tithe.selectors.base import LastLayer
 from tithe.selectors.baselines import Full
 from tithe.selectors.entropy import sampling_chances
 from tithe.selectors.facility_location import representatives
-from tithe.selectors.glister import Glister
+from tithe.selectors.glister import Glister, GlisterProblem
 from tithe.selectors.gradmatch import GradMatch, gradient_products, matching_pursuit
 from tithe.selectors.lookahead import Lookahead
 from tithe.workers.training import Recipe, Training
@@ -163,3 +163,18 @@ def test_entropy_favours_both_tails_and_copes_with_certainty():
     chances = sampling_chances(np.array([[margin, 0] for margin in margins], np.float32), 0.5)
     expected = np.array([6 / 2] * 2 + [1 / 7] * 7 + [7 / 1])
     np.testing.assert_allclose(chances, expected / expected.sum())
+
+
+def test_per_class_steers_each_band_of_a_regression_by_its_own_guide_rows():
+    rng = np.random.default_rng(0)
+    candidates, guide = (
+        LastLayer(*(rng.normal(size=shape).astype(np.float32) for shape in ((200, 4), (200, 1), 200)))
+        for _ in range(2)
+    )
+
+    def lowest_chosen(guide):
+        rows = GlisterProblem(Glister(per_class=True), candidates, guide, 100, 16, seed=0)().rows
+        return sorted(rows[candidates.labels[rows] < -0.5])
+
+    high_errors = replace(guide, logits=guide.logits - 50 * (guide.labels[:, None] > 0.5).astype(np.float32))
+    assert lowest_chosen(high_errors) == lowest_chosen(guide)

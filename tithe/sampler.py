@@ -70,7 +70,7 @@ class SubsetSampler(Sampler[int]):
         yield from order.tolist()
 
     def _batches(self, name: str, positions: Indices) -> Iterator[tuple[Tensor, Tensor]]:
-        device, size = next(self._model.parameters()).device, self._learner.batch_size
+        device, size = next(self._model.parameters()).device, max(self._learner.batch_size, 2)
         for first in range(0, len(positions), size):
             inputs, labels = default_collate(
                 [self._datasets[name][row] for row in positions[first:][:size].tolist()]
@@ -81,8 +81,10 @@ class SubsetSampler(Sampler[int]):
             )
 
     def _score(self, name: Literal["train", "guide"], positions: Indices) -> LastLayer:
+        lone = len(positions) % max(self._learner.batch_size, 2) == 1  # some models cannot take one row
+        padded = np.resize(positions, len(positions) + lone)
         return read_last_layer(
-            self._model, self._batches(name, positions), np.arange(len(positions)), self._last_layer
+            self._model, self._batches(name, padded), np.arange(len(positions)), self._last_layer
         )
 
     def _inputs(self, positions: Indices) -> Floats:

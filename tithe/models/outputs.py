@@ -1,19 +1,47 @@
-"""Whatever a model returns, as one row of outputs for each input."""
+"""Whatever a model returns, as one row of logits or predictions for each input."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from tithe.data.dataset import DataInfo
-from tithe.errors import TitheError
+# A log-softmax is logits already. Sigmoids are each class's own probability, and need not add up to 1.
+Scale = Literal["logits", "probabilities", "sigmoid", "log-sigmoid"]
+
+LEAST_PROBABILITY = 1e-30  # its reciprocal, the logarithm's gradient, is still finite
+LEAST_COMPLEMENT = 2**-25  # float32 rounds a probability nearer to 1 than this to 1
+
+
+@dataclass(frozen=True)
+class OutputForm:
+    """How to read a model's outputs in evaluation. An export stores it."""
+
+    scale: Scale = "logits"
+    needs_two_rows: bool = False  # as a model with a bare squeeze() does
 
 
 def main_output(returned: Any) -> Any:
-    """Hugging Face models, among others, wrap their logits."""
+    """Unwrap the logits, which Hugging Face models, among others, return inside an object."""
     if isinstance(returned, dict):
         return returned.get("logits", returned)
     return returned[0] if type(returned) in (tuple, list) else getattr(returned, "logits", returned)
+
+
+def with_spare_row(model: nn.Module, inputs: Tensor) -> Tensor:
+    """Run the model with one row repeated, so that it never sees a batch of one."""
+    outputs: Tensor = main_output(model(torch.cat([inputs, inputs[:1]])))
+    return outputs[:-1]
+
+
+def to_logits(returned: Any, scale: Scale) -> Any:
+    """Undo a final softmax or sigmoid. Logits, and a regression's predictions, are left as they are."""
+    if scale == "logits":
+        return returned
+    outputs = main_output(returned).float()
+    probabilities = outputs.exp() if scale == "log-sigmoid" else outputs
+    logs = probabilities.clamp(min=LEAST_PROBABILITY).log()
+    return logs if scale == "probabilities" else logs - (1 - probabilities).clamp(min=LEAST_COMPLEMENT).log()
 
 
 def as_rows(returned: Any, classes: int) -> Tensor:
@@ -23,14 +51,3 @@ def as_rows(returned: Any, classes: int) -> Tensor:
     if classes == 2 and outputs.shape[1] == 1:
         return torch.cat([torch.zeros_like(outputs), outputs], dim=1)
     return outputs
-
-
-def check_outputs(returned: Any, rows: int, info: DataInfo) -> None:
-    outputs = main_output(returned)
-    shapes = [(rows, info.outputs), *([(rows,), (rows, 1)] if info.outputs <= 2 else [])]
-    if not isinstance(outputs, Tensor) or outputs.shape not in shapes:
-        found = (
-            f"shape {tuple(outputs.shape)}" if isinstance(outputs, Tensor) else f"a {type(outputs).__name__}"
-        )
-        wanted = "logits" if info.task == "classification" else "predictions"
-        raise TitheError(f"the model must return {wanted} of shape {shapes[0]} here, not {found}")

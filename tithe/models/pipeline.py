@@ -5,24 +5,27 @@ from torch import Tensor, nn
 
 from tithe.data.dataset import DataInfo
 from tithe.data.preparation import preparation
-from tithe.models.outputs import as_rows
+from tithe.models.outputs import OutputForm, as_rows, to_logits, with_spare_row
 
 MODEL_FORMAT = 2
 DESCRIPTION, WEIGHTS, PROGRAM = "model.json", "weights.safetensors", "model.pt2"
+EXTRA_STATE = "extra_state.pt"  # what of a state dict safetensors cannot hold
 
 
 class Pipeline(nn.Module):
     """From raw inputs to logits, or to predictions in the target's own units."""
 
-    def __init__(self, model: nn.Module, info: DataInfo) -> None:
+    def __init__(self, model: nn.Module, info: DataInfo, form: OutputForm | None = None) -> None:
         super().__init__()
         self.prepare = preparation(info)
         self.model = model
         self._info = info
+        self._form = form or OutputForm()
 
     def forward(self, raw: Tensor) -> Tensor:
         inputs = self.prepare(raw).clone(memory_format=torch.contiguous_format)  # which every model can take
-        outputs = as_rows(self.model(inputs), self._info.outputs)
+        returned = with_spare_row(self.model, inputs) if self._form.needs_two_rows else self.model(inputs)
+        outputs = as_rows(to_logits(returned, self._form.scale), self._info.outputs)
         if self._info.task == "regression":
             return outputs[:, 0].double() * self._info.target_std + self._info.target_mean
         return outputs

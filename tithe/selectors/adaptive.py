@@ -29,6 +29,9 @@ class Adaptive(ABC):
     def select(self, learner: Learner, epoch: int) -> Selection | None:
         # A warm start spends the cost of its share of the subset epochs on fewer full-data epochs.
         skipped_to = math.floor(self.warm_start * learner.total_epochs)
+        if epoch < skipped_to and (learner.first_rung or skipped_to) < skipped_to:
+            # The same passes in even parts, since a rung among the skipped epochs would train nothing.
+            return Random(self.fraction).select(learner, epoch)
         if epoch < math.ceil(round(self.fraction * skipped_to, 6)):
             return Full().select(learner, epoch)
         if epoch < skipped_to:

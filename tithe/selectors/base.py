@@ -72,6 +72,7 @@ class Learner:
     proxy_logits: Callable[[int], Floats]  # of every training row, by a small network after so many epochs
     solver: Solver
     notes: dict[str, float] = field(default_factory=dict)  # a selector's own, kept in checkpoints
+    first_rung: int | None = None  # the epochs after which it may first be ranked, if before the end
 
 
 class Selector(Protocol):

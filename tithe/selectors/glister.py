@@ -77,7 +77,8 @@ class GlisterProblem:
             return Selection(self._choose(self.candidates, self.guide, self.budget, rng))
         chosen = []
         for members, budget in self.shares():
-            guides = np.flatnonzero(self.guide.labels == self.candidates.labels[members[0]])
+            labels = self.candidates.labels[members]  # one class, or a band of a regression's targets
+            guides = np.flatnonzero((self.guide.labels >= labels.min()) & (self.guide.labels <= labels.max()))
             guide = self.guide.take(guides) if len(guides) else self.guide
             chosen.append(members[self._choose(self.candidates.take(members), guide, budget, rng)])
         return Selection(np.concatenate(chosen))

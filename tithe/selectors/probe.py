@@ -22,6 +22,7 @@ def inference(model: nn.Module) -> Iterator[None]:
         with torch.no_grad():
             yield
     finally:
+        model.train(modes[0][1])  # a layer may do more than set its flag, as LoRA's unmerge their weights
         for module, training in modes:
             module.training = training
 

@@ -4,7 +4,8 @@ These read the raw document, so their findings are reported even when other part
 """
 
 import graphlib
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -17,6 +18,15 @@ from tithe.spec.problems import Problem, SpecError, suggestion
 from tithe.spec.space import Choice, Constant, Parameter, Range, Space, active_only, parents_first, values_of
 
 _PARAMETER: TypeAdapter[Parameter] = TypeAdapter(Parameter)
+# What other libraries call the loop's keys, where the spelling is too far off to suggest them.
+OTHER_NAMES = {
+    "learningrate": "lr",
+    "learnrate": "lr",
+    "wd": "weight_decay",
+    "bs": "batch_size",
+    "maxgradnorm": "clip_norm",
+    "gradientclipval": "clip_norm",
+}
 
 
 def normalised(raw_space: Mapping[Any, Any], model: str) -> dict[Any, Any]:
@@ -55,12 +65,27 @@ def space_problems(raw_space: Mapping[Any, Any], model: str) -> Iterator[Problem
         with suppress(ValidationError):  # pydantic reports these
             space[name] = _PARAMETER.validate_python(raw)
     for name in raw_space:
-        if objection := _objection(name, _extremes(space[name]) if name in space else [], model):
+        if objection := _objection(name, extremes(space[name]) if name in space else [], model):
             yield _at(name, objection)
     for name in SGD_ONLY:
-        if model in BUILTIN_MODELS and name in space and "sgd" not in _optimizers(space):
+        if model in BUILTIN_MODELS and name in space and not may_use_sgd(space, name):
             yield _at(name, "only sgd reads it, and this space never chooses sgd")
     yield from _condition_problems(space, raw_space)
+
+
+def may_use_sgd(space: Space, name: str) -> bool:
+    """Whether a configuration in which this key is active can have sgd for its optimiser."""
+    allowed = space[name].when.get("optimizer", ["sgd"]) if name in space else ["sgd"]
+    return "sgd" in allowed and "sgd" in _optimizers(space)
+
+
+def key_advice(name: str, known: Iterable[str]) -> str:
+    """Say what to write in place of a key that nothing reads."""
+    plain, known = re.sub("[^a-z]", "", name.lower()), list(known)
+    if re.fullmatch("(n|num|max|train)?epochs?", plain):
+        return "the search sets the epochs, so remove it and set search.max_epochs"
+    usual = OTHER_NAMES.get(plain)
+    return suggestion(usual if usual in known else name, known)
 
 
 def _optimizers(space: Space) -> set[Value]:
@@ -79,7 +104,8 @@ def config_problems(config: Mapping[Any, Any], model: str, *place: str | int) ->
             yield Problem.at([*place, name], objection)
 
 
-def _extremes(parameter: Parameter) -> list[Value]:
+def extremes(parameter: Parameter) -> list[Value]:
+    """A range's two ends, or all of another parameter's values."""
     if isinstance(parameter, Range):
         return [parameter.cast(parameter.low), parameter.cast(parameter.high)]
     return parameter.choices if isinstance(parameter, Choice) else [parameter.value]
@@ -90,7 +116,7 @@ def _objection(name: Any, values: list[Value], model: str) -> str | None:
     if name in settings:
         return next(filter(None, map(settings[name].objection, values)), None)
     if model in BUILTIN_MODELS:
-        return f"neither {model} nor the optimiser reads this key; {suggestion(str(name), settings)}"
+        return f"neither {model} nor the optimiser reads this key; {key_advice(str(name), settings)}"
     return None
 
 

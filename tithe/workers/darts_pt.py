@@ -10,7 +10,6 @@ from torch import Tensor, nn
 
 from tithe.data.augment import Augmentation
 from tithe.data.device import DeviceData
-from tithe.errors import TitheError
 from tithe.models import notation
 from tithe.models.cell_spaces import CELL_SPACES
 from tithe.models.darts_method import Method
@@ -37,8 +36,6 @@ class DartsPt:
     """One search. The recipe's model is a cell space, and its config holds a Method's fields."""
 
     def __init__(self, recipe: Recipe, data: DeviceData, solver: Solver | None = None) -> None:
-        if data.info.task != "classification":
-            raise TitheError("darts-pt searches for classifiers, and this data is a regression")
         self.epoch = 0  # counts on through the fine-tuning
         self.decisions: list[Decision] = []
         self.clock = Stopwatch()  # runs while it trains

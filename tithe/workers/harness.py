@@ -4,7 +4,7 @@ import math
 import random
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -14,13 +14,21 @@ from tithe.data.augment import Augmentation
 from tithe.data.dataset import Indices
 from tithe.data.device import DeviceData, DeviceSplit
 from tithe.errors import TitheError
-from tithe.models.outputs import main_output
+from tithe.models.outputs import main_output, to_logits, with_spare_row
 from tithe.seeding import stream
 from tithe.selectors.base import LastLayer
 from tithe.selectors.probe import inference, read_last_layer
 from tithe.workers.hooks import Hooks
+from tithe.workers.model_checks import Behaviour, examine
 from tithe.workers.scoring import Scores, Scoring
-from tithe.workers.tuning import FLOPS_A_THREAD, Precision, choose_layout, step_flops, wants_bfloat16
+from tithe.workers.tuning import (
+    FLOPS_A_THREAD,
+    Precision,
+    choose_layout,
+    set_tf32,
+    step_flops,
+    wants_bfloat16,
+)
 
 # Input values per scoring batch: a CPU wants the activations in cache, a GPU wants few launches.
 SCORING_VALUES = {"cpu": 2**16, "cuda": 2**21}
@@ -32,17 +40,45 @@ class DivergedError(TitheError):
 
 class Harness:
     def __init__(
-        self, model: nn.Module, data: DeviceData, batch_size: int, precision: Precision, hooks: Hooks
+        self,
+        model: nn.Module,
+        data: DeviceData,
+        batch_size: int,
+        precision: Precision,
+        hooks: Hooks,
+        built_in: bool = True,
     ) -> None:
-        self.model = model.to(data.device).train()
+        self.model = model.to(data.device)
+        model.train()
         self.data = data
         self.batch_size = batch_size
         self.scoring = Scoring(data.info, hooks)
         self._last_layer = hooks.last_layer
+        self._precision = precision
+        self.behaviour = Behaviour() if built_in else examine(model, data, batch_size, hooks)
         sample, _ = next(data.train.batches(np.arange(2), 2))
-        self._layout = choose_layout(model, sample, data.info)
+        self._layout = choose_layout(model, sample)
         self._sample = sample.clone(memory_format=self._layout)
-        self.bfloat16 = wants_bfloat16(precision, model, self._sample.clone(), batch_size)
+        # bfloat16 rounds a probability of 0.999 to 1, which has no logit.
+        self.bfloat16 = self.behaviour.form.scale == "logits" and wants_bfloat16(
+            precision, model, self._sample.clone(), batch_size
+        )
+        self.apply_precision()
+
+    def apply_precision(self) -> None:
+        """Set the process's TF32 flags for this model, and name the precision that results."""
+        tf32 = set_tf32(self._precision, self.model, self.data.device)
+        self.precision = "bfloat16" if self.bfloat16 else "tf32" if tf32 else "float32"
+
+    def use_default_layout(self) -> None:
+        self._layout = torch.contiguous_format
+        self.model.to(memory_format=self._layout)  # type: ignore[call-overload]
+
+    def forward(self, inputs: Tensor) -> Any:
+        """Run a training batch, and return its outputs as the loss takes them."""
+        alone = self.behaviour.form.needs_two_rows and len(inputs) == 1
+        returned = with_spare_row(self.model, inputs) if alone else self.model(inputs)
+        return to_logits(returned, self.behaviour.training_scale)
 
     @cached_property
     def useful_threads(self) -> int:
@@ -75,7 +111,9 @@ class Harness:
         with inference(self.model), self.autocast():
             outputs = torch.cat([main_output(self.model(inputs)) for inputs, _ in batches]).float()
         outputs = outputs[np.argsort(order)]
-        scores = self.scoring.scores(outputs, torch.from_numpy(split.labels[positions]).to(outputs.device))
+        labels = torch.from_numpy(split.labels[positions]).to(outputs.device)
+        logits = to_logits(outputs, self.behaviour.form.scale)
+        scores = self.scoring.scores(logits, labels, outputs if self.behaviour.raw_loss else logits)
         if not math.isfinite(scores.loss):
             raise DivergedError("diverged: the held-out loss was not finite")
         if not math.isfinite(scores.own or 0):
@@ -101,7 +139,8 @@ class Harness:
         """
         seed_globals(0)  # a model that is random even in evaluation scores the same every time
         count = math.ceil(len(positions) / self.chunk_rows)
-        size = math.ceil(len(positions) / count)
+        size = max(math.ceil(len(positions) / count), 2)  # some models cannot take one row
+        count = math.ceil(len(positions) / size)
         order = stream("scoring").permutation(len(positions))
         return self.batches(split, np.resize(positions[order], count * size), size), order
 

@@ -1,63 +1,105 @@
-"""The files in which a study's winning model is kept."""
+"""Writes the files of a study's winning model, and checks that they load and predict as it does."""
 
-import io
 import json
 import logging
 import warnings
 from dataclasses import asdict
+from pathlib import Path
+from typing import Any
 
 import safetensors.torch
 import torch
 from torch import Tensor, nn
 
 from tithe.data.dataset import DataInfo
+from tithe.errors import TitheError
 from tithe.hyperparameters import Config, with_defaults
 from tithe.models.catalog import settings_of
-from tithe.models.pipeline import DESCRIPTION, MODEL_FORMAT, PROGRAM, WEIGHTS, Pipeline
+from tithe.models.exported import data_info, load_pipeline, load_program, uses_program
+from tithe.models.outputs import OutputForm
+from tithe.models.pipeline import DESCRIPTION, EXTRA_STATE, MODEL_FORMAT, PROGRAM, WEIGHTS, Pipeline
 from tithe.user_code import explain
+from tithe.workers.harness import seed_globals
+from tithe.workers.model_checks import check_rows_alone
 
 logger = logging.getLogger(__name__)
 
+TOLERANCE = 1e-3  # of logits, or of standardised predictions
 
-def model_files(model: nn.Module, name: str, config: Config, data: DataInfo, raw: Tensor) -> dict[str, bytes]:
-    """`raw` is a few raw inputs. The model is left on the CPU."""
-    pipeline = Pipeline(model.cpu().to(memory_format=torch.contiguous_format), data).eval()  # type: ignore[call-overload]
-    # Copies, because safetensors refuses tied weights.
-    weights = {
-        key: each.clone(memory_format=torch.contiguous_format) for key, each in model.state_dict().items()
-    }
-    files = {WEIGHTS: safetensors.torch.save(weights)}
+
+def write_model(
+    folder: Path, model: nn.Module, form: OutputForm, name: str, config: Config, data: DataInfo, raw: Tensor
+) -> str | None:
+    """Write the model's files into an empty folder. Return what is wrong with them, if anything.
+
+    `raw` is a batch of raw inputs. The model is left on the CPU.
+    """
+    pipeline = Pipeline(model.cpu().to(memory_format=torch.contiguous_format), data, form).eval()  # type: ignore[call-overload]
+    _write_state(folder, model.state_dict())
     description = {
         "format": MODEL_FORMAT,
         "model": name,
         "config": with_defaults(config, settings_of(name)),
         "data": asdict(data),
         "raw_shape": raw.shape[1:],
+        "outputs": asdict(form),
     }
     try:
-        files[PROGRAM] = _program(pipeline, raw.cpu())
-    except Exception as error:  # the weights must not be lost because a model cannot be traced
+        _write_program(folder, pipeline, raw)
+        _compare(load_program(folder), pipeline, raw, data)
+    except Exception as error:  # the model can still be built again from its code
+        (folder / PROGRAM).unlink(missing_ok=True)
         description["no_program"] = explain(error).partition("\n")[0]
         logger.warning("the model is kept without %s: %s", PROGRAM, explain(error))
-    return files | {DESCRIPTION: json.dumps(description, indent=2).encode()}
+    (folder / DESCRIPTION).write_text(json.dumps(description, indent=2))
+    try:
+        kept = json.loads((folder / DESCRIPTION).read_text())
+        if not uses_program(folder, kept):
+            loaded = load_pipeline(folder, kept, data_info(kept), safetensors.torch.load_file)
+            _compare(loaded, pipeline, raw, data)
+        with torch.no_grad():  # a model that starts from zero weights shows only now that it mixes rows
+            check_rows_alone(lambda rows: _standardised(pipeline(rows), data), raw, _run(pipeline, raw, data))
+    except Exception as error:
+        return explain(error)
+    return None
 
 
-def _program(pipeline: Pipeline, raw: Tensor) -> bytes:
-    """Traced on blank inputs, because the file holds its example, and then checked on the real ones."""
+def _write_state(folder: Path, state: dict[str, Any]) -> None:
+    # Copies, because safetensors refuses tied weights.
+    weights = {
+        key: each.clone(memory_format=torch.contiguous_format)
+        for key, each in state.items()
+        if isinstance(each, Tensor) and each.layout == torch.strided and not each.is_complex()
+    }
+    safetensors.torch.save_file(weights, folder / WEIGHTS)
+    if extra := {key: each for key, each in state.items() if key not in weights}:
+        torch.save(extra, folder / EXTRA_STATE)
+
+
+def _write_program(folder: Path, pipeline: Pipeline, raw: Tensor) -> None:
+    """Trace on blank inputs, because the file holds its example."""
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         blank = torch.zeros((2, *raw.shape[1:]), dtype=raw.dtype)
         program = torch.export.export(pipeline, (blank,), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},))
-        exported = program.module()
-        for rows in (raw, raw[:1]):
-            traced, original = (_seeded(model, rows) for model in (exported, pipeline))
-            torch.testing.assert_close(traced, original, rtol=1e-3, atol=1e-3)
-        file = io.BytesIO()
-        torch.export.save(program, file)
-    return file.getvalue()
+        torch.export.save(program, folder / PROGRAM)
 
 
-def _seeded(model: nn.Module, rows: Tensor) -> Tensor:
-    """A model may be random even in evaluation."""
-    torch.manual_seed(0)
-    outputs: Tensor = model(rows)
-    return outputs
+def _compare(loaded: nn.Module, trained: nn.Module, raw: Tensor, data: DataInfo) -> None:
+    for rows in (raw, raw[:1]):
+        found, expected = _run(loaded, rows, data), _run(trained, rows, data)
+        same_shape = found.shape == expected.shape and len(found) == len(rows)
+        if not (same_shape and torch.allclose(found, expected, rtol=TOLERANCE, atol=TOLERANCE)):
+            raise TitheError(
+                f"loaded from its files, the model gives other outputs for a batch of {len(rows)}. Keep all "
+                "that forward uses in parameters, in buffers (register_buffer) or in get_extra_state"
+            )
+
+
+def _run(pipeline: nn.Module, rows: Tensor, data: DataInfo) -> Tensor:
+    seed_globals(0)  # a model may be random even in evaluation
+    with torch.no_grad():
+        return _standardised(pipeline(rows), data)
+
+
+def _standardised(outputs: Tensor, data: DataInfo) -> Tensor:
+    return (outputs - data.target_mean) / data.target_std

@@ -1,15 +1,18 @@
 """The first-order optimisers and the learning-rate schedule."""
 
+import inspect
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from tithe.errors import TitheError
 from tithe.hyperparameters import Config
 from tithe.workers.hooks import Hooks
+from tithe.workers.optimizer_state import restore_whole_state, whole_state
+from tithe.workers.refusals import UnusableModelError
 
 
 def build_optimizer(parameters: Iterable[nn.Parameter], config: Config, lr: Tensor) -> torch.optim.Optimizer:
@@ -31,7 +34,7 @@ def build_optimizer(parameters: Iterable[nn.Parameter], config: Config, lr: Tens
 
 
 def restore_optimizer(optimizer: torch.optim.Optimizer, saved: dict[str, Any]) -> None:
-    """It keeps its own groups: their live rate tensor, and the options that suit its device."""
+    """Restore a built-in optimiser. It keeps its own groups: their live rate, and its device's options."""
     rates = [group["lr"] for group in optimizer.param_groups]
     optimizer.load_state_dict(
         {"state": saved["state"], "param_groups": optimizer.state_dict()["param_groups"]}
@@ -48,27 +51,100 @@ class Descent:
     """A model's optimiser and its schedule: the loop's own, or the user's."""
 
     def __init__(self, model: nn.Module, config: Config, hooks: Hooks, device: torch.device) -> None:
-        self._config, self._schedule = config, hooks.schedule
+        self._config, self._hooks, self._device = config, hooks, device
+        self._parameters = list(model.parameters())
         if hooks.optimizer:
             self.optimizer: torch.optim.Optimizer = hooks.optimizer(model, dict(config))
             if not isinstance(self.optimizer, torch.optim.Optimizer):
-                raise TitheError(
+                raise UnusableModelError(
                     f"hooks.optimizer returned {type(self.optimizer).__name__}, not an optimiser"
                 )
-            self._rates = [float(group["lr"]) for group in self.optimizer.param_groups]
+            rates = [group.get("lr") for group in self.optimizer.param_groups]
         else:
-            self._rates = [float(config["lr"])]
-            rate = torch.tensor(self._rates[0], device=device)
-            self.optimizer = build_optimizer(model.parameters(), config, rate)
+            rates = [config["lr"]]
+            rate = torch.tensor(float(config["lr"]), device=device)
+            self.optimizer = build_optimizer(self._parameters, config, rate)
+        self._rates = [rate if rate is None else float(rate) for rate in rates]  # None if it sets its own
+        self._takes_sparse = _takes_sparse(self.optimizer)
+        closure = inspect.signature(self.optimizer.step).parameters.get("closure")
+        self.needs_closure = closure is not None and closure.default is closure.empty
+        self._may_need_closure = closure is not None and hooks.optimizer is not None
+        self._has_modes = all(callable(getattr(self.optimizer, mode, None)) for mode in ("train", "eval"))
+        self._set_mode("train")
 
     def set_progress(self, progress: float) -> None:
         """`progress` runs from 0 to 1 over the longest run. Shorter rungs stop part-way."""
-        if self._schedule:
-            factor = float(self._schedule(progress, dict(self._config)))
+        if self._hooks.schedule:
+            factor = float(self._hooks.schedule(progress, dict(self._config)))
         else:
             factor = cosine(progress) if self._config["schedule"] == "cosine" else 1
         for group, rate in zip(self.optimizer.param_groups, self._rates, strict=True):
+            if rate is None:
+                continue
             if isinstance(group["lr"], Tensor):
                 group["lr"].fill_(rate * factor)
             else:
                 group["lr"] = rate * factor
+
+    def step(self, batch_loss: Callable[[], Tensor]) -> Tensor:
+        """Take one step, and return the loss from before it."""
+        loss = self._backward(batch_loss)
+        if not self.needs_closure:
+            try:
+                self.optimizer.step()
+            except (AssertionError, RuntimeError, TypeError, ValueError):
+                if not self._may_need_closure:
+                    raise
+                self.needs_closure = True  # SAM, for one, declares it optional and then demands it
+            self._may_need_closure = False
+        if self.needs_closure:
+            closure: Any = torch.enable_grad()(lambda: self._backward(batch_loss))
+            self.optimizer.step(closure)
+        return loss
+
+    @contextmanager
+    def evaluating(self) -> Iterator[None]:
+        """Give the model the weights to be scored, which a schedule-free optimiser keeps apart."""
+        # Switching back rounds them, and a continued trial must equal an unbroken one.
+        trained = [each.detach().clone() for each in self._parameters] if self._has_modes else []
+        self._set_mode("eval")
+        yield
+        self._set_mode("train")
+        for parameter, values in zip(self._parameters, trained, strict=False):
+            parameter.detach().copy_(values)
+
+    def state(self) -> dict[str, Any]:
+        return whole_state(self.optimizer) if self._hooks.optimizer else self.optimizer.state_dict()
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        if self._hooks.optimizer:
+            restore_whole_state(self.optimizer, saved, self._device)
+        else:
+            restore_optimizer(self.optimizer, saved)
+
+    def _set_mode(self, mode: str) -> None:
+        if self._has_modes:
+            getattr(self.optimizer, mode)()
+
+    def _backward(self, batch_loss: Callable[[], Tensor]) -> Tensor:
+        self.optimizer.zero_grad()
+        loss = batch_loss()
+        loss.backward()
+        gradients = []
+        for parameter in self._parameters:
+            if (gradient := parameter.grad) is None:
+                continue
+            if gradient.is_sparse:
+                gradient = parameter.grad = gradient.coalesce() if self._takes_sparse else gradient.to_dense()
+            gradients.append(gradient.values() if gradient.is_sparse else gradient)
+        if limit := self._config["clip_norm"]:
+            norm = nn.utils.get_total_norm(gradients, foreach=True)
+            torch._foreach_mul_(gradients, (limit / (norm + 1e-6)).clamp(max=1.0))
+        return loss.detach()
+
+
+def _takes_sparse(optimizer: torch.optim.Optimizer) -> bool:
+    """Whether sparse gradients are left sparse. The others of torch's optimisers get them dense."""
+    if type(optimizer) in (torch.optim.SGD, torch.optim.Adagrad):
+        return not any(group["weight_decay"] or group["fused"] for group in optimizer.param_groups)
+    return isinstance(optimizer, torch.optim.SparseAdam) or not optimizer.__module__.startswith("torch.")

@@ -5,16 +5,21 @@ import os
 import resource
 import socket
 import sys
+import tempfile
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from tithe.data.device import DeviceData
 from tithe.errors import TitheError
+from tithe.models.catalog import BUILTIN_MODELS
 from tithe.results import MOST_CLASSES_COUNTED
 from tithe.seeding import derive_seed
 from tithe.selectors.base import Solver
@@ -22,18 +27,22 @@ from tithe.selectors.baselines import Full
 from tithe.settings import Home
 from tithe.spec import StudySpec
 from tithe.spec.search import ConfigSearch, DartsPtSearch
-from tithe.storage import MODEL, Files
+from tithe.storage import CHECKPOINTS, MODEL, Files
 from tithe.user_code import explain, find_function
 from tithe.workers.darts_pt import DartsPt
 from tithe.workers.hooks import Hooks
 from tithe.workers.jobs import Job, Outcome
-from tithe.workers.keeping import model_files
+from tithe.workers.keeping import write_model
 from tithe.workers.pretraining import Pretraining
+from tithe.workers.refusals import RefusedError, UnusableModelError
+from tithe.workers.study_checks import check_keys_are_read, check_task, variations
 from tithe.workers.study_data import enter_code, load_splits
 from tithe.workers.training import Recipe, Training
 from tithe.workers.tuning import claim_device, prepare_process
 
 PROGRESS_SECONDS = 15.0
+CHECKED_ROWS = 32  # on which the exported model is compared with the trained one
+UNVERIFIED = "unverified"  # the folder for a model that failed that comparison
 
 Run = Training | DartsPt
 
@@ -51,7 +60,9 @@ class JobRunner:
         self._spec = spec
         self._files = files
         self._data = DeviceData(splits, claim_device(gpus))
-        self._raw_sample = torch.from_numpy(splits.train.examples.inputs[splits.train.rows[:8]])
+        rows = splits.train.rows[np.linspace(0, len(splits.train.rows) - 1, CHECKED_ROWS).astype(np.int64)]
+        self._raw_sample = torch.from_numpy(splits.train.examples.inputs[rows])
+        self._checked = False
 
     def run(self, job: Job, solver: Solver, threads: Callable[[], int] | None = None) -> Outcome:
         """A failure is an outcome too: raising would cost the worker a restart.
@@ -62,17 +73,57 @@ class JobRunner:
         started = time.perf_counter()
         run = None
         try:
+            self._check_study()
             run = self._begin(job, solver)
             self._train(job, run, threads)
             outcome |= self._test(job, run) if job.test else self._validate(job, run)
         except (Exception, SystemExit) as error:  # user code may raise anything
-            outcome |= {"error": explain(error), "fatal": isinstance(error, StorageError)}
+            fatal = isinstance(error, StorageError | RefusedError)
+            outcome |= {"error": explain(error), "fatal": fatal}
         torch.set_num_threads(self._spec.resources.cpus)
         if run is not None:
             outcome |= self._facts(run)
         return outcome | {"seconds": time.perf_counter() - started}
 
+    def _check_study(self) -> None:
+        if self._checked:
+            return
+        check_task(self._spec, self._data.info)
+        try:
+            check_keys_are_read(self._spec)
+        except RefusedError:
+            if not self._has_trained():  # an earlier release let it begin, so it may go on
+                raise
+        self._checked = True
+
+    def _has_trained(self) -> bool:
+        checkpoints = [name for name in self._files.names(CHECKPOINTS) if name.endswith(".pt")]
+        return bool(checkpoints or self._files.names(MODEL))
+
     def _begin(self, job: Job, solver: Solver) -> Run:
+        """Build the run and restore its checkpoint. Refuse the study if no configuration is usable."""
+        try:
+            run = self._build(job, solver)
+        except UnusableModelError as error:
+            others = (replace(job, config=config) for config in variations(self._spec, job.config))
+            if self._has_trained() or any(self._builds(other, solver) for other in others):
+                raise
+            raise RefusedError(f"{self._spec.network}: {error}") from None
+        # The job may have ended before, with nobody left to record it.
+        checkpoints = (self._read(name) for name in (job.save_to, job.progress, job.load_from) if name)
+        if checkpoint := next(filter(None, checkpoints), None):
+            # A user's state may hold any object. Their code, which runs here, is kept in the same storage.
+            plain = self._spec.network in BUILTIN_MODELS and not self._spec.hooks.optimizer
+            run.restore(torch.load(io.BytesIO(checkpoint), map_location="cpu", weights_only=plain))
+        return run
+
+    def _builds(self, job: Job, solver: Solver) -> bool:
+        with suppress(Exception):
+            self._build(job, solver)
+            return True
+        return False
+
+    def _build(self, job: Job, solver: Solver) -> Run:
         spec, search = self._spec, self._spec.search
         functions = dict(spec.hooks) | {"metric": spec.objective if ":" in spec.objective else None}
         recipe = Recipe(
@@ -90,25 +141,19 @@ class JobRunner:
                 last_layer=spec.last_layer,
             ),
         )
-        run: Run
         if job.phase == "playoff":  # augmentation only slows so short a training
-            run = Training(replace(recipe, augment=()), self._data, solver)
-        elif job.phase == "final":
+            return Training(replace(recipe, augment=()), self._data, solver)
+        if job.phase == "final":
             final = spec.final
             fields: dict[str, Any] = dict(final.pretrain or {}) | {"epochs": final.pretraining_epochs}
             pretraining = Pretraining(**fields)
-            run = Training(
+            return Training(
                 replace(recipe, total_epochs=final.total_epochs, pretraining=pretraining), self._data, solver
             )
-        elif isinstance(search, DartsPtSearch):
-            run = DartsPt(replace(recipe, model=search.space, config=search.method()), self._data, solver)
-        else:
-            run = Training(replace(recipe, total_epochs=search.max_epochs), self._data, solver)
-        # The job may have ended before, with nobody left to record it.
-        checkpoints = (self._read(name) for name in (job.save_to, job.progress, job.load_from) if name)
-        if checkpoint := next(filter(None, checkpoints), None):
-            run.restore(torch.load(io.BytesIO(checkpoint), map_location="cpu", weights_only=True))
-        return run
+        if isinstance(search, DartsPtSearch):
+            return DartsPt(replace(recipe, model=search.space, config=search.method()), self._data, solver)
+        recipe = replace(recipe, total_epochs=search.max_epochs, first_rung=search.min_epochs)
+        return Training(recipe, self._data, solver)
 
     def _train(self, job: Job, run: Run, threads: Callable[[], int] | None) -> None:
         saved_at = time.monotonic()
@@ -124,7 +169,8 @@ class JobRunner:
 
     def _validate(self, job: Job, run: Run) -> Outcome:
         started = time.perf_counter()
-        scores = run.harness.evaluate(self._data.validation)
+        with _evaluating(run):
+            scores = run.harness.evaluate(self._data.validation)
         outcome: Outcome = {
             "validation_score": scores.of(self._spec.objective),
             "validation_accuracy": scores.accuracy,
@@ -146,11 +192,27 @@ class JobRunner:
         return longest and (job.phase, spec.final.top, self._data.device.type) == ("search", "auto", "cpu")
 
     def _test(self, job: Job, run: Run) -> Outcome:
-        scores = run.harness.evaluate(self._data.test)
-        kept = model_files(run.model, self._spec.network, job.config, self._data.info, self._raw_sample)
-        self._files.delete_folder(MODEL)
-        for name, content in kept.items():
-            self._write(f"{MODEL}/{name}", content)
+        with _evaluating(run), tempfile.TemporaryDirectory() as scratch:
+            scores, form = run.harness.evaluate(self._data.test), run.harness.behaviour.form
+            fault = write_model(
+                Path(scratch),
+                run.model,
+                form,
+                self._spec.network,
+                job.config,
+                self._data.info,
+                self._raw_sample,
+            )
+            run.model.to(self._data.device)  # where its optimiser's state is
+            folder = UNVERIFIED if fault else MODEL
+            self._files.delete_folder(folder)
+            for path in Path(scratch).iterdir():
+                self._write(f"{folder}/{path.name}", path.read_bytes())
+        if fault:
+            raise TitheError(
+                "its export does not predict as the trained model does. The weights are in the study's "
+                f"storage, under {UNVERIFIED}/. The cause: {fault}"
+            )
         return {"test_score": scores.of(self._spec.objective), "test_accuracy": scores.accuracy}
 
     def _facts(self, run: Run) -> Outcome:
@@ -163,7 +225,7 @@ class JobRunner:
             "node": socket.gethostname(),
             "pid": os.getpid(),
             "device": self._data.device.type,
-            "precision": "bfloat16" if run.harness.bfloat16 else "float32",
+            "precision": run.harness.precision,
             "peak_memory_bytes": peak if sys.platform == "darwin" else peak * 1024,
         }
         if info.task == "classification" and info.classes <= MOST_CLASSES_COUNTED:
@@ -190,3 +252,7 @@ class JobRunner:
             raise StorageError(
                 f"{name} cannot be written to the study's storage: {error.strerror or error}"
             ) from None
+
+
+def _evaluating(run: Run) -> AbstractContextManager[None]:
+    return run.evaluating() if isinstance(run, Training) else nullcontext()

@@ -63,9 +63,13 @@ class Scoring:
             return functional.mse_loss(outputs[:, 0], labels, reduction=reduction)
         return functional.cross_entropy(outputs, labels, reduction=reduction)
 
-    def scores(self, returned: Tensor, labels: Tensor) -> Scores:
-        """Over a whole split. A regression's errors, and what its metric sees, are in the target's units."""
-        info, found = self._info, {"loss": self.loss(returned, labels).item()}
+    def scores(self, returned: Tensor, labels: Tensor, for_loss: Tensor | None = None) -> Scores:
+        """Over a whole split. A regression's errors, and what its metric sees, are in the target's units.
+
+        `for_loss` is what hooks.loss takes, if that is not the logits.
+        """
+        info = self._info
+        found = {"loss": self.loss(returned if for_loss is None else for_loss, labels).item()}
         outputs, labels = as_rows(returned, info.outputs).cpu(), labels.cpu()
         if info.task == "regression":
             outputs, labels = (

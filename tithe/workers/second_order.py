@@ -61,7 +61,7 @@ def descend(
 
 
 def _flat(tensors: Iterable[Tensor]) -> Vector:
-    return torch.cat([tensor.detach().reshape(-1) for tensor in tensors]).cpu().double().numpy()
+    return torch.cat([tensor.detach().to_dense().reshape(-1) for tensor in tensors]).cpu().double().numpy()
 
 
 def _assign(parameters: list[nn.Parameter], point: Vector) -> None:

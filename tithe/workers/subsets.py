@@ -25,6 +25,7 @@ class SubsetFeed:
         seed: int,
         solver: Solver,
         proxy_logits: Callable[[int], Floats],
+        first_rung: int | None = None,
     ) -> None:
         self.selection = Selection(np.arange(0))
         self.clock = Stopwatch()
@@ -40,6 +41,7 @@ class SubsetFeed:
             inputs=lambda positions: _flat_inputs(harness, positions),
             proxy_logits=proxy_logits,
             solver=solver,
+            first_rung=first_rung,
         )
 
     @property

@@ -2,17 +2,17 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from tithe.data.augment import Augmentation
 from tithe.data.device import DeviceData
-from tithe.errors import TitheError
 from tithe.hyperparameters import Config, with_defaults
 from tithe.models.build import build_model
 from tithe.models.catalog import BUILTIN_MODELS, settings_of
@@ -24,8 +24,9 @@ from tithe.workers.class_shares import LogitOffsets
 from tithe.workers.graphs import GraphedStep
 from tithe.workers.harness import DivergedError, Harness, seed_globals
 from tithe.workers.hooks import Hooks
-from tithe.workers.optimizers import Descent, restore_optimizer
+from tithe.workers.optimizers import Descent
 from tithe.workers.pretraining import Pretraining, count_parameters, overdetermination
+from tithe.workers.refusals import UnusableModelError
 from tithe.workers.second_order import descend
 from tithe.workers.stopwatch import Stopwatch
 from tithe.workers.subsets import SubsetFeed
@@ -50,6 +51,7 @@ class Recipe:
     pretraining: Pretraining | None = None
     guide_shares: bool = False  # train for the guide rows' class shares; a loss hook is left alone
     cuda_graph: bool = False  # off until tests/test_gpu.py has passed on a GPU; for built-in models alone
+    first_rung: int | None = None  # the epochs after which it may first be ranked, if before the end
 
 
 class Training:
@@ -60,18 +62,23 @@ class Training:
         self._config = with_defaults(recipe.config, settings_of(recipe.model))
         seed_globals(derive_seed(recipe.seed, "weights"))
         self.model = build_model(recipe.model, self._config, data.info)
-        self.harness = Harness(self.model, data, self._config["batch_size"], recipe.precision, recipe.hooks)
+        built_in = recipe.model in BUILTIN_MODELS
+        self.harness = Harness(
+            self.model, data, self._config["batch_size"], recipe.precision, recipe.hooks, built_in
+        )
         self.subset = subset_feed(self.harness, recipe, solver)
         self.parameters = count_parameters(self.model)
         if not self.parameters:
-            raise TitheError("the model has no parameters to train")
+            raise UnusableModelError("the model has no parameters to train: none has requires_grad set")
         self.q = overdetermination(len(data.train), data.info.outputs, self.parameters)
         self._pretraining = recipe.pretraining or Pretraining(epochs=0)
         self._pretraining_selector, self._fraction = self._pretraining.subset(self.q)
         self._descent = Descent(self.model, self._config, recipe.hooks, data.device)
+        if self._descent.needs_closure:  # LBFGS flattens the gradients with `view`
+            self.harness.use_default_layout()
         self._offsets = LogitOffsets(data, recipe.guide_shares and not recipe.hooks.loss)
         self._loss_sum = torch.zeros((), device=data.device)
-        graphed = recipe.cuda_graph and data.device.type == "cuda" and recipe.model in BUILTIN_MODELS
+        graphed = recipe.cuda_graph and data.device.type == "cuda" and built_in
         self._graph = GraphedStep() if graphed and recipe.hooks == Hooks() else None
 
     @property
@@ -82,6 +89,10 @@ class Training:
     def pretraining_facts(self) -> dict[str, float] | None:
         facts = {"epochs": self._pretraining.epochs, "fraction": self._fraction, "q": self.q * self._fraction}
         return facts if self._pretraining.epochs else None
+
+    def evaluating(self) -> AbstractContextManager[None]:
+        """The context in which to score or export the model."""
+        return self._descent.evaluating()
 
     def train_until(self, epochs: int) -> None:
         while self.epoch < epochs:
@@ -132,23 +143,21 @@ class Training:
         self._check(self._loss_sum.item())  # the epoch's only wait for the device
 
     def _step(self, inputs: Tensor, labels: Tensor, weights: Tensor | None = None) -> None:
-        optimizer = self._descent.optimizer
-        optimizer.zero_grad()
-        with self.harness.autocast():
-            loss = self.harness.scoring.loss(self.model(inputs), labels, weights, self._offsets.values)
-        loss.backward()
-        if self._config["clip_norm"]:
-            nn.utils.clip_grad_norm_(self.model.parameters(), self._config["clip_norm"], foreach=True)
-        optimizer.step()
-        self._loss_sum += loss.detach()
+        def batch_loss() -> Tensor:
+            with self.harness.autocast():
+                return self._loss(inputs, labels, weights)
+
+        self._loss_sum += self._descent.step(batch_loss)
+
+    def _loss(self, inputs: Tensor, labels: Tensor, weights: Tensor | None) -> Tensor:
+        return self.harness.scoring.loss(self.harness.forward(inputs), labels, weights, self._offsets.values)
 
     def _chunk_losses(self) -> Iterator[Tensor]:
         """In float32: a line search cannot work with a rounded loss."""
         weighted = self.subset.selection.weights is not None
         for inputs, labels, shares in self.subset.chunks(self._begin_pass()):
             weights = shares if weighted else None
-            loss = self.harness.scoring.loss(self.model(inputs), labels, weights, self._offsets.values)
-            yield loss * shares.sum()
+            yield self._loss(inputs, labels, weights) * shares.sum()
 
     def _check(self, loss: float) -> None:
         if not math.isfinite(loss):
@@ -159,27 +168,35 @@ class Training:
             "epoch": self.epoch,
             "subset": self.subset.state(),
             "model": self.model.state_dict(),
-            "optimizer": self._descent.optimizer.state_dict(),
+            "optimizer": self._descent.state(),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         self.epoch = state["epoch"]
         self.subset.restore(state["subset"])
         self.model.load_state_dict(state["model"])
-        restore_optimizer(self._descent.optimizer, state["optimizer"])
+        self._descent.restore(state["optimizer"])
 
 
 def subset_feed(harness: Harness, recipe: Recipe, solver: Solver | None) -> SubsetFeed:
     def proxy_logits(epochs: int) -> Floats:
         seed = derive_seed(recipe.selection_seed, "proxy")
         info = harness.data.info
-        if info.task == "regression" or info.tokens:
-            raise TitheError("the entropy selector needs classes, and inputs that are not token ids")
         model = "cnn" if len(info.shape) == 3 else "mlp"
-        proxy = Training(Recipe(model, {"optimizer": "adam"}, Full(), epochs, seed), harness.data)
+        precision: Precision = "float32" if recipe.precision == "float32" else "auto"
+        proxy = Training(
+            Recipe(model, {"optimizer": "adam"}, Full(), epochs, seed, precision=precision), harness.data
+        )
         proxy.train_until(epochs)
-        return proxy.harness.score("train", np.arange(len(harness.data.train))).logits
+        logits = proxy.harness.score("train", np.arange(len(harness.data.train))).logits
+        harness.apply_precision()
+        return logits
 
     return SubsetFeed(
-        harness, recipe.total_epochs, recipe.selection_seed, solver or LocalSolver(), proxy_logits
+        harness,
+        recipe.total_epochs,
+        recipe.selection_seed,
+        solver or LocalSolver(),
+        proxy_logits,
+        recipe.first_rung,
     )

@@ -3,16 +3,15 @@
 import ctypes
 import platform
 import warnings
-from typing import Literal
+from contextlib import suppress
+from typing import Any, Literal
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from tithe.data.dataset import DataInfo
 from tithe.errors import TitheError
-from tithe.models.outputs import check_outputs
 from tithe.selectors.probe import inference
 
 Precision = Literal["auto", "float32", "bfloat16"]
@@ -20,6 +19,7 @@ Precision = Literal["auto", "float32", "bfloat16"]
 BFLOAT16_FROM_FLOPS = 1e10  # forward operations per step; small steps lose more to conversions than they gain
 FLOPS_A_THREAD = 1.6e7  # with less of a step to do, a thread costs more than it gains
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+CUDNN_LAYERS = (nn.modules.conv._ConvNd, nn.RNNBase, torch.jit.ScriptModule)  # the last may hold either
 
 
 def prepare_process(threads: int) -> None:
@@ -49,19 +49,30 @@ def claim_device(gpus: float) -> torch.device:
     return torch.device("cuda")
 
 
-def choose_layout(model: nn.Module, sample: Tensor, info: DataInfo) -> torch.memory_format:
+def choose_layout(model: nn.Module, sample: Tensor) -> torch.memory_format:
     """Put the model in channels-last layout, unless its forward needs the default one, as `view` does."""
     with inference(model):
-        try:
-            layout = torch.channels_last
-            returned = model.to(memory_format=layout)(sample.clone(memory_format=layout))  # type: ignore[call-overload]
-        except RuntimeError:  # or the inputs are no images
-            layout = torch.contiguous_format
-            returned = None
-        if returned is None:  # outside the handler, so that the model's own error stands alone
-            returned = model.to(memory_format=layout)(sample.clone(memory_format=layout))  # type: ignore[call-overload]
-    check_outputs(returned, len(sample), info)
-    return layout
+        with suppress(RuntimeError):  # or the inputs are no images
+            model.to(memory_format=torch.channels_last)(sample.clone(memory_format=torch.channels_last))  # type: ignore[call-overload]
+            return torch.channels_last
+        model.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    return torch.contiguous_format
+
+
+def set_tf32(precision: Precision, model: nn.Module, device: torch.device) -> bool:
+    """Forbid TF32 for `float32`, and otherwise allow it in cuDNN, as torch does. Return whether it is in use.
+
+    The flags belong to the process, so an earlier job or the user's code may have changed them.
+    """
+    in_cudnn = precision != "float32" and any(isinstance(each, CUDNN_LAYERS) for each in model.modules())
+    # Both of torch's interfaces are set: where they disagree, reading the older one raises.
+    cudnn: Any = torch.backends.cudnn
+    cudnn.allow_tf32 = in_cudnn
+    cudnn.conv.fp32_precision = cudnn.rnn.fp32_precision = "tf32" if in_cudnn else "ieee"
+    if precision == "float32":
+        torch.set_float32_matmul_precision("highest")
+    allowed = in_cudnn or torch.backends.cuda.matmul.fp32_precision == "tf32"
+    return allowed and device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
 
 
 def wants_bfloat16(precision: Precision, model: nn.Module, sample: Tensor, batch_size: int) -> bool:

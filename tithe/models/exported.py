@@ -1,0 +1,56 @@
+"""Loading a model from the files of an export."""
+
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from tithe.data.dataset import DataInfo
+from tithe.models.build import build_model
+from tithe.models.catalog import BUILTIN_MODELS
+from tithe.models.outputs import OutputForm
+from tithe.models.pipeline import EXTRA_STATE, PROGRAM, WEIGHTS, Pipeline
+
+
+def data_info(kept: dict[str, Any]) -> DataInfo:
+    """Read the data's description from an export's model.json."""
+    fields: dict[str, Any] = {
+        key: tuple(each) if isinstance(each, list) else each for key, each in kept["data"].items()
+    }
+    return DataInfo(**fields)
+
+
+def uses_program(folder: Path, kept: dict[str, Any]) -> bool:
+    """A user's model is loaded from its program if it has one, so that it needs none of their code."""
+    return kept["model"] not in BUILTIN_MODELS and (folder / PROGRAM).exists()
+
+
+def load_program(folder: Path) -> nn.Module:
+    with warnings.catch_warnings(action="ignore"):
+        program: nn.Module = torch.export.load(folder / PROGRAM).module()
+    return program
+
+
+def load_pipeline(
+    folder: Path, kept: dict[str, Any], info: DataInfo, read_weights: Callable[[Path], dict[str, Tensor]]
+) -> nn.Module:
+    """Load the module that predicts from raw rows.
+
+    `kept` is the export's model.json. `read_weights` is safetensors' `load_file`, which this package must do
+    without.
+    """
+    if uses_program(folder, kept):
+        return load_program(folder)
+    model = build_model(kept["model"], kept["config"], info)
+    pipeline = Pipeline(model, info, OutputForm(**kept.get("outputs", {}))).eval()
+    state: dict[str, Any] = read_weights(folder / WEIGHTS)
+    if kept["model"] not in BUILTIN_MODELS and (folder / EXTRA_STATE).exists():  # their code runs anyway
+        state |= torch.load(folder / EXTRA_STATE, map_location="cpu", weights_only=False)
+    if state.keys() - model.state_dict().keys():  # it makes some layers in its first forward
+        with torch.no_grad():
+            pipeline(torch.zeros((2, *kept["raw_shape"]), dtype=getattr(torch, info.dtype)))
+    model.load_state_dict(state)
+    return pipeline.eval()

@@ -1,0 +1,106 @@
+"""What a worker can tell of a study, from its data and its code, before any configuration is trained."""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from types import ModuleType
+
+from tithe.data.dataset import DataInfo
+from tithe.hyperparameters import SGD_ONLY, TRAINING, Config
+from tithe.models.catalog import BUILTIN_MODELS, settings_of
+from tithe.spec import StudySpec
+from tithe.spec.search import ConfigSearch, DartsPtSearch
+from tithe.spec.space import Space, values_of
+from tithe.spec.space_rules import extremes, key_advice, may_use_sgd
+from tithe.user_code import find_function
+from tithe.workers.config_reads import key_patterns
+from tithe.workers.refusals import RefusedError
+
+OPTIMIZER_KEYS = {"optimizer", "lr", "weight_decay", *SGD_ONLY}
+MOST_VARIATIONS = 16
+
+
+def check_task(spec: StudySpec, info: DataInfo) -> None:
+    """Refuse a method that cannot work on this kind of data."""
+    if isinstance(spec.search, DartsPtSearch) and info.task != "classification":
+        raise RefusedError("darts-pt searches for classifiers, and this data is a regression")
+    sections = {"subset": spec.subset, "final.pretrain": spec.final.pretrain}
+    for name, section in sections.items():
+        if section and section.selector == "entropy" and (info.task == "regression" or info.tokens):
+            raise RefusedError(
+                f"{name}.selector: entropy needs classes, and inputs that are not token ids; use glister"
+            )
+
+
+def check_keys_are_read(spec: StudySpec) -> None:
+    """Refuse a searched key that neither the loop nor the user's code can read, in any configuration."""
+    if not isinstance(spec.search, ConfigSearch):
+        return
+    space, known = spec.search.space, _read_by_tithe(spec, spec.search)
+    conditions = {parent for parameter in space.values() for parent in parameter.when}
+    unread = [name for name in _searched(space) if name not in known | conditions]
+    if not unread:
+        return
+    readers = {} if spec.network in BUILTIN_MODELS else {spec.network: 0}
+    readers |= {hook: 1 for hook in (spec.hooks.optimizer, spec.hooks.schedule) if hook}
+    functions = {find_function(name): position for name, position in readers.items()}
+    modules = _own_modules(spec.code)
+    patterns = {each for reader in functions.items() for each in key_patterns(*reader, modules)}
+    known |= {each for each in patterns if each.isidentifier()}
+    lines = [
+        f"search.space.{name}: nothing reads this key, so searching it would change nothing; "
+        + _advice(name, spec, known)
+        for name in unread
+        if not any(re.fullmatch(pattern, name, re.DOTALL) for pattern in patterns)
+    ]
+    if lines:
+        raise RefusedError("\n".join(lines))
+
+
+def variations(spec: StudySpec, config: Config) -> Iterator[Config]:
+    """Configurations that differ from this one in one of the model's searched keys."""
+    space = spec.search.space if isinstance(spec.search, ConfigSearch) else {}
+    base = {name: extremes(parameter)[0] for name, parameter in space.items()} | config
+    changes = [
+        (place, name, value)
+        for name in _searched(space)
+        for place, value in enumerate(each for each in extremes(space[name]) if each is not base[name])
+        if name not in TRAINING or name == "batch_size"
+    ]
+    changes.sort(key=lambda change: change[0])  # every key gets a turn before any gets a second
+    return (base | {name: value} for _, name, value in changes[:MOST_VARIATIONS])
+
+
+def _searched(space: Space) -> list[str]:
+    return [name for name, each in space.items() if (values := values_of(each)) is None or len(values) > 1]
+
+
+def _read_by_tithe(spec: StudySpec, search: ConfigSearch) -> set[str]:
+    keys = set(TRAINING) | set(settings_of(spec.network))
+    if spec.hooks.optimizer:
+        keys -= OPTIMIZER_KEYS
+    elif all(config.get("optimizer") != "sgd" for config in (spec.final.config, *search.start)):
+        keys -= {name for name in SGD_ONLY if not may_use_sgd(search.space, name)}
+    if spec.hooks.schedule:
+        keys.remove("schedule")
+    if spec.final.pretrain and spec.final.pretrain.optimizer != "same":
+        keys.add("weight_decay")
+    return keys
+
+
+def _advice(name: str, spec: StudySpec, known: set[str]) -> str:
+    if name not in TRAINING:
+        return key_advice(name, sorted(known))
+    hook = "schedule" if name == "schedule" else "optimizer"
+    if function := getattr(spec.hooks, hook):
+        return f'hooks.{hook} takes the place of the loop\'s own, so read config["{name}"] in {function}'
+    return "only sgd has it, so remove it or add sgd to the optimizer's choices"
+
+
+def _own_modules(code: str | None) -> list[ModuleType]:
+    """The imported modules from the code folder, which is the working folder when it was uploaded."""
+    folder = str(Path(code or ".").resolve())
+    modules = [each for each in list(sys.modules.values()) if type(each) is ModuleType]
+    files = ((module, str(vars(module).get("__file__"))) for module in modules)
+    return [module for module, file in files if file.startswith(folder) and "site-packages" not in file]
