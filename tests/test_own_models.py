@@ -31,7 +31,7 @@ FINAL = {"top": 1, "epochs": 6}
 def exported(bench, folder):
     study, trials = bench.finish()
     assert study.state == "succeeded", study.error
-    zipfile.ZipFile(io.BytesIO(export_archive(study, trials, bench.files))).extractall(folder)
+    zipfile.ZipFile(io.BytesIO(export_archive(bench.store, bench.files, study.id))).extractall(folder)
     return study, trials
 
 

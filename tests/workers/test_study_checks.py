@@ -8,6 +8,7 @@ from torch import nn
 
 from tests.workers.studies import NETS, refusal, study_of, succeeded, table
 from tithe.workers.config_reads import key_patterns
+from tithe.workers.runner import JobRunner
 
 RANGE = {"low": 0.1, "high": 0.5}
 
@@ -119,10 +120,13 @@ def test_constants_conditions_and_keys_of_some_optimisers_are_accepted(engine, h
     )
 
 
-def test_a_study_that_has_trained_goes_on_despite_an_unread_key(engine, home):
+def test_a_study_that_has_trained_goes_on_despite_an_unread_key(engine, home, monkeypatch):
     bench = study_of(engine, home, "Headed", {"learning_rate": RANGE})
-    bench.files.write("checkpoints/search-9-2.pt", b"from an earlier release")
-    succeeded(bench)
+    conductor = bench.launch()
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr(JobRunner, "_check_study", lambda _: None)
+        conductor.record(job := conductor.next_job(), bench.work(job))
+    succeeded(bench, bench.relaunch())
 
 
 @pytest.mark.parametrize(

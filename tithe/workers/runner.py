@@ -97,8 +97,7 @@ class JobRunner:
         self._checked = True
 
     def _has_trained(self) -> bool:
-        checkpoints = [name for name in self._files.names(CHECKPOINTS) if name.endswith(".pt")]
-        return bool(checkpoints or self._files.names(MODEL))
+        return any(name.endswith(".pt") for name in self._files.names(CHECKPOINTS))
 
     def _begin(self, job: Job, solver: Solver) -> Run:
         """Build the run and restore its checkpoint. Refuse the study if no configuration is usable."""
