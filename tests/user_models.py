@@ -33,6 +33,7 @@ def without_linear(config, data):
 
 def troubled(config, data):
     """Through files, a test can also see when a trial has begun and decide when it goes on."""
+    config = dict(config)  # a copy may be read anywhere, so a test can search any key
     if "mark" in config:
         Path(config["mark"]).touch()
     while "gate" in config and not Path(config["gate"]).exists():
