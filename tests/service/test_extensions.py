@@ -98,6 +98,7 @@ def launcher_round(bench, home, nodes, jobs=None):
 def test_a_cancelled_extension_leaves_the_result_and_can_be_finished(bench, steps):
     before = bench.result()
     bench.resume(trials=2)
+    assert bench.study().progress.phase == "starting"
     if steps is not None:
         bench.work(bench.steps(steps).next_job())
         assert bench.result()[1:] == before[1:]

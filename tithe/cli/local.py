@@ -5,6 +5,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from types import FrameType
 
@@ -54,9 +55,9 @@ def run_privately(
     """Run one study to its end. If interrupted, it is cancelled."""
     _interrupt_once()
     say("Starting a local Ray")
-    with private_client(settings, launching=True) as client:
+    with ThreadPoolExecutor() as background, private_client(settings, launching=True) as client:
         study = begin(client)
-        threading.Thread(target=import_forest).start()  # for the report, while the job starts
+        background.submit(import_forest)  # for the report, while the job starts
         try:
             study = follow(client, study.id)
         except KeyboardInterrupt:

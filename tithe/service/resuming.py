@@ -47,6 +47,7 @@ def resume(store: Store, study_id: str, owner: str, more: Extension) -> Study:
     study.spec["limits"]["time"] = _time_limit(spec, study, more.time, resumption.time)
     if not position:  # nothing of it is left, so even its data may have changed
         study = study.model_copy(update=dict(Summary()))
+    study.progress = study.progress.model_copy(update={"phase": "starting"})
     added = {"trials": resumption.trials + change, "time": more.time or resumption.time}
     study.resumption = resumption.model_copy(update=added | {"position": position})
     return store.resume(study, owner, extensions)
