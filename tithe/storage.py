@@ -130,7 +130,7 @@ class BucketFiles:
 
 @dataclass(frozen=True)
 class WorkerFiles:
-    """A study's files with STAGED in place of MODEL, so that no job can harm the model that is kept."""
+    """A study's files, with changes to MODEL sent to STAGED, so that no job can harm the kept model."""
 
     files: Files
 
@@ -141,10 +141,10 @@ class WorkerFiles:
         self.files.write(_staged(name), content)
 
     def read(self, name: str) -> bytes | None:
-        return self.files.read(_staged(name))
+        return self.files.read(name)
 
     def names(self, folder: str) -> list[str]:
-        return [folder + name.removeprefix(_staged(folder)) for name in self.files.names(_staged(folder))]
+        return self.files.names(folder)
 
     def delete(self, name: str) -> None:
         self.files.delete(_staged(name))

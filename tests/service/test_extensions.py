@@ -21,7 +21,7 @@ from tithe.service.journal import Journal
 from tithe.service.launcher import Launcher
 from tithe.service.store import ConflictError
 from tithe.settings import Settings
-from tithe.storage import WITNESS, FolderFiles
+from tithe.storage import WITNESS, FolderFiles, WorkerFiles
 
 SEARCH = {"algorithm": "hyperband", "trials": 2, "max_epochs": 1}
 SECTIONS = {
@@ -248,6 +248,13 @@ def test_a_model_that_is_worse_on_validation_replaces_none(engine, home):
     before, bench.score = bench.result(), 0.1
     bench.resume(time=60)
     assert (bench.finish()[0].fulfilled, bench.result()[2:]) == (True, before[2:])
+
+
+def test_a_worker_sees_the_kept_model_and_cannot_change_it(bench):
+    before, files = bench.result(), WorkerFiles(bench.files)
+    files.delete_folder("model")
+    files.write("model/model.json", b"{}")
+    assert (bench.result(), files.names("model")) == (before, [f"model/{name}" for name in sorted(before[3])])
 
 
 @pytest.mark.parametrize(("steps", "again", "added"), [(0, 1, 1), (0, 5, 5), (1, 5, 5), (1, 1, 3)])
