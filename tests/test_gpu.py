@@ -42,8 +42,7 @@ def test_batches_equal_the_cpus():
 
 
 @pytest.mark.parametrize("optimizer", OPTIMIZERS)
-def test_training_follows_the_cpus(optimizer, monkeypatch):
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+def test_training_follows_the_cpus(optimizer):
     recipe = Recipe("cnn", {"optimizer": optimizer, "dropout": 0.0}, Full(), 2, seed=1, precision="float32")
     on_gpu, on_cpu, untrained = (
         torch.nn.utils.parameters_to_vector(
@@ -52,6 +51,23 @@ def test_training_follows_the_cpus(optimizer, monkeypatch):
         for run in [("cuda", 2), ("cpu", 2), ("cpu", 0)]
     )
     assert (on_gpu - on_cpu).norm() < 0.02 * (on_cpu - untrained).norm()
+
+
+@pytest.mark.parametrize("space", ["nas-bench-201", "darts"])
+def test_a_supernets_gradients_equal_the_cpus(space):
+    def gradients(device):
+        recipe = Recipe(
+            space, {"channels": 8, "cells": 3, "tune_epochs": 1}, Full(), 1, seed=1, precision="float32"
+        )
+        harness = DartsPt(recipe, pattern_data(device)).harness
+        inputs, labels = next(harness.batches(harness.data.train, np.arange(32), 32))
+        harness.scoring.loss(harness.forward(inputs), labels).backward()
+        return torch.cat(
+            [each.grad.flatten() for each in harness.model.parameters() if each.grad is not None]
+        ).cpu()
+
+    on_gpu, on_cpu = gradients("cuda"), gradients("cpu")
+    assert (on_gpu - on_cpu).norm() < 0.01 * on_cpu.norm()
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])

@@ -13,7 +13,7 @@ from tithe.selectors.glister import Glister
 from tithe.selectors.gradmatch import GradMatch
 from tithe.workers.harness import DivergedError
 from tithe.workers.training import Recipe, Training
-from tithe.workers.tuning import claim_device, step_flops
+from tithe.workers.tuning import choose_layout, claim_device, step_flops
 
 DARTS = {"channels": 4, "cells": 3, "drop_path": 0.3, "auxiliary": 0.4, "clip_norm": 1, "cutout": 0.5}
 
@@ -133,3 +133,27 @@ def test_the_quick_pooling_equals_torchs(side):
 def test_a_gpu_that_torch_cannot_use_fails_loudly():
     with pytest.raises(TitheError, match="cannot use"):
         claim_device(0.5)
+
+
+class PoolsInItsForward(torch.nn.Conv2d):
+    def forward(self, inputs):
+        return torch.nn.functional.avg_pool2d(super().forward(inputs), 3, padding=1)
+
+
+@pytest.mark.parametrize(
+    ("build", "padded"),
+    [
+        (lambda: PoolsInItsForward(3, 4, 3), True),
+        (lambda: torch.nn.Sequential(torch.nn.Conv2d(3, 4, 3), torch.nn.AvgPool2d(3, 1, (0, 1))), True),
+        (lambda: torch.nn.Sequential(torch.nn.Conv2d(3, 4, 3), torch.nn.AvgPool2d(2)), False),
+    ],
+)
+def test_padded_average_pooling_is_channels_last_on_a_cpu_alone(build, padded):
+    on_cpu, elsewhere = (
+        choose_layout(build().to(device), torch.zeros(2, 3, 8, 8, device=device))
+        for device in ("cpu", "meta")
+    )
+    assert (on_cpu, elsewhere) == (
+        torch.channels_last,
+        torch.contiguous_format if padded else torch.channels_last,
+    )

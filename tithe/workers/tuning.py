@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import FlopCounterMode
 
 from tithe.errors import TitheError
@@ -50,13 +51,35 @@ def claim_device(gpus: float) -> torch.device:
 
 
 def choose_layout(model: nn.Module, sample: Tensor) -> torch.memory_format:
-    """Put the model in channels-last layout, unless its forward needs the default one, as `view` does."""
+    """Put the model in channels-last layout, unless its forward needs the default one, as `view` does.
+
+    On a GPU, padded average pooling needs it too: in channels-last its gradients are wrong, with no error
+    (https://github.com/pytorch/pytorch/issues/188344).
+    """
     with inference(model):
-        with suppress(RuntimeError):  # or the inputs are no images
-            model.to(memory_format=torch.channels_last)(sample.clone(memory_format=torch.channels_last))  # type: ignore[call-overload]
-            return torch.channels_last
+        if sample.is_cpu or not _pads_average_pooling(
+            model, sample.clone(memory_format=torch.contiguous_format)
+        ):
+            with suppress(RuntimeError):  # or the inputs are no images
+                model.to(memory_format=torch.channels_last)(sample.clone(memory_format=torch.channels_last))  # type: ignore[call-overload]
+                return torch.channels_last
         model.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
     return torch.contiguous_format
+
+
+def _pads_average_pooling(model: nn.Module, sample: Tensor) -> bool:
+    # Its modules show branches that only training takes, and its calls show functional and scripted pooling.
+    paddings = [each.padding for each in model.modules() if isinstance(each, nn.AvgPool2d)]
+
+    class Recorder(TorchDispatchMode):
+        def __torch_dispatch__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+            if function is torch.ops.aten.avg_pool2d.default:
+                paddings.extend(args[3:4])
+            return function(*args, **(kwargs or {}))
+
+    with torch.compiler.set_stance("force_eager"), Recorder():
+        model(sample)
+    return any(np.any(padding) for padding in paddings)
 
 
 def set_tf32(precision: Precision, model: nn.Module, device: torch.device) -> bool:
