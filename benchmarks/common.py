@@ -12,10 +12,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from tithe.data.dataset import Examples
+from tithe.data.dataset import DataInfo, Examples, Split, Splits
 from tithe.data.device import DeviceData
-from tithe.data.idx import read_images
-from tithe.data.splitting import make_splits
+from tithe.data.readers.idx import read_images
 from tithe.workers.pretraining import Pretraining
 
 RUNS = Path(__file__).with_name("runs")
@@ -42,7 +41,9 @@ def noise_data(rows, shape, device):
     """So many training rows, and as many held out. Speed does not depend on the pixels."""
     pixels = np.random.default_rng(0).integers(256, size=(2 * rows, *shape), dtype=np.uint8)
     images = Examples(pixels, np.arange(2 * rows) % 10)
-    return DeviceData(make_splits(images, images, 0.5, seed=0), device)
+    parts = [Split(images, each) for each in np.split(np.arange(2 * rows), [rows, 3 * rows // 2])]
+    info = DataInfo((shape[2], *shape[:2]), 10, (0.5,) * shape[2], (0.29,) * shape[2])
+    return DeviceData(Splits(*parts, parts[-1], info), device)
 
 
 def hardware(device):

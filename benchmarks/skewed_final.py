@@ -15,7 +15,10 @@ EPOCHS, SEEDS = 25, [10, 11, 12]  # the default final training
 
 def accuracy(name, folder, seed, guide_shares):
     data = damaged_data(name, folder, "skewed", seed)
-    training = Training(Recipe("cnn", {"channels": 8}, Full(), EPOCHS, seed, guide_shares=guide_shares), data)
+    training = Training(
+        Recipe("cnn", {"channels": 8}, Full(), EPOCHS, seed, class_shares="guide" if guide_shares else None),
+        data,
+    )
     training.train_until(EPOCHS)
     return 100 * training.harness.evaluate(data.test).accuracy
 

@@ -6,11 +6,10 @@ from tithe.service.conductor import Conductor
 from tithe.service.journal import Journal
 from tithe.service.resuming import Extension, resume
 from tithe.service.store import Store
-from tithe.service.summary import describe_data
+from tithe.service.study_data import describe_data, has_rare_class, prepare_data
 from tithe.spec.cell_defaults import sized_for
 from tithe.storage import FolderFiles, WorkerFiles
 from tithe.workers.runner import JobRunner
-from tithe.workers.study_data import enter_code, load_splits
 
 
 class Bench:
@@ -22,18 +21,17 @@ class Bench:
         self.folder = home.root / "studies" / self.id
         self.files = FolderFiles(self.folder)
         self.files.create()
-        self.spec = self._stored_spec()
-        enter_code(self.spec)
-        self.splits = load_splits(self.spec, home, self.id)
-        self.spec = self.spec.for_task(self.splits.info.task)
-        self._worker = JobRunner(self.spec, home, WorkerFiles(self.files), self.id, gpus=0)
+        self.spec, self.splits = prepare_data(self.store.get(self.id), home)
+        self._worker = JobRunner(
+            self.spec, home, WorkerFiles(self.files), self.id, 0, self.splits.fingerprint
+        )
 
     def _stored_spec(self):
         return type(spec_of()).model_validate(self.store.get(self.id).spec)
 
     def launch(self, deadline=None):
         (waiting,) = (study for study in self.store.open_studies() if study.id == self.id)
-        spec = self._stored_spec().for_task(self.splits.info.task)
+        spec = self._stored_spec().for_task(self.splits.info.task, has_rare_class(self.splits))
         self.store.launch(waiting, spec, job="job", slots=1)
         before = self.store.get(self.id).model_copy(update={"data": describe_data(self.splits)})
         return Conductor(

@@ -47,9 +47,11 @@ def write_folder(folder, examples):
     return folder
 
 
-def splits_of(name, folder, validation=None, version="", **options):
+def splits_of(name, folder, validation=None, version="", test=None, seed=0, normalise="train", **options):
     return prepare_splits(
-        DataPlan(Source(str(name), folder, **options), validation, version=version), 0, folder / "cache"
+        DataPlan(Source(str(name), folder, **options), validation, test and str(test), normalise, version),
+        seed,
+        folder / "cache",
     )
 
 

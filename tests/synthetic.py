@@ -5,9 +5,11 @@ import io
 import numpy as np
 import torch
 
-from tithe.data.dataset import Examples
+from tithe.data.dataset import DataInfo, Examples, Split, Splits
 from tithe.data.device import DeviceData
-from tithe.data.splitting import make_splits
+from tithe.data.splitting import ProportionalDraw, Role, assign
+from tithe.data.statistics import fitted
+from tithe.seeding import stream
 from tithe.selectors.base import LastLayer, Learner, LocalSolver
 
 
@@ -18,6 +20,20 @@ def patterns(rows, classes=4, side=8, channels=3, seed=0):
     labels = rng.permutation(np.arange(rows) % classes)
     pixels = pictures[labels] + rng.normal(0, 60, (rows, side, side, channels))
     return Examples(pixels.clip(0, 255).astype(np.uint8), labels)
+
+
+def make_splits(fitting, test, held_out_share, seed):
+    """Splits of images in memory, drawn as a built-in set's are."""
+    _, height, width, channels = fitting.inputs.shape
+    labels, rng = np.concatenate([fitting.labels, test.labels]), stream(seed, "splits")
+    given = np.repeat([Role.TRAIN, Role.TEST], [len(fitting.labels), len(test.labels)])
+    roles = assign(given, held_out_share, ProportionalDraw(labels, rng))
+    parts = [
+        Split(fitting, np.flatnonzero(roles == role)) for role in (Role.TRAIN, Role.GUIDE, Role.VALIDATION)
+    ]
+    classes = int(labels.max()) + 1
+    info = DataInfo((channels, height, width), classes, class_names=tuple(range(classes)))
+    return Splits(*parts, Split(test, np.arange(len(test.labels))), fitted(info, parts[0], rng))
 
 
 def pattern_data(device="cpu", rows=500, **shape):

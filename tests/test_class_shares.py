@@ -18,7 +18,7 @@ SEARCH = {"space": {"lr": 0.02, "layers": 0, "batch_size": 32}}
 @pytest.mark.parametrize(
     ("sections", "served"),
     [
-        ({}, True),
+        ({}, "guide"),
         ({"final": {"epochs": 1, "pretrain": {"epochs": 30, "fraction": 1, "optimizer": "lbfgs"}}}, True),
         ({"subset": {"check": False}}, False),
         ({"subset": {"selector": "random"}}, False),
@@ -38,7 +38,8 @@ def test_the_kept_model_predicts_a_rare_class_as_often_as_the_guide_has_it(
 
 def test_classes_that_agree_train_as_if_nothing_were_asked():
     plain, asked = (
-        Training(Recipe("mlp", {}, Full(), 2, 0, guide_shares=each), pattern_data()) for each in (False, True)
+        Training(Recipe("mlp", {}, Full(), 2, 0, class_shares=each), pattern_data())
+        for each in (None, "guide")
     )
     for training in (plain, asked):
         training.train_until(2)
@@ -48,7 +49,7 @@ def test_classes_that_agree_train_as_if_nothing_were_asked():
 def test_rows_that_a_selector_has_evened_out_are_not_corrected_twice():
     data = pattern_data(rows=2000)
     data.train.labels[400:] = 0
-    offsets = LogitOffsets(data, wanted=True)
+    offsets = LogitOffsets(data, wanted="guide")
     offsets.follow(np.arange(1600))
     assert offsets.values[0] - offsets.values[1:].mean() == pytest.approx(np.log(13), abs=0.3)
     offsets.follow(np.arange(400))

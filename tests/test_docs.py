@@ -22,7 +22,9 @@ def test_a_pages_specs_are_valid_and_its_links_lead_somewhere(path):
         linked = (path.parent / target).resolve() if target else path
         assert linked.exists(), target
         if anchor:
-            assert anchor.replace("-", " ") in re.findall(r"^#+ (.*)", PAGES[linked].lower(), re.M)
+            assert anchor in [
+                each.replace(" ", "-") for each in re.findall(r"^#+ (.*)", PAGES[linked].lower(), re.M)
+            ]
 
 
 def test_every_key_of_the_spec_is_documented():

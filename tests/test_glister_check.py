@@ -9,10 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.specs import problems_of, spec_of
-from tests.synthetic import made_up_learner, patterns, same_weights, through_a_file
+from tests.synthetic import made_up_learner, make_splits, patterns, same_weights, through_a_file
 from tithe.data.dataset import Examples, Split
 from tithe.data.device import DeviceData
-from tithe.data.splitting import make_splits
 from tithe.selectors.base import LastLayer, LocalSolver
 from tithe.selectors.baselines import deal
 from tithe.selectors.checking import CheckedProblem

@@ -8,10 +8,9 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from tests.synthetic import made_up_learner, pattern_data, patterns
+from tests.synthetic import made_up_learner, make_splits, pattern_data, patterns
 from tithe.data.dataset import Split
 from tithe.data.device import DeviceData
-from tithe.data.splitting import make_splits
 from tithe.selectors.base import LastLayer
 from tithe.selectors.baselines import Full
 from tithe.selectors.entropy import sampling_chances

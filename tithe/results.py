@@ -62,6 +62,7 @@ class Trial(BaseModel):
     validation_score: float | None = Field(None, description="The objective's value.")
     validation_accuracy: float | None = None
     validation_loss: float | None = None
+    baseline: float | None = Field(None, description="The validation score of a constant guess.")
     parameters: int | None = None
     q: float | None = Field(None, description="Training rows x outputs / parameters.")
     pretraining: Pretrained | None = None
@@ -97,6 +98,7 @@ class Best(BaseModel):
 class Final(Best):
     test_score: float | None = None
     test_accuracy: float | None
+    test_baseline: float | None = Field(None, description="The test score of a constant guess.")
 
 
 class DataSummary(BaseModel):
@@ -104,6 +106,7 @@ class DataSummary(BaseModel):
     classes: list[str] = Field(description="Their names; empty for a regression or past 100 classes.")
     class_rows: list[int] = Field(description="Training rows of each.")
     fingerprint: str
+    notes: list[str] = Field([], description="Columns and rows that were left out, and why.")
 
 
 class Cost(BaseModel):
@@ -140,6 +143,8 @@ class Resumption(BaseModel):
 class Summary(BaseModel):
     best: Best | None = None
     final: Final | None = None
+    baseline: float | None = Field(None, description="The validation score of a constant guess.")
+    warning: str | None = Field(None, description="Why the scores mean less than they seem to.")
     starts: list[Best] = Field([], description="How far each of search.start got.")
     data: DataSummary | None = None
     cost: Cost = Cost()

@@ -9,6 +9,9 @@ from rich.table import Table
 from tithe.hyperparameters import Config
 from tithe.results import Best, Insights, Study, Trial
 from tithe.spec.problems import printable
+from tithe.spec.space import identity
+
+MAX_NOTES = 10
 
 
 def duration(seconds: float) -> str:
@@ -71,6 +74,8 @@ def study_report(study: Study, insights: Insights | None = None) -> str:
     lines = [f"{study.name} ({study.id}): {progress_line(study) if study.active else study.state}"]
     if study.status and not study.active:
         lines[0] += f", {study.status}"
+    if study.warning and not study.active:
+        lines[0] += f", but {study.warning}"
     if study.error:
         lines.append(f"Error   {plain(study.error)}")
     if (extension := study.extension) and not study.active:
@@ -93,9 +98,20 @@ def study_report(study: Study, insights: Insights | None = None) -> str:
             f"after {_effort(best, study)}"
         )
         same = final and (
-            final.config == best.config or (best.architecture and final.architecture == best.architecture)
+            _same(final.config, best.config)
+            or (best.architecture and final.architecture == best.architecture)
         )
         lines += ["        the same one"] if same else _configuration(best, study)
+    if study.baseline is not None:
+        tested = (
+            f"test {score(final.test_baseline, study)}, " if final and final.test_baseline is not None else ""
+        )
+        lines.append(
+            f"Guess   the baseline of a constant guess is {tested}validation {score(study.baseline, study)}"
+        )
+    notes = study.data.notes if study.data else []
+    lines += [f"Data    {printable(note)}" for note in notes[:MAX_NOTES]]
+    lines += [f"        and {len(notes) - MAX_NOTES} more, in `tithe logs`"] if notes[MAX_NOTES:] else []
     if progress.trials_done:
         tried = "searches" if study.spec["search"]["algorithm"] == "darts-pt" else "configurations"
         failed = f", {progress.trials_failed} failed" if progress.trials_failed else ""
@@ -109,6 +125,10 @@ def study_report(study: Study, insights: Insights | None = None) -> str:
     if study.active and study.dashboard:
         lines.append(f"Ray     {study.dashboard}")
     return "\n".join(lines)
+
+
+def _same(one: Config, other: Config) -> bool:
+    return one == other and all(identity(value) == identity(other[name]) for name, value in one.items())
 
 
 def _insight_lines(insights: Insights) -> list[str]:
@@ -188,7 +208,7 @@ def trials_table(study: Study, trials: list[Trial]) -> Table:
     """Settings that every trial shares are left out."""
     made = table("Trial", "Phase", "Epochs", "Validation", "Time", "Configuration")
     names = {name for trial in trials for name in trial.config}
-    shared = {name for name in names if len({trial.config.get(name) for trial in trials}) == 1}
+    shared = {name for name in names if len({identity(trial.config.get(name)) for trial in trials}) == 1}
     for trial in trials:
         varied = {name: value for name, value in trial.config.items() if name not in shared}
         varied |= {"architecture": trial.architecture} if trial.architecture else {}

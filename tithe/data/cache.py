@@ -4,21 +4,25 @@ import hashlib
 import json
 import logging
 import shutil
-from dataclasses import asdict, dataclass
+from collections import defaultdict
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
 
+from tithe.data.dataset import Rules, Task
+from tithe.data.duplicates import row_hashes
 from tithe.data.sources import Decoded, Layout, Source
 from tithe.errors import TitheError
 from tithe.files import replacing
+from tithe.seeding import derive_seed
 
 logger = logging.getLogger(__name__)
 
-LAYOUT_VERSION = 2
+LAYOUT_VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -26,14 +30,17 @@ class Cached:
     layout: Layout
     inputs: NDArray[Any]
     labels: NDArray[Any]  # as the source has them
+    # For each row: hashes of its `inputs` and `files`, and any `numbers`, `groups` and `times`.
+    facts: dict[str, NDArray[Any]]
     parts: dict[str, range]
     fingerprint: str
+    notes: list[str]
 
 
 def load_cached(source: Source, cache: Path, version: str = "") -> Cached:
     """A source whose files or `version` have changed is decoded again, in place of its old copy."""
     cache.mkdir(parents=True, exist_ok=True)
-    folder = cache / _digest(source)
+    folder = cache / _digest(replace(source, task="auto"))
     with FileLock(folder.with_suffix(".lock")):
         try:
             files = source.reader.locate(source)
@@ -44,50 +51,76 @@ def load_cached(source: Source, cache: Path, version: str = "") -> Cached:
                 f"data.{source.role}: {error.filename} cannot be read: {error.strerror}"
             ) from None
         index = folder / f"{_digest([LAYOUT_VERSION, version, stamps])}.json"
-        if not index.exists():
+        if not index.exists() or source.task not in json.loads(index.read_text())["tasks"]:
             logger.info("decoding %s", source.name)
             shutil.rmtree(folder, ignore_errors=True)  # whoever has it mapped keeps their copy
             folder.mkdir()
             _fill(source, source.reader.read(source, files), index)
         stored = json.loads(index.read_text())
-        layout = Layout(
-            **stored["layout"] | {key: tuple(stored["layout"][key]) for key in ("shape", "columns")}
-        )
-        labels = np.load(folder / "labels.npy")
+        sequences = {key: tuple(each) for key, each in stored["layout"].items() if isinstance(each, list)}
+        layout = Layout(**stored["layout"] | sequences)
+        with np.load(folder / "rows.npz") as file:
+            facts = dict(file)
+        labels = facts.pop("labels")
         inputs = np.memmap(folder / "inputs.bin", layout.dtype, "r", shape=(len(labels), *layout.shape))
     parts = {name: range(*bounds) for name, bounds in stored["parts"].items()}
-    return Cached(layout, np.asarray(inputs), labels, parts, stored["fingerprint"])
+    return Cached(layout, np.asarray(inputs), labels, facts, parts, stored["fingerprint"], stored["notes"])
 
 
 def _fill(source: Source, decoded: Decoded, index: Path) -> None:
     """The index is written last, so a copy that was cut short is never taken for whole."""
-    layout, labels, parts, rows, content = decoded.layout, [], {}, 0, hashlib.sha256()
-    if source.like and layout != source.like:
-        raise TitheError(
-            f"data.{source.role} has {layout.kind} rows of shape {layout.shape} and type {layout.dtype}, "
-            f"but data.source has {source.like.kind} rows of shape {source.like.shape} and "
-            f"type {source.like.dtype}"
-        )
+    layout, parts, rows, content = decoded.layout, {}, 0, hashlib.sha256()
+    _check_layout(source, layout)
+    facts: dict[str, list[NDArray[Any]]] = defaultdict(list)
     with replacing(index.with_name("inputs.bin")) as scratch, scratch.open("wb") as file:
         for name, chunks in decoded.parts.items():
             first = rows
-            for chunk_inputs, chunk_labels in chunks:
-                assert chunk_inputs.shape == (len(chunk_labels), *layout.shape)
-                block = np.ascontiguousarray(chunk_inputs, layout.dtype).data
-                file.write(block)
-                content.update(block)
-                labels.append(np.asarray(chunk_labels))
-                rows += len(chunk_labels)
+            for chunk in chunks:
+                assert chunk.inputs.shape == (len(chunk.labels), *layout.shape)
+                block = np.ascontiguousarray(chunk.inputs, layout.dtype)
+                file.write(block.data)
+                content.update(block.data)
+                files = np.resize(
+                    np.array([derive_seed(each) for each in chunk.files], np.uint64), len(block)
+                )
+                found = {
+                    "labels": chunk.labels,
+                    "inputs": row_hashes(block),
+                    "files": files,
+                    "numbers": chunk.numbers,
+                }
+                for key, values in (found | {"groups": chunk.groups, "times": chunk.times}).items():
+                    if values is not None:
+                        facts[key].append(np.asarray(values))
+                rows += len(block)
             if rows == first:
                 raise TitheError(f"data.{source.role}: {source.name} has no {name} rows")
             parts[name] = [first, rows]
-    joined = np.concatenate(labels)
-    with replacing(index.with_name("labels.npy")) as scratch:
-        np.save(scratch, joined)
-    content.update(joined.tobytes() + repr(parts).encode())
+    joined: dict[str, Any] = {key: np.concatenate(values) for key, values in facts.items()}
+    with replacing(index.with_name("rows.npz")) as scratch:
+        np.savez(scratch, **joined)
+    content.update(joined["labels"].tobytes() + repr(parts).encode())
+    if source.rules != Rules.LEGACY:  # whatever else decides the splits, or what an input means
+        for key in sorted(joined.keys() & {"files", "numbers", "groups", "times"}):
+            content.update(joined[key].tobytes())
+        content.update(repr(layout.columns).encode())
+    description: dict[str, Any] = {"layout": asdict(layout), "parts": parts, "notes": list(decoded.notes)}
+    # Only a table is read by its task. Workers ask for the one that `auto` turned out to be.
+    description["tasks"] = [source.task, layout.task] if layout.task else ["auto", *get_args(Task)]
     with replacing(index) as scratch:
-        description = {"layout": asdict(layout), "parts": parts, "fingerprint": content.hexdigest()[:16]}
-        scratch.write_text(json.dumps(description))
+        scratch.write_text(json.dumps(description | {"fingerprint": content.hexdigest()[:16]}))
+
+
+def _check_layout(source: Source, layout: Layout) -> None:
+    if (source.group or source.time or source.columns) and not layout.label:
+        raise TitheError(f"data.group, data.time and data.columns name columns, and {source.name} has none")
+
+    def form(each: Layout) -> str:
+        depth = f" of {each.bits} bits" if each.kind == "image" and source.rules != Rules.LEGACY else ""
+        return f"{each.kind} rows{depth} of shape {each.shape} and type {each.dtype}"
+
+    if source.like and (form(layout), layout.columns) != (form(source.like), source.like.columns):
+        raise TitheError(f"data.{source.role} has {form(layout)}, but data.source has {form(source.like)}")
 
 
 def _digest(identity: object) -> str:

@@ -1,6 +1,7 @@
 """Decoded rows, their four splits, and what a model is told of them."""
 
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Any, Literal, NotRequired, TypedDict
 
 import numpy as np
@@ -14,9 +15,16 @@ Task = Literal["classification", "regression"]
 TARGET_BANDS = 10
 
 
+class Rules(IntEnum):
+    """How a source is read and split. A study and its model keep the rules that they began with."""
+
+    LEGACY = 1  # up to release 0.4
+    CURRENT = 2
+
+
 @dataclass(frozen=True)
 class Examples:
-    """Images are (rows, height, width, channels). A table is float32, with categories as their numbers."""
+    """Images are (rows, height, width, channels). A table is floats, with categories as their numbers."""
 
     inputs: NDArray[Any]
     labels: Labels
@@ -35,12 +43,17 @@ class Split:
 
 
 class Column(TypedDict):
-    """A table's column: numbers, or categories if it has them. Fitting adds the rest."""
+    """A table's column: categories if it has them, or else numbers or dates. Fitting adds the scaling."""
 
     name: str
     categories: NotRequired[list[str]]
+    format: NotRequired[str]  # the decimal mark of numbers, or the order of dates
+    assumed: NotRequired[bool]  # no cell proved that mark
+    unit: NotRequired[str]  # that its numbers are written with, such as $ or %
+    periods: NotRequired[list[float]]  # of a time's cycles, each of which is two further inputs
     mean: NotRequired[float]
     std: NotRequired[float]
+    limit: NotRequired[float]  # in deviations; what lies further out is drawn in
     flagged: NotRequired[bool]  # it has gaps, so a further input says where
 
 
@@ -60,6 +73,12 @@ class DataInfo:
     tokens: int = 0  # one more than the largest of whole-number inputs
     target_mean: float = 0.0
     target_std: float = 1.0
+    headers: tuple[
+        list[str], ...
+    ] = ()  # for a file without one: the source's columns, with and without its label
+    bits: int = 8  # of a channel in the source's images; 32 for floats
+    black: float = 0.0  # the darkest raw pixel, which augmentation fills with
+    rules: Rules = Rules.LEGACY  # a description from before they were recorded has none
 
     @property
     def outputs(self) -> int:
@@ -74,6 +93,13 @@ class Splits:
     test: Split  # read only to report on the chosen model
     info: DataInfo
     fingerprint: str = ""  # differs if the source's content does
+    notes: tuple[str, ...] = ()  # what was left out, for the user
+
+
+def needs_float64(low: float, high: float) -> bool:
+    """Whether float32 would blur numbers in this range, as it does Unix times."""
+    size = max(abs(low), abs(high))
+    return bool(low < high and size > min(2**24, 2**12 * (high - low)))
 
 
 def strata(labels: Labels) -> Indices:

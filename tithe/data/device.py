@@ -26,6 +26,7 @@ class DeviceSplit:
         self._inputs = inputs
         self._device = device
         self._images = info.kind == "image"
+        self._black = info.black
         self._prepare = preparation(info).to(device)
         self._row_values = max(inputs[0].numel(), int(np.prod(info.shape)))
 
@@ -47,8 +48,13 @@ class DeviceSplit:
         if augmentation and (augmentation.names or augmentation.cutout) and not self._images:
             raise TitheError("data.augment and cutout apply to images alone; set augment to []")
         if augmentation:
-            for name in augmentation.names:
-                raw = AUGMENTATIONS[name](raw, augmentation.rng)
+            for augment in map(AUGMENTATIONS.__getitem__, augmentation.names):
+                # They fill with 0, which may be far darker than any pixel of a 16-bit image.
+                raw = (
+                    augment(raw - self._black, augmentation.rng) + self._black
+                    if self._black
+                    else augment(raw, augmentation.rng)
+                )
         inputs: Tensor = self._prepare(raw)
         if augmentation and augmentation.cutout:
             return cut_out(inputs, augmentation.cutout, augmentation.rng)

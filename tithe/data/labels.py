@@ -1,7 +1,8 @@
 """Labels as sources have them, and as training needs them."""
 
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,13 @@ from tithe.errors import TitheError
 MISSING_WORDS = ("", "na", "n/a", "#n/a", "nan", "null", "?", "<na>")
 MOST_CLASSES = 100_000
 MOST_EVIDENT_CLASSES = 20  # more whole numbers than this in a table may as well be amounts
+OUTLYING_RATIO, OUTLYING_SHARE = 1000, 0.05
+FEWEST_USUAL_TARGETS = 10  # different ones, to show what the usual scale is
 
 
 def checked_label(label: Any, place: str) -> Any:
-    if isinstance(label, str) and label.strip().lower() not in MISSING_WORDS:
+    """A label from an array or a Dataset. Those have NaN and None for gaps, so NA is a name."""
+    if isinstance(label, str) and (label == "NA" or label.strip().lower() not in MISSING_WORDS):
         return label.strip()
     if isinstance(label, int | float) and math.isfinite(label):
         return label
@@ -32,11 +36,15 @@ def infer_task(labels: NDArray[Any], from_table: bool) -> Task:
         return "regression"
     distinct = len(np.unique(labels))
     if distinct > MOST_EVIDENT_CLASSES and (from_table or distinct > len(labels) / 2):
-        raise TitheError(
-            f"the labels are {distinct} different whole numbers, which may be classes or amounts. "
-            "Set data.task to classification or regression"
-        )
+        raise unclear_task(distinct)
     return "classification"
+
+
+def unclear_task(distinct: int) -> TitheError:
+    return TitheError(
+        f"the labels are {distinct} different whole numbers, which may be classes or amounts. "
+        "Set data.task to classification or regression"
+    )
 
 
 def as_targets(labels: NDArray[Any], name: str) -> Labels:
@@ -47,10 +55,35 @@ def as_targets(labels: NDArray[Any], name: str) -> Labels:
     return labels.astype(np.float64)
 
 
+def check_targets(targets: Labels, name: str) -> None:
+    """Refuse a few targets that lie far beyond all the others. Squared error would see nothing else."""
+    distances = np.abs(targets - np.median(targets))
+    sizes = np.unique(distances[distances > 0])
+    for place in np.flatnonzero(sizes[1:] > OUTLYING_RATIO * sizes[:-1]):
+        far = distances > sizes[place]
+        if place >= FEWEST_USUAL_TARGETS and far.mean() <= OUTLYING_SHARE:
+            raise TitheError(
+                f"{name}: {far.sum()} of the targets, such as {targets[far][0]:.12g}, lie over "
+                f"{OUTLYING_RATIO} times further out than all the rest. If they stand for gaps, remove those "
+                "rows; if they are real, predict the target's logarithm"
+            )
+
+
+def names_as_written(labels: Collection[str], name: str) -> tuple[Any, ...]:
+    """A table's classes. They become numbers only if that changes how none of them is written, but for .0."""
+    if all(re.fullmatch(r"(0|-?[1-9]\d{0,17})(\.0+)?", each) for each in labels):
+        numbers: set[Any] = {int(each.partition(".")[0]) for each in labels}
+    else:
+        numbers = {
+            float(each) for each in labels if re.fullmatch(r"-?\d+\.\d+", each) and str(float(each)) == each
+        }
+    return class_names(np.array(list(numbers if len(numbers) == len(labels) else labels)), name)
+
+
 def class_names(labels: NDArray[Any], name: str) -> tuple[Any, ...]:
     names = _whole(np.unique(labels)).tolist()
     if len(names) > MOST_CLASSES:
-        raise TitheError(f"{name} has {len(names)} classes, and the limit is {MOST_CLASSES}")
+        raise TitheError(f"{name} has more classes than the limit of {MOST_CLASSES}")
     spellings: dict[str, Any] = {}
     for each in names:  # single letters, as in handwriting, do differ by case
         if isinstance(each, str) and len(each) > 1 and spellings.setdefault(each.casefold(), each) != each:
@@ -63,15 +96,22 @@ def class_names(labels: NDArray[Any], name: str) -> tuple[Any, ...]:
 
 
 def class_numbers(labels: NDArray[Any], names: Sequence[Any], name: str) -> Labels:
-    numbers = {str(each).casefold(): number for number, each in enumerate(names)}
-    numbers |= {str(each): number for number, each in enumerate(names)}
+    """Each label's class: the one written so or, failing that, but for case, a last .0 or a full stop."""
+    exact = {str(each): number for number, each in enumerate(names)}
+    loose: dict[str, int | None] = {}
+    for each, place in exact.items():
+        loose[_loosely(each)] = None if _loosely(each) in loose else place
     distinct, places = np.unique(labels, return_inverse=True)
     found = []
     for each in map(str, _whole(distinct).tolist()):
-        if (number := numbers.get(each, numbers.get(each.casefold()))) is None:
+        if (number := exact.get(each, loose.get(_loosely(each)))) is None:
             raise TitheError(f"{name} has the label {each!r}, which the training data lacks")
         found.append(number)
     return np.array(found, np.int64)[places]
+
+
+def _loosely(label: str) -> str:
+    return re.sub(r"(?<=\d)\.0+$|\.$", "", label.casefold())
 
 
 def _whole(labels: NDArray[Any]) -> NDArray[Any]:

@@ -1,9 +1,13 @@
 """From raw inputs to a model's inputs. Training and the exported model share it."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
 from tithe.data.dataset import DataInfo
+
+EXCESS_DIVISOR = 8
 
 
 class ImagePreparation(nn.Module):
@@ -27,7 +31,7 @@ class ImagePreparation(nn.Module):
 
 
 class TablePreparation(nn.Module):
-    """Standardised numbers with gaps at 0, then a flag for each column with gaps, then one-hot categories."""
+    """Standardised numbers with gaps at 0, flags for the gaps, one-hot categories, then cycles of time."""
 
     numbers: Tensor
     flags: Tensor
@@ -35,6 +39,9 @@ class TablePreparation(nn.Module):
     codes: Tensor
     means: Tensor
     deviations: Tensor
+    limits: Tensor
+    timed: Tensor
+    frequencies: Tensor
 
     def __init__(self, info: DataInfo) -> None:
         super().__init__()
@@ -44,21 +51,39 @@ class TablePreparation(nn.Module):
             for place, column in enumerate(info.columns)
             for code in range(len(column.get("categories", ())))
         ]
+        cycles = [
+            (place, period) for place, column in numbers.items() for period in column.get("periods", ())
+        ]
         places = {
             "numbers": list(numbers),
             "flags": [place for place, column in numbers.items() if column["flagged"]],
             "categorical": [place for place, _ in categories],
             "codes": [code for _, code in categories],
+            "timed": [place for place, _ in cycles],
         }
         for name, values in places.items():
             self.register_buffer(name, torch.tensor(values, dtype=torch.int64))
-        self.register_buffer("means", torch.tensor([column["mean"] for column in numbers.values()]))
-        self.register_buffer("deviations", torch.tensor([column["std"] for column in numbers.values()]))
+        amounts = {
+            "means": [column["mean"] for column in numbers.values()],
+            "deviations": [column["std"] for column in numbers.values()],
+            "frequencies": [2 * math.pi / period for _, period in cycles],
+        }
+        for name, amount in amounts.items():
+            self.register_buffer(name, torch.tensor(amount, dtype=getattr(torch, info.dtype)))
+        self.register_buffer(
+            "limits", torch.tensor([each.get("limit", math.inf) for each in numbers.values()])
+        )
 
     def forward(self, rows: Tensor) -> Tensor:
-        scaled = ((rows[:, self.numbers] - self.means) / self.deviations).nan_to_num(0.0)
-        marks = [rows[:, self.flags].isnan(), rows[:, self.categorical] == self.codes]
-        return torch.cat([scaled, *(mark.float() for mark in marks)], dim=1)
+        scaled = ((rows[:, self.numbers] - self.means) / self.deviations).float().nan_to_num(0.0)
+        within = scaled.clamp(-self.limits, self.limits)
+        excess = scaled - within  # drawn in, and not cut off, so that far values keep their order
+        parts = [within + excess.abs().log1p().copysign(excess) / EXCESS_DIVISOR]
+        parts += [rows[:, self.flags].isnan(), rows[:, self.categorical] == self.codes]
+        if len(self.timed):
+            angles = rows[:, self.timed] * self.frequencies
+            parts += [angles.sin().nan_to_num(0.0), angles.cos().nan_to_num(0.0)]
+        return torch.cat([part.float() for part in parts], dim=1)
 
 
 def preparation(info: DataInfo) -> nn.Module:

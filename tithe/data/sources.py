@@ -9,19 +9,16 @@ from typing import Any, Literal, Protocol, cast
 
 from numpy.typing import NDArray
 
-from tithe.data.dataset import Column, Kind
+from tithe.data.dataset import Column, Kind, Rules, Task
 
 BUILTIN_SOURCES = {
-    "digits": "tithe.data.digits",
-    "mnist": "tithe.data.mnist",
-    "fashion-mnist": "tithe.data.mnist",
-    "cifar10": "tithe.data.cifar",
-    "cifar100": "tithe.data.cifar",
-    "imagenet16-120": "tithe.data.cifar",
+    "digits": "tithe.data.readers.digits",
+    "mnist": "tithe.data.readers.mnist",
+    "fashion-mnist": "tithe.data.readers.mnist",
+    "cifar10": "tithe.data.readers.cifar",
+    "cifar100": "tithe.data.readers.cifar",
+    "imagenet16-120": "tithe.data.readers.cifar",
 }
-SPLIT_WORDS = {"train": "train|training", "validation": "validation|valid|val|dev", "test": "test|testing"}
-
-Chunk = tuple[NDArray[Any], Sequence[Any]]  # some rows' inputs, and their labels as the source has them
 
 
 def is_function(name: str) -> bool:
@@ -29,33 +26,71 @@ def is_function(name: str) -> bool:
 
 
 @dataclass(frozen=True)
+class Chunk:
+    """Some rows of a source."""
+
+    inputs: NDArray[Any]
+    labels: Sequence[Any] | NDArray[Any]  # as the source has them
+    files: Sequence[str] = ("",)  # each row's, or one for all, by its name within the source
+    numbers: Sequence[int] | None = None  # in their names, if the rows are files that are numbered in series
+    groups: NDArray[Any] | None = None  # a hash of each row's `data.group`
+    times: NDArray[Any] | None = None
+
+
+@dataclass(frozen=True)
 class Layout:
+    """What the main source's rows are. Every other source is read to match."""
+
     kind: Kind
     shape: tuple[int, ...]  # of one raw row
     dtype: str
     columns: tuple[Column, ...] = ()
+    bits: int = 8  # of an image's channel
+    label: Column | None = None  # a table's; it has categories unless it holds amounts
+    time: Column | None = None
+    class_names: tuple[Any, ...] = ()  # if the reader has settled them
+
+    @property
+    def task(self) -> Task | None:
+        """What a table's labels were read for. Other sources' labels, and legacy ones, suit either task."""
+        if self.class_names:
+            return "classification"
+        return "regression" if self.label and "format" in self.label else None
 
 
 @dataclass(frozen=True)
 class Decoded:
     layout: Layout
     parts: dict[str, Iterable[Chunk]]  # train, and any of validation and test
+    notes: Sequence[str] = ()  # what was left out
 
 
 @dataclass(frozen=True)
 class Source:
+    """A source, and the keys of the spec's `data` that say how to read it."""
+
     name: str  # a built-in, a path or module:function
     root: Path  # where a built-in's files are, or get downloaded
     label: str | None = None
     resize: int | None = None
     categorical: tuple[str, ...] = ()
+    numeric: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
+    columns: tuple[str, ...] = ()
+    group: str | None = None
+    time: str | None = None
+    decimal: str | None = None
+    day_first: bool | None = None
+    task: Task | Literal["auto"] = "auto"
+    rules: Rules = Rules.CURRENT
+    project: str = ""  # the code folder that a function is in
+    without: tuple[str, ...] = ()  # held-out sources, whose files it leaves out
     like: Layout | None = None  # set for a validation or test source, which must match the main one
     role: Literal["source", "validation", "test"] = "source"
 
     @property
     def reader(self) -> "Reader":
-        own = "tithe.data.functions" if is_function(self.name) else "tithe.data.files"
+        own = "tithe.data.readers.functions" if is_function(self.name) else "tithe.data.readers.files"
         return cast("Reader", importlib.import_module(BUILTIN_SOURCES.get(self.name, own)))
 
 

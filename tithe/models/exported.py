@@ -20,6 +20,7 @@ def data_info(kept: dict[str, Any]) -> DataInfo:
     fields: dict[str, Any] = {
         key: tuple(each) if isinstance(each, list) else each for key, each in kept["data"].items()
     }
+    fields.setdefault("bits", 8 if fields.get("dtype", "uint8") == "uint8" else 32)  # before format 3
     return DataInfo(**fields)
 
 

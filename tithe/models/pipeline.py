@@ -7,7 +7,7 @@ from tithe.data.dataset import DataInfo
 from tithe.data.preparation import preparation
 from tithe.models.outputs import OutputForm, as_rows, to_logits, with_spare_row
 
-MODEL_FORMAT = 2
+MODEL_FORMAT = 3
 DESCRIPTION, WEIGHTS, PROGRAM = "model.json", "weights.safetensors", "model.pt2"
 EXTRA_STATE = "extra_state.pt"  # what of a state dict safetensors cannot hold
 

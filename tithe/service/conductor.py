@@ -11,6 +11,7 @@ from tithe.service.finalists import count_finalists
 from tithe.service.journal import Journal
 from tithe.service.ledger import Ledger
 from tithe.service.model_files import label_staged, publish
+from tithe.service.score_warnings import warning
 from tithe.service.summary import as_best, contenders, objective_loss, ranking, summarise
 from tithe.spec import StudySpec
 from tithe.storage import CHECKPOINTS, Files
@@ -180,7 +181,7 @@ class Conductor:
         if "error" in outcome:
             self._error = f"the winner could not be tested: {outcome['error']}"
         else:
-            scores = {key: outcome[key] for key in ("test_score", "test_accuracy")}
+            scores = {key: outcome[key] for key in ("test_score", "test_accuracy", "test_baseline")}
             self._journal.clock_in()  # a driver that was replaced must not label its successor's files
             label_staged(self._files, job.trial)
             self._kept = Final(**dict(as_best(self._ledger.trials[job.trial])), **scores)
@@ -278,8 +279,11 @@ class Conductor:
         summary = summarise(self._ledger.trials, self._spec, self._ledger.brackets, self.slots)
         if before.extension and not finished and self._kept == before.final:
             summary.best, summary.starts = before.best, before.starts
-        resumption = None if finished else before.resumption
-        return summary.model_copy(update={"final": self._kept, "data": before.data, "resumption": resumption})
+        summary.final, summary.data = self._kept, before.data
+        summary.resumption = None if finished else before.resumption
+        if finished or self._kept:
+            summary.warning = warning(summary, self._ledger.trials, self._spec)
+        return summary
 
 
 def _diverged(trial: Trial) -> bool:

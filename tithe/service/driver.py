@@ -14,19 +14,17 @@ from contextlib import contextmanager
 import ray
 import sqlalchemy as sa
 
-from tithe.errors import TitheError
 from tithe.logs import configure_logging, mask_streams
 from tithe.results import Study, Summary
 from tithe.service.conductor import OVERDUE_SECONDS, Conductor
 from tithe.service.journal import Journal, SupersededError
 from tithe.service.schema import connect
 from tithe.service.store import NotFoundError, Store
-from tithe.service.summary import describe_data
+from tithe.service.study_data import describe_data, prepare_data
 from tithe.service.tuner import run_tune
 from tithe.settings import Settings
 from tithe.spec import StudySpec
 from tithe.user_code import explain
-from tithe.workers.study_data import enter_code, load_splits
 from tithe.workers.trial import Assignment, shared_files
 
 logger = logging.getLogger("tithe.driver")
@@ -59,11 +57,10 @@ def run_study(settings: Settings, study: Study, journal: Journal, gpus: float) -
         settings.paths.create()
         files = shared_files(settings, study.id)
         with _giving_up(deadline, study, journal):
-            enter_code(spec)
-            splits = load_splits(spec, settings.paths, study.id)
-        spec, summary.data = spec.for_task(splits.info.task), describe_data(splits)
-        if study.data and study.progress.trials_done and study.data.fingerprint != splits.fingerprint:
-            raise TitheError("the data has changed since the study began. Restore it, or submit a new study")
+            spec, splits = prepare_data(study, settings.paths)
+        summary.data = describe_data(splits)
+        for note in splits.notes:
+            logger.info("%s", note)
         conductor = Conductor(spec, journal, files, summary, deadline, gpus)
     except (SupersededError, sa.exc.SQLAlchemyError):
         raise

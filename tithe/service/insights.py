@@ -113,6 +113,11 @@ def _importance(searched: list[Trial], spec: StudySpec) -> dict[str, float]:
 
 
 def _ranks(values: list[object]) -> list[int]:
-    keys = [(0, value, "") if isinstance(value, int | float) else (1, 0, str(value)) for value in values]
+    keys = [
+        (0, value, "")
+        if isinstance(value, int | float) and not isinstance(value, bool)
+        else (1, 0, str(value))
+        for value in values
+    ]
     places = {key: place for place, key in enumerate(sorted(set(keys)))}
     return [places[key] for key in keys]

@@ -10,7 +10,6 @@ from starlette.datastructures import UploadFile
 from tithe import code_archive
 from tithe.errors import TitheError
 from tithe.spec import Problem, SpecError, StudySpec, parse_spec, read_document
-from tithe.spec.credentials import refuse_credentials
 from tithe.spec.loading import MOST_SPEC_BYTES
 
 MOST_FORM_BYTES = code_archive.MOST_CODE_BYTES + 2**22  # with room for the spec and the ZIP's own records
@@ -26,8 +25,7 @@ class Submission:
         return hashlib.sha256(hashlib.sha256(self.text).digest() + (self.code or b"")).hexdigest()
 
     def spec(self) -> StudySpec:
-        refuse_credentials(document := read_document(self.text))
-        spec = parse_spec(document, Path.cwd())
+        spec = parse_spec(read_document(self.text), Path.cwd())
         if self.code is None:
             return spec
         try:

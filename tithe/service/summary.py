@@ -4,10 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 
-import numpy as np
-
-from tithe.data.dataset import Splits
-from tithe.results import MOST_CLASSES_COUNTED, Best, Cost, DataSummary, Progress, Summary, Trial
+from tithe.results import Best, Cost, Progress, Summary, Trial
 from tithe.search.brackets import Bracket
 from tithe.search.race import Leg, planned_legs, stops
 from tithe.spec import StudySpec
@@ -47,16 +44,6 @@ def as_best(trial: Trial) -> Best:
     return Best.model_validate({**dict(trial), "trial": trial.number, "config": config})
 
 
-def describe_data(splits: Splits) -> DataSummary:
-    names = splits.info.class_names if splits.info.classes <= MOST_CLASSES_COUNTED else ()
-    return DataSummary(
-        rows={name: len(getattr(splits, name).rows) for name in ("train", "guide", "validation", "test")},
-        classes=list(map(str, names)),
-        class_rows=np.bincount(splits.train.labels, minlength=len(names)).tolist() if names else [],
-        fingerprint=splits.fingerprint,
-    )
-
-
 def summarise(trials: Sequence[Trial], spec: StudySpec, brackets: Sequence[Bracket], slots: int) -> Summary:
     search = [trial for trial in trials if trial.phase != "final"]
     finals = [trial for trial in trials if trial.phase == "final"]
@@ -93,6 +80,7 @@ def summarise(trials: Sequence[Trial], spec: StudySpec, brackets: Sequence[Brack
     return Summary(
         best=next(map(as_best, ranked or finalists), None),
         starts=[as_best(furthest[config_id]) for config_id in sorted(furthest)],
+        baseline=next((trial.baseline for trial in trials if trial.baseline is not None), None),
         cost=cost,
         progress=progress,
     )

@@ -23,7 +23,7 @@ from tithe.spec.problems import suggestion
 Name = Annotated[Line, BeforeValidator(as_text)]
 Names = Annotated[
     list[Name],
-    Field(max_length=1000),
+    Field(max_length=10_000),
     BeforeValidator(lambda names: [names] if isinstance(names, str) else names),
 ]
 
@@ -40,7 +40,17 @@ class DataSpec(Section):
     ] = Field(None, description="By default the source's own validation split, or else 0.2.")
     test: Line | None = None
     categorical: Names = Field([], description="Columns whose numbers are names.")
+    numeric: Names = Field(
+        [], description="Columns that are numbers, however much they look like identifiers."
+    )
     ignore: Names = Field([], description="Columns to leave out.")
+    columns: Names = Field([], description="Names for a table that has no header.")
+    group: Name | None = Field(None, description="A column; the rows of one group are all in one split.")
+    time: Name | None = Field(None, description="A column; the latest rows are the held-out ones.")
+    decimal: Literal[".", ","] | None = Field(
+        None, description="The decimal mark, where the cells leave it open."
+    )
+    day_first: bool | None = Field(None, description="The order of dates, where the cells leave it open.")
     version: Name | None = Field(None, description="Lets studies share the decoded rows of a function.")
     resize: Annotated[Whole, Field(ge=1, le=1024)] | None = None
     normalise: Annotated[Literal["train", "imagenet", "centred", "none"], AnyCase] = "train"
@@ -67,7 +77,9 @@ class DataSpec(Section):
             raise ValueError(f"is not built in, and {path} does not exist{hint}")
         return path
 
-    @field_validator("root", "label", "categorical", "ignore")
+    @field_validator(
+        "root", "label", "categorical", "numeric", "ignore", "columns", "group", "time", "decimal"
+    )
     @classmethod
     def _check_applies(cls, value: Any, info: ValidationInfo) -> Any:
         if (

@@ -15,6 +15,7 @@ from tithe.data.sources import BUILTIN_SOURCES
 from tithe.models.catalog import BUILTIN_MODELS
 from tithe.models.cell_spaces import CELL_SPACES
 from tithe.spec.cell_defaults import FINAL_RECIPES, default_augmentation
+from tithe.spec.credentials import refuse_credentials
 from tithe.spec.fields import lower_case
 from tithe.spec.final import FinalSpec
 from tithe.spec.problems import Problem, SpecError, problems_in
@@ -93,6 +94,7 @@ def parse_spec(document: Any, folder: Path, remote: bool = False) -> StudySpec:
 
     If it is for a `remote` controller, absolute paths need not exist here.
     """
+    refuse_credentials(document)
     problems: list[Problem] = []
     if isinstance(document, dict):
         prepare = _with_space if search_form(document.get("search")) == "<settings>" else _with_cell_space
@@ -106,10 +108,10 @@ def parse_spec(document: Any, folder: Path, remote: bool = False) -> StudySpec:
         raise SpecError(problems)
     if spec.names_own_code and not spec.code:
         spec = spec.model_copy(update={"code": str(folder)})
-    known: Task | Literal["auto"] = "classification" if spec.data.source in BUILTIN_SOURCES else "auto"
-    return _with_defaults(
-        spec.for_task(TASK_OF.get(spec.objective, known) if spec.data.task == "auto" else spec.data.task)
-    )
+    built_in = spec.data.source in BUILTIN_SOURCES  # their classes are even
+    known: Task | Literal["auto"] = "classification" if built_in else "auto"
+    task = TASK_OF.get(spec.objective, known) if spec.data.task == "auto" else spec.data.task
+    return _with_defaults(spec.for_task(task, rare_class=False if built_in else None))
 
 
 def _left_to_a_hook(problem: Problem, document: dict[Any, Any]) -> bool:

@@ -3,11 +3,9 @@
 from typing import Annotated
 
 from packaging.requirements import InvalidRequirement, Requirement
-from pydantic import AfterValidator, ValidationInfo
+from pydantic import AfterValidator
 
 from tithe.data.sources import is_function
-from tithe.masking import has_credentials
-from tithe.spec.credentials import REFUSAL
 from tithe.spec.fields import Line, Section
 
 
@@ -19,9 +17,7 @@ def check_function(name: str) -> str:
     return name
 
 
-def _check_package(text: str, info: ValidationInfo) -> str:
-    if info.context and has_credentials(text):  # a stored spec has no context, and must still open
-        raise ValueError(REFUSAL)
+def _check_package(text: str) -> str:
     try:
         Requirement(text)
     except InvalidRequirement:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from pydantic import BaseModel, ValidationError
 
 from tithe.errors import TitheError
+from tithe.masking import mask
 
 
 def printable(text: str) -> str:
@@ -17,7 +18,7 @@ class Problem(BaseModel):
 
     @classmethod
     def at(cls, location: Iterable[str | int], message: str) -> "Problem":
-        return cls(path=printable(".".join(map(str, location))), message=printable(message))
+        return cls(path=printable(".".join(map(str, location))), message=printable(mask(message)))
 
 
 class SpecError(TitheError):

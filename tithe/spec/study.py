@@ -37,7 +37,6 @@ def model_name(model: Any) -> Any:
 Objective = Literal["accuracy", "balanced-accuracy", "loss", "rmse", "mae"]
 TASK_OF: dict[str, Task] = {"accuracy": "classification", "balanced-accuracy": "classification"}
 TASK_OF |= {"rmse": "regression", "mae": "regression"}
-USUAL_OBJECTIVE = {"classification": "accuracy", "regression": "rmse", "auto": "auto"}
 
 
 def _objective_name(name: Any) -> Any:
@@ -97,7 +96,7 @@ class StudySpec(Section):
     last_layer: Annotated[Line, BeforeValidator(as_text)] | None = None
     hooks: HooksSpec = HooksSpec()
     objective: Annotated[Line, BeforeValidator(_objective_name)] = Field(
-        "auto", description=f"{', '.join(get_args(Objective))} or module:function. `auto` follows data.task."
+        "auto", description=f"{', '.join(get_args(Objective))} or module:function. `auto` follows the data."
     )
     direction: Annotated[Literal["max", "min"], AnyCase] | None = Field(
         None, description="Of your own objective."
@@ -138,9 +137,13 @@ class StudySpec(Section):
             )
         return direction
 
-    def for_task(self, task: Task | Literal["auto"]) -> "StudySpec":
-        """With the task, and the objective that follows from it, settled as far as they can be."""
-        objective = USUAL_OBJECTIVE[task] if self.objective == "auto" else self.objective
+    def for_task(self, task: Task | Literal["auto"], rare_class: bool | None) -> "StudySpec":
+        """With the task and its objective settled as far as they can be. `rare_class` is None if unknown."""
+        objective = self.objective
+        if objective == "auto" and task == "regression":
+            objective = "rmse"
+        elif objective == "auto" and task == "classification" and rare_class is not None:
+            objective = "balanced-accuracy" if rare_class else "accuracy"
         return self.model_copy(
             update={"data": self.data.model_copy(update={"task": task}), "objective": objective}
         )

@@ -1,21 +1,27 @@
-"""Training on skewed classes for the guide rows' shares, with no row repeated or left out."""
+"""Training on skewed classes for even shares or the guide rows', with no row repeated or left out."""
+
+from typing import Literal
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from tithe.data.dataset import Indices
+from tithe.data.dataset import Indices, Labels
 from tithe.data.device import DeviceData
+from tithe.selectors.base import Floats
 from tithe.selectors.mismatch import class_weights
+
+ClassShares = Literal["even", "guide"]
 
 
 class LogitOffsets:
     """In the loss they account for the skew, so the model's own logits need not."""
 
-    def __init__(self, data: DeviceData, wanted: bool) -> None:
+    def __init__(self, data: DeviceData, wanted: ClassShares | None) -> None:
         self._data = data
+        self._wanted = wanted
         self.values: Tensor | None = None
-        if wanted and class_weights(data.train.labels, data.guide.labels) is not None:
+        if wanted and self._weights(data.train.labels) is not None:
             self.values = torch.zeros(data.info.classes, device=data.device)
 
     def follow(self, rows: Indices) -> None:
@@ -23,5 +29,12 @@ class LogitOffsets:
         if self.values is None:
             return
         self.values.zero_()
-        if (weights := class_weights(self._data.train.labels[rows], self._data.guide.labels)) is not None:
+        if (weights := self._weights(self._data.train.labels[rows])) is not None:
             self.values[: len(weights)] = torch.from_numpy(-np.log(weights))
+
+    def _weights(self, labels: Labels) -> Floats | None:
+        """How much likelier each class is to be than among these labels."""
+        if self._wanted == "guide":
+            return class_weights(labels, self._data.guide.labels)
+        counts = np.bincount(labels, minlength=self._data.info.classes) + 1
+        return np.asarray(counts.mean() / counts, np.float32)

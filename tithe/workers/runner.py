@@ -17,7 +17,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from tithe.data.device import DeviceData
+from tithe.data.dataset import Rules
+from tithe.data.device import DeviceData, DeviceSplit
 from tithe.errors import TitheError
 from tithe.models.catalog import BUILTIN_MODELS
 from tithe.results import MOST_CLASSES_COUNTED
@@ -29,6 +30,8 @@ from tithe.spec import StudySpec
 from tithe.spec.search import ConfigSearch, DartsPtSearch
 from tithe.storage import CHECKPOINTS, MODEL, Files
 from tithe.user_code import explain, find_function
+from tithe.workers.baseline import constant_score
+from tithe.workers.class_shares import ClassShares
 from tithe.workers.darts_pt import DartsPt
 from tithe.workers.hooks import Hooks
 from tithe.workers.jobs import Job, Outcome
@@ -52,10 +55,18 @@ class StorageError(TitheError):
 
 
 class JobRunner:
-    def __init__(self, spec: StudySpec, home: Home, files: Files, study_id: str, gpus: float) -> None:
+    def __init__(
+        self,
+        spec: StudySpec,
+        home: Home,
+        files: Files,
+        study_id: str,
+        gpus: float,
+        fingerprint: str | None = None,
+    ) -> None:
         prepare_process(threads=spec.resources.cpus)
         enter_code(spec)
-        splits = load_splits(spec, home, study_id)
+        splits = load_splits(spec, home, study_id, fingerprint)
         self.fingerprint = splits.fingerprint
         self._spec = spec
         self._files = files
@@ -63,6 +74,7 @@ class JobRunner:
         rows = splits.train.rows[np.linspace(0, len(splits.train.rows) - 1, CHECKED_ROWS).astype(np.int64)]
         self._raw_sample = torch.from_numpy(splits.train.examples.inputs[rows])
         self._checked = False
+        self._baselines: dict[DeviceSplit, float | None] = {}
 
     def run(self, job: Job, solver: Solver, threads: Callable[[], int] | None = None) -> Outcome:
         """A failure is an outcome too: raising would cost the worker a restart.
@@ -92,7 +104,9 @@ class JobRunner:
         try:
             check_keys_are_read(self._spec)
         except RefusedError:
-            if not self._has_trained():  # an earlier release let it begin, so it may go on
+            if (
+                self._data.info.rules != Rules.LEGACY and not self._has_trained()
+            ):  # an earlier release let it begin, so it may go on
                 raise
         self._checked = True
 
@@ -132,7 +146,7 @@ class JobRunner:
             total_epochs=job.epochs,
             seed=derive_seed(spec.seed, "configuration", job.config_id),
             selection_seed=spec.seed,
-            guide_shares=job.phase != "search" and getattr(spec.subset, "check", False),
+            class_shares=self._class_shares(job),
             augment=spec.data.augment or (),
             precision="float32" if job.test else spec.resources.precision,  # as the exported model runs
             hooks=Hooks(
@@ -153,6 +167,11 @@ class JobRunner:
             return DartsPt(replace(recipe, model=search.space, config=search.method()), self._data, solver)
         recipe = replace(recipe, total_epochs=search.max_epochs, first_rung=search.min_epochs)
         return Training(recipe, self._data, solver)
+
+    def _class_shares(self, job: Job) -> ClassShares | None:
+        if self._spec.objective == "balanced-accuracy" and self._data.info.rules != Rules.LEGACY:
+            return "even"
+        return "guide" if job.phase != "search" and getattr(self._spec.subset, "check", False) else None
 
     def _train(self, job: Job, run: Run, threads: Callable[[], int] | None) -> None:
         saved_at = time.monotonic()
@@ -176,6 +195,7 @@ class JobRunner:
             "validation_loss": scores.loss,
             "validation_seconds": time.perf_counter() - started,
             "architecture": run.architecture,
+            "baseline": self._baseline(run, self._data.validation),
         }
         if self._sizes_the_final(job):
             outcome["useful_threads"] = run.harness.useful_threads
@@ -193,6 +213,7 @@ class JobRunner:
     def _test(self, job: Job, run: Run) -> Outcome:
         with _evaluating(run), tempfile.TemporaryDirectory() as scratch:
             scores, form = run.harness.evaluate(self._data.test), run.harness.behaviour.form
+            baseline = self._baseline(run, self._data.test)
             fault = write_model(
                 Path(scratch),
                 run.model,
@@ -212,7 +233,16 @@ class JobRunner:
                 "its export does not predict as the trained model does. The weights are in the study's "
                 f"storage, under {UNVERIFIED}/. The cause: {fault}"
             )
-        return {"test_score": scores.of(self._spec.objective), "test_accuracy": scores.accuracy}
+        return {
+            "test_score": scores.of(self._spec.objective),
+            "test_accuracy": scores.accuracy,
+            "test_baseline": baseline,
+        }
+
+    def _baseline(self, run: Run, split: DeviceSplit) -> float | None:
+        if split not in self._baselines:
+            self._baselines[split] = constant_score(run.harness, split, self._spec.objective)
+        return self._baselines[split]
 
     def _facts(self, run: Run) -> Outcome:
         peak, info = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, self._data.info

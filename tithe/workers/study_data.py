@@ -5,11 +5,12 @@ import os
 import shutil
 import sys
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
 from tithe.data.dataset import Splits
-from tithe.data.loading import DataPlan, prepare_splits
+from tithe.data.loading import DataPlan, prepare_splits, rules_of
 from tithe.data.sources import Source
 from tithe.errors import TitheError
 from tithe.files import replacing
@@ -27,24 +28,28 @@ def enter_code(spec: StudySpec) -> None:
         os.chdir(spec.code)
 
 
-def load_splits(spec: StudySpec, home: Home, study_id: str) -> Splits:
+def load_splits(spec: StudySpec, home: Home, study_id: str, fingerprint: str | None = None) -> Splits:
+    """The study's splits. If it has begun, `fingerprint` is its data's, and names the rules to read it by."""
     data = spec.data
     local = {
         name: _fetched(name, home.downloads) if name.startswith("s3://") else name for name in data.sources
     }
+    lists: dict[str, Any] = {
+        key: tuple(getattr(data, key)) for key in ("categorical", "numeric", "ignore", "columns")
+    }
     source = Source(
         local[data.source],
         Path(data.root) if data.root else home.downloads,
-        data.label,
-        data.resize,
-        tuple(data.categorical),
-        tuple(data.ignore),
+        **data.model_dump(include={"label", "resize", "group", "time", "decimal", "day_first", "task"}),
+        **lists,
+        rules=rules_of(fingerprint),
+        project=spec.code or "",
     )
     validation = local[data.validation] if isinstance(data.validation, str) else data.validation
-    test, version = data.test and local[data.test], data.version or study_id
-    return prepare_splits(
-        DataPlan(source, validation, test, data.task, data.normalise, version), spec.seed, home.cache
-    )
+    # Uploaded code has no folder of its own. Ray unpacks it into one that is named by its content.
+    version = f"{data.version} in {Path.cwd().name}" if data.version else study_id
+    plan = DataPlan(source, validation, data.test and local[data.test], data.normalise, version)
+    return prepare_splits(plan, spec.seed, home.cache)
 
 
 def _fetched(url: str, downloads: Path) -> str:

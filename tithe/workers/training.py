@@ -20,7 +20,7 @@ from tithe.models.cell_networks import DartsNetwork
 from tithe.seeding import derive_seed, stream
 from tithe.selectors.base import Floats, LocalSolver, Selector, Solver
 from tithe.selectors.baselines import Full
-from tithe.workers.class_shares import LogitOffsets
+from tithe.workers.class_shares import ClassShares, LogitOffsets
 from tithe.workers.graphs import GraphedStep
 from tithe.workers.harness import DivergedError, Harness, seed_globals
 from tithe.workers.hooks import Hooks
@@ -49,7 +49,7 @@ class Recipe:
     precision: Precision = "auto"
     hooks: Hooks = field(default_factory=Hooks)
     pretraining: Pretraining | None = None
-    guide_shares: bool = False  # train for the guide rows' class shares; a loss hook is left alone
+    class_shares: ClassShares | None = None  # to train for; a loss hook is left alone
     cuda_graph: bool = False  # off until tests/test_gpu.py has passed on a GPU; for built-in models alone
     first_rung: int | None = None  # the epochs after which it may first be ranked, if before the end
 
@@ -76,7 +76,7 @@ class Training:
         self._descent = Descent(self.model, self._config, recipe.hooks, data.device)
         if self._descent.needs_closure:  # LBFGS flattens the gradients with `view`
             self.harness.use_default_layout()
-        self._offsets = LogitOffsets(data, recipe.guide_shares and not recipe.hooks.loss)
+        self._offsets = LogitOffsets(data, None if recipe.hooks.loss else recipe.class_shares)
         self._loss_sum = torch.zeros((), device=data.device)
         graphed = recipe.cuda_graph and data.device.type == "cuda" and built_in
         self._graph = GraphedStep() if graphed and recipe.hooks == Hooks() else None

@@ -102,7 +102,9 @@ class TitheTrial(tune.Trainable):
         study, settings = self._assignment, Settings()
         settings.paths.create()
         self._files = WorkerFiles(shared_files(settings, study.study_id))
-        runner = JobRunner(study.spec, settings.paths, self._files, study.study_id, study.gpus)
+        runner = JobRunner(
+            study.spec, settings.paths, self._files, study.study_id, study.gpus, study.fingerprint
+        )
         if runner.fingerprint != study.fingerprint:
             raise TitheError("a worker found other data than the study began with")
         return runner

@@ -22,6 +22,7 @@ function headline(study, insights, actions) {
   const subset = spec.subset.selector === "full" ? "all the data" : `${spec.subset.selector} ${number(100 * spec.subset.fraction)}% subsets`;
   return [
     el("div", { class: "title" }, el("h1", {}, study.name), badge(study.state), el("div", { class: "actions" }, actions)),
+    study.warning && !isActive(study) && el("div", { class: "alert", role: "alert", id: "warning" }, `Take care: ${study.warning}.`),
     el("p", { class: "note" }, `${spec.search.algorithm} over ${spec.model ?? spec.search.space} on ${spec.data.source}, with ${subset} · ${study.id}`),
     study.error && el("div", { class: "alert", role: "alert" }, errorDetails("study", study.error)),
     el("div", { class: "tiles" },
@@ -30,8 +31,11 @@ function headline(study, insights, actions) {
       tile(`Best search ${objective.name}`, objective.show(best?.validation_score), best ? `validation, trial ${best.trial}` : isActive(study) ? "no result yet" : "no result"),
       spec.final.top !== 0 && tile(`Model's test ${objective.name}`, objective.show(final?.test_score),
         final ? `validation ${objective.show(final.validation_score)}, trial ${final.trial}` : isActive(study) ? "after the final training" : "no model was kept"),
+      study.baseline != null && tile("Baseline", objective.show(final?.test_baseline ?? study.baseline),
+        final?.test_baseline == null ? "a constant guess, on validation" : `a constant guess; validation ${objective.show(study.baseline)}`),
       tile("Running time", duration(Math.round(cost.wall_seconds)), `search ${duration(cost.search_seconds)}, final ${duration(cost.final_seconds)}`),
       insights.saving && tile("Estimated saving", `${insights.saving.search.toFixed(1)}× in search`, `${insights.saving.study.toFixed(1)}× in all, against full data`)),
+    ...(study.data?.notes ?? []).map((note) => el("p", { class: "note" }, `${note}.`)),
   ];
 }
 

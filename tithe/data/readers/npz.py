@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 
 from tithe.data.arrays import conformed, layout_of
 from tithe.data.labels import checked_label
-from tithe.data.sources import SPLIT_WORDS, Chunk, Decoded, Layout, Source
+from tithe.data.sources import Chunk, Decoded, Layout, Source
+from tithe.data.split_names import SPLITS, split_in, split_named
 from tithe.errors import TitheError
 
 CHUNK_VALUES = 2**20
@@ -36,7 +37,8 @@ def read(source: Source, path: Path) -> Decoded:
             raise TitheError(
                 f"{path}: the {part} rows are {other_dtype} {other[1:]}, but others {dtype} {shape[1:]}"
             )
-    layout = layout_of(shape[1:], dtype, source)
+    sample = next(_blocks(path, members["train"][0]), np.empty(shape, dtype))
+    layout = layout_of(sample, source)
     return Decoded(layout, {part: _chunks(path, *names, layout) for part, names in members.items()})
 
 
@@ -50,23 +52,38 @@ def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
 
 
 def _members(path: Path, names: list[str], whole: bool) -> dict[str, tuple[str, str]]:
-    def named(letter: str, part: str) -> list[str]:
-        words = SPLIT_WORDS[part]
-        pattern = f"{letter}_({words})|({words})_{letter}" + (f"|{letter}" if part == "train" else "")
-        return [name for name in names if re.fullmatch(pattern, name.lower().removesuffix(".npy"))]
-
-    found = {part: (named("x", part), named("y", part)) for part in SPLIT_WORDS}
-    found = {part: pair for part, pair in found.items() if any(pair)}
+    found: dict[str, tuple[list[str], list[str]]] = {}
+    for name in names:
+        stem = name.lower().removesuffix(".npy")
+        if match := re.fullmatch(r"([xy])(?:_(.+))?|(.+)_([xy])|([xy])(train|test|val)", stem):
+            letter, word = match[1] or match[4] or match[5], match[2] or match[3] or match[6] or "train"
+            if part := split_named(word):
+                found.setdefault(part, ([], []))["xy".index(letter)].append(name)
+        elif split_in(stem):  # a split that would otherwise be passed over
+            found[name] = ([name], [])
     complete = all(len(each) == 1 for pair in found.values() for each in pair)
     if not complete or (len(found) != 1 if whole else "train" not in found):
         wanted = "x and y" if whole else "x and y, or x_train and y_train, and a y for each other x"
         raise TitheError(f"{path} must hold {wanted}; it holds {', '.join(names).replace('.npy', '')}")
-    return {"train" if whole else part: (inputs[0], labels[0]) for part, (inputs, labels) in found.items()}
+    return {
+        "train" if whole else part: (found[part][0][0], found[part][1][0]) for part in SPLITS if part in found
+    }
 
 
 def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     first = npy.read_magic(file) == (1, 0)
     return (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(file)  # type: ignore[no-any-return]
+
+
+def _blocks(path: Path, name: str) -> Iterator[NDArray[Any]]:
+    with _opened(path) as archive, archive.open(name) as file:
+        shape, by_column, dtype = _header(file)
+        width = math.prod(shape[1:])
+        step = max(1, shape[0] if by_column else CHUNK_VALUES // max(width, 1))  # columns cannot be streamed
+        for first in range(0, shape[0], step):
+            count = min(step, shape[0] - first)
+            values = np.frombuffer(file.read(count * width * dtype.itemsize), dtype)
+            yield values.reshape(count, *shape[1:], order="F" if by_column else "C")
 
 
 def _chunks(path: Path, inputs_name: str, labels_name: str, layout: Layout) -> Iterator[Chunk]:
@@ -76,24 +93,22 @@ def _chunks(path: Path, inputs_name: str, labels_name: str, layout: Layout) -> I
         archive.open(labels_name) as labels_file,
     ):
         labels = _one_for_each_row(npy.read_array(labels_file, allow_pickle=False), f"{path}: {labels_name}")
-        shape, by_column, dtype = _header(file)
-        if len(labels) != shape[0]:
+        count = _header(file)[0][0]
+    if len(labels) != count:
+        raise TitheError(f"{path}: {inputs_name} has {count} rows, but {labels_name} has {len(labels)}")
+    first = 0
+    for block in _blocks(path, inputs_name):
+        inputs = conformed(block, layout)
+        faulty = np.isinf(inputs) if layout.kind == "table" else ~np.isfinite(inputs)
+        if faulty.any():
             raise TitheError(
-                f"{path}: {inputs_name} has {shape[0]} rows, but {labels_name} has {len(labels)}"
+                f"{path}, row {first + np.argwhere(faulty)[0, 0]} of {inputs_name} is not finite"
             )
-        width = math.prod(shape[1:])
-        step = max(1, shape[0] if by_column else CHUNK_VALUES // max(width, 1))  # columns cannot be streamed
-        for first in range(0, shape[0], step):
-            count = min(step, shape[0] - first)
-            values = np.frombuffer(file.read(count * width * dtype.itemsize), dtype)
-            inputs = conformed(values.reshape(count, *shape[1:], order="F" if by_column else "C"), layout)
-            faulty = np.isinf(inputs) if layout.kind == "table" else ~np.isfinite(inputs)
-            if faulty.any():
-                raise TitheError(
-                    f"{path}, row {first + np.argwhere(faulty)[0, 0]} of {inputs_name} is not finite"
-                )
-            rows = enumerate(labels[first : first + count].tolist(), first)
-            yield inputs, [checked_label(label, f"{path}, row {row} of {labels_name}") for row, label in rows]
+        rows = enumerate(labels[first : first + len(block)].tolist(), first)
+        yield Chunk(
+            inputs, [checked_label(label, f"{path}, row {row} of {labels_name}") for row, label in rows]
+        )
+        first += len(block)
 
 
 def _one_for_each_row(labels: NDArray[Any], name: str) -> NDArray[Any]:

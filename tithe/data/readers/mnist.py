@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tithe.data.arrays import from_memory
-from tithe.data.download import download
-from tithe.data.idx import read_idx, read_images
+from tithe.data.readers.download import download
+from tithe.data.readers.idx import read_idx, read_images
 from tithe.data.sources import Decoded, Source
 from tithe.errors import TitheError
 

@@ -6,14 +6,13 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.data_files import write_mnist
-from tests.synthetic import pattern_data, patterns
+from tests.data_files import splits_of, write_mnist
+from tests.synthetic import make_splits, pattern_data, patterns
 from tithe.data.augment import Augmentation
 from tithe.data.cache import load_cached
 from tithe.data.dataset import DataInfo, Examples
 from tithe.data.preparation import preparation
 from tithe.data.sources import Source
-from tithe.data.splitting import make_splits
 from tithe.errors import TitheError
 
 
@@ -71,9 +70,11 @@ def test_each_channel_is_scaled_by_its_own_statistics(channels, height, width, d
 @pytest.mark.parametrize(
     ("classes", "share", "cause"), [(4, 0.001, "holds out 0 of 100"), (1, 0.2, "one class")]
 )
-def test_data_that_cannot_be_split_is_refused(classes, share, cause):
+def test_data_that_cannot_be_split_is_refused(tmp_path, classes, share, cause):
+    rows, test = patterns(100, classes), patterns(10, classes, seed=1)
+    np.savez(tmp_path / "rows.npz", x=rows.inputs, y=rows.labels, x_test=test.inputs, y_test=test.labels)
     with pytest.raises(TitheError, match=cause):
-        make_splits(patterns(100, classes), patterns(10, classes), share, seed=0)
+        splits_of(tmp_path / "rows.npz", tmp_path, share)
 
 
 def augmented(*names, cutout=0):

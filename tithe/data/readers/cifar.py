@@ -11,8 +11,8 @@ import numpy as np
 
 from tithe.data.arrays import from_memory
 from tithe.data.dataset import Examples
-from tithe.data.download import download
-from tithe.data.pickles import read_batch
+from tithe.data.readers.download import download
+from tithe.data.readers.pickles import read_batch
 from tithe.data.sources import Decoded, Source
 from tithe.errors import TitheError
 

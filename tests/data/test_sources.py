@@ -16,10 +16,10 @@ from PIL import Image
 
 from tests.data_files import encoded, write_mnist, write_parquet
 from tests.synthetic import patterns
-from tithe.data import mnist
 from tithe.data.cache import load_cached
-from tithe.data.cifar import BATCH_SETS
 from tithe.data.dataset import Examples
+from tithe.data.readers import mnist
+from tithe.data.readers.cifar import BATCH_SETS
 from tithe.data.sources import Source
 from tithe.errors import TitheError
 
@@ -202,7 +202,10 @@ def test_parquet_layouts_give_the_same_images(root, files, column):
     (root / "._train.parquet").write_text("left by a Mac")
     fitting, test = load(root, root)
     np.testing.assert_array_equal(fitting.inputs, IMAGES.inputs[:8])
-    assert (fitting.labels.tolist(), test.labels.tolist()) == (LABELS[:8], LABELS[8:])
+    assert (fitting.labels.tolist(), test.labels.tolist()) == (
+        [*map(str, LABELS[:8])],
+        [*map(str, LABELS[8:])],
+    )
 
 
 def test_parquet_images_of_mixed_sizes_and_modes_are_made_alike(root):
@@ -211,7 +214,7 @@ def test_parquet_images_of_mixed_sizes_and_modes_are_made_alike(root):
     mixed = [encoded(np.full((20, 5), 77, np.uint8)), encoded(IMAGES.inputs[0], exif=upside_down)]
     write_parquet(root / "train.parquet", mixed, fine=[0, 1], coarse=[1, 1])
     write_parquet(root / "test.parquet", PNGS[:1], fine=[0], coarse=[1])
-    with pytest.raises(TitheError, match=r"set data\.label .* img, fine, coarse"):
+    with pytest.raises(TitheError, match=r"set data\.label .* fine, coarse"):
         load(root, root)
     fitting, _ = load(root, root, label="Fine")
     np.testing.assert_array_equal(fitting.inputs, [np.full((8, 8, 3), 77), IMAGES.inputs[0, ::-1, ::-1]])
@@ -223,9 +226,9 @@ def test_parquet_images_of_mixed_sizes_and_modes_are_made_alike(root):
         (b"not an image", 0, "row 1: the image cannot be read"),
         (PNGS[0][:100], 0, "row 1: the image cannot be read"),
         (None, 0, "row 1: the image cannot be read"),
-        (encoded(np.zeros((8, 8), np.float32), "TIFF"), 0, "32 bits"),
+        (encoded(np.zeros((8, 8), np.float32), "TIFF"), 0, "float pixels"),
         (PNGS[0], None, "row 1: the label is missing"),
-        (PNGS[0], -1, "row 1: the label -1"),
+        (PNGS[0], -1, r"row 1: the label is missing \('-1'\)"),
     ],
     ids=["garbage", "cut short", "missing", "32-bit", "no label", "unlabelled"],
 )

@@ -2,7 +2,6 @@
 
 import itertools
 import random
-import re
 from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
@@ -13,9 +12,11 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from tithe.data.arrays import conformed, layout_of
+from tithe.data.dataset import Rules
 from tithe.data.labels import checked_label
 from tithe.data.pictures import read_pictures
-from tithe.data.sources import SPLIT_WORDS, Chunk, Decoded, Layout, Source
+from tithe.data.sources import Chunk, Decoded, Layout, Source
+from tithe.data.split_names import SPLITS, split_named
 from tithe.errors import TitheError
 from tithe.user_code import find_function
 
@@ -40,8 +41,9 @@ def read(source: Source, files: list[Path]) -> Decoded:
     if isinstance(first, Image.Image):
         return read_pictures(source, dict(parts))
     sample = _as_array(first, place)
-    if sample.dtype == np.uint8 and sample.ndim in (2, 3):
-        layout = layout_of(sample.shape, sample.dtype, source)
+    pixel_types = [np.uint8] if source.rules == Rules.LEGACY else [np.uint8, np.uint16]
+    if sample.dtype in pixel_types and sample.ndim in (2, 3):
+        layout = layout_of(sample[None], source)
     elif sample.dtype.kind == "f":
         layout = Layout("tensor", sample.shape, "float32")
     elif sample.ndim == 1:
@@ -56,7 +58,7 @@ def as_row(inputs: Any, layout: Layout, place: str) -> NDArray[Any]:
     """Token ids are padded on the right."""
     row = _as_array(inputs, place)
     if layout.kind == "image" and row.ndim in (2, 3):
-        row = conformed(row[None], layout)[0]
+        row = conformed(_at_depth(row, layout.bits, place)[None], layout)[0]
     elif layout.dtype == "int64" and row.dtype.kind == "f" and row.size:
         raise TitheError(f"{place}: the input holds fractions, where the others hold whole numbers")
     elif layout.dtype == "int64" and row.ndim == len(layout.shape) == 1 and len(row) < layout.shape[0]:
@@ -68,16 +70,25 @@ def as_row(inputs: Any, layout: Layout, place: str) -> NDArray[Any]:
     return row.astype(layout.dtype, copy=False)
 
 
+def _at_depth(pixels: NDArray[Any], bits: int, place: str) -> NDArray[Any]:
+    if bits == 8 and pixels.size and (pixels.dtype.kind == "f" or pixels.min() < 0 or pixels.max() > 255):
+        raise TitheError(
+            f"{place}: the pixels must be whole numbers from 0 to 255, as in training, "
+            f"and are {pixels.dtype} from {pixels.min():g} to {pixels.max():g}"
+        )
+    return pixels * np.float32(257) if bits == 16 and pixels.dtype == np.uint8 else pixels
+
+
 def _by_split(returned: Any, source: Source) -> dict[str, Any]:
     if isinstance(returned, tuple) and len(returned) in (2, 3):
-        returned = dict(zip(("train", "test") if len(returned) == 2 else SPLIT_WORDS, returned, strict=True))
+        returned = dict(zip(("train", "test") if len(returned) == 2 else SPLITS, returned, strict=True))
     if not isinstance(returned, Mapping):
         returned = {"train": returned}
     found = {
         split: dataset
-        for split, words in SPLIT_WORDS.items()
+        for split in SPLITS
         for key, dataset in returned.items()
-        if re.fullmatch(words, str(key).lower())
+        if split_named(str(key)) == split
         and (hasattr(dataset, "__getitem__") or hasattr(dataset, "__iter__"))
     }
     if len(found) != len(returned) or "train" not in found or (source.like and len(found) > 1):
@@ -121,4 +132,4 @@ def _as_array(inputs: Any, place: str) -> NDArray[Any]:
 def _chunks(items: Iterator[tuple[str, Any, Any]], layout: Layout) -> Iterator[Chunk]:
     rows = ((as_row(inputs, layout, place).copy(), label) for place, inputs, label in items)
     while chunk := list(itertools.islice(rows, CHUNK_ROWS)):
-        yield np.stack([inputs for inputs, _ in chunk]), [label for _, label in chunk]
+        yield Chunk(np.stack([inputs for inputs, _ in chunk]), [label for _, label in chunk])

@@ -1,0 +1,224 @@
+"""A source made of tables, whose inputs are their columns or, in Parquet files, their images."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from tithe.data import legacy
+from tithe.data.cells import Block, folded, listed
+from tithe.data.dataset import Column, Rules
+from tithe.data.readers import parquet, parquet_images
+from tithe.data.readers.files import name_within
+from tithe.data.readers.header import Wanted
+from tithe.data.readers.suffixes import suffix_of
+from tithe.data.readers.table_files import open_tables, reading
+from tithe.data.readers.table_labels import LabelReader, check_rows, has_labels, settle_label
+from tithe.data.schema import Schema, distinct_values
+from tithe.data.sources import Chunk, Decoded, Layout, Source
+from tithe.data.split_names import SPLITS, split_in, words_of
+from tithe.data.tables import Encoder, Table
+from tithe.errors import TitheError
+
+USUAL_LABELS = ("label", "target", "class", "y")
+SPLIT_COLUMN_WORDS = {"split", "set", "subset", "partition", "usage", "dataset"}
+SPLIT_FLAG = r"i[sn][ _-]?(train|training|test|val|validation|holdout)([ _-]?set)?"
+MAX_SPLIT_NAMES = 6
+
+
+def read(source: Source, files: dict[str, list[Path]]) -> Decoded:
+    first, notes = files["train"][0], []
+    with reading(first):
+        images = _has_images(first)
+    wanted = Wanted(
+        [source.label] if source.label else USUAL_LABELS, [source.columns] if source.columns else []
+    )
+    tables = open_tables(files["train"], wanted)
+    head = _first_block(first, tables[first])
+    label = parquet_images.label_column(head, source.label) if images else _label_column(head, wanted.names)
+    for split in list(files)[1:]:
+        # By any of its names, since a competition's test file has no label.
+        held_out = open_tables(files[split], replace(wanted, names=[name for name in head.names if name]))
+        if split == "test" and not any(has_labels(table, label) for table in held_out.values()):
+            notes.append(f"{files.pop(split)[0].name} is left out: it has no labels")
+        else:
+            tables |= held_out
+    for path, table in tables.items():
+        _first_block(path, table)
+        if source.rules != Rules.LEGACY:
+            check_rows(table, label)
+    training = [tables[path] for path in files["train"]]
+    parts = {split: _Part(paths) for split, paths in files.items()}
+    split_column = None
+    if (
+        not source.like
+        and source.rules != Rules.LEGACY
+        and (found := _split_column(source, head, label, training))
+    ):
+        split_column, splits = found
+        if len(files) == 1:
+            parts = {split: _Part(files["train"], split_column, split) for split in splits}
+    layout = source.like if source.like and source.like.label else None
+    if layout is None or images != (layout.kind == "image"):
+        names = [] if images else _candidates(source, head, [label, source.group, split_column])
+        layout, more = _layout(source, tables, training, names, label)
+        notes += more
+        if images:
+            pictures = parquet_images.layout(source, list(tables))
+            layout = replace(pictures, label=layout.label, time=layout.time, class_names=layout.class_names)
+    else:
+        assert layout.label
+        layout = replace(layout, label=layout.label | {"name": label})
+        for table in tables.values():
+            table.survey([column["name"] for column in _measured(layout)])
+    return Decoded(
+        layout, {name: _chunks(source, layout, tables, part) for name, part in parts.items()}, notes
+    )
+
+
+@dataclass(frozen=True)
+class _Part:
+    """A split's rows: all those of some files, or those that a column names for it."""
+
+    files: Sequence[Path]
+    column: str | None = None
+    split: str = ""
+
+    def rows(self, block: Block) -> NDArray[np.bool_] | slice:
+        if not self.column:
+            return slice(None)
+        names, places = block.column(self.column).distinct
+        return np.array([split_in(name) == self.split for name in names.to_pylist()])[places]
+
+
+def _first_block(path: Path, table: Table) -> Block:
+    if table.first is None:
+        raise TitheError(f"{path} has no rows")
+    return table.first
+
+
+def _label_column(block: Block, wanted: Sequence[str]) -> str:
+    found = [name for name in block.names if folded(name) in set(map(folded, wanted))]
+    if len(found) != 1:
+        raise TitheError(
+            f"{block.origin} has {len(found) or 'no'} columns named {' or '.join(wanted)}; "
+            f"set data.label to one of {listed(block.names)}"
+        )
+    return found[0]
+
+
+def _split_column(
+    source: Source, head: Block, label: str, tables: Sequence[Table]
+) -> tuple[str, list[str]] | None:
+    """The column whose values are the names of splits, and those splits."""
+    claimed = set(map(folded, [label, *source.ignore, *source.categorical, ""]))
+    for name in head.names:
+        if folded(name) not in claimed and re.fullmatch(SPLIT_FLAG, folded(name)):
+            raise TitheError(
+                f"{source.name}: {name} seems to give each row's split. Write train or test in it and "
+                "rename it to split, or list it in data.categorical or data.ignore"
+            )
+    names = [
+        name for at, name in enumerate(head.names) if folded(name) not in claimed and head.at(at).is_text
+    ]
+    names = [
+        name
+        for name in names
+        if split_in(head.column(name).text(0)) or SPLIT_COLUMN_WORDS & set(words_of(name))
+    ]
+    for name, values in distinct_values(tables, names, lambda cells: cells.written, MAX_SPLIT_NAMES).items():
+        splits = set(map(split_in, values))
+        if "train" in splits and len(splits - {None}) > 1 and len(values) <= MAX_SPLIT_NAMES:
+            if None in splits:
+                raise TitheError(
+                    f"{source.name}: {name} seems to give each row's split, but also holds "
+                    f"{min(each for each in values if not split_in(each))!r}. "
+                    "Mend it, or list the column in data.categorical or data.ignore"
+                )
+            return name, [split for split in SPLITS if split in splits]
+    return None
+
+
+def _candidates(source: Source, head: Block, others: Sequence[str | None]) -> list[str]:
+    """The columns that may be inputs."""
+    for name in (*source.ignore, *source.categorical, *source.numeric):
+        head.position(name)
+    for position, name in enumerate(head.names):
+        if not name and position and any(head.at(position).distinct[0].to_pylist()):
+            raise TitheError(f"{source.name}: column {position + 1} has values but no name")
+    left_out = set(map(folded, filter(None, [*others, *source.ignore])))
+    return [name for name in head.names if name and folded(name) not in left_out]
+
+
+def _layout(
+    source: Source, tables: dict[Path, Table], training: Sequence[Table], names: Sequence[str], label: str
+) -> tuple[Layout, list[str]]:
+    """The schema of the main source, and a note on each column that is no input."""
+    for table in tables.values():
+        table.survey([*names, label, *filter(None, [source.time])])
+    if source.rules == Rules.LEGACY:
+        columns = legacy.columns(names, source.categorical, training)
+        return Layout("table", (len(columns),), "float32", columns, label=legacy.target(label, training)), []
+    schema = Schema(source, list(tables.values()))
+    target, classes = settle_label(source, schema, label, next(iter(tables)), training)
+    inputs = schema.inputs(names, training)
+    notes = [f"The column {name} is left out: {reason}" for name, reason in inputs.left_out.items()]
+    if not inputs.columns and not _has_images(next(iter(tables))):
+        raise TitheError(
+            ". ".join([f"{source.name} has no columns to learn from, beside {label}", *notes[:5]])
+        )
+    time = schema.measure(source.time) if source.time else None
+    shape = (len(inputs.columns),)
+    return Layout(
+        "table", shape, inputs.dtype, inputs.columns, label=target, time=time, class_names=classes
+    ), notes
+
+
+def _has_images(path: Path) -> bool:
+    return suffix_of(path) == ".parquet" and bool(parquet.image_columns(path))
+
+
+def _measured(layout: Layout) -> list[Column]:
+    return [
+        each for each in (*layout.columns, layout.label, layout.time) if each and "categories" not in each
+    ]
+
+
+def _chunks(source: Source, layout: Layout, tables: dict[Path, Table], part: _Part) -> Iterator[Chunk]:
+    for path in part.files:
+        encoder = Encoder(tables[path], _measured(layout), source.rules)
+        labels = LabelReader(source, layout, path, encoder)
+        for block in parquet_images.blocks(path) if layout.kind == "image" else tables[path].blocks():
+            rows = part.rows(block)
+            groups = _groups(block, source.group)[rows] if source.group else None
+            times = _times(block, layout.time, encoder)[rows] if layout.time else None
+            if not len(found := labels.read(block)[rows]):
+                continue
+            if layout.kind == "image":
+                inputs = parquet_images.pixels(path, block, rows, layout, source.rules)
+            else:
+                inputs = encoder.inputs(block, layout.columns, layout.dtype)[rows]
+            yield Chunk(inputs, found, [name_within(source, path)], None, groups, times)
+
+
+def _groups(block: Block, name: str) -> NDArray[np.uint64]:
+    cells = block.column(name)
+    names, places = cells.written.to_numpy(zero_copy_only=False), cells.distinct[1]
+    if (gaps := (names == "")[places]).any():
+        raise TitheError(
+            f"{block.place(int(gaps.argmax()))}: {name} is empty, and data.group needs it in every row"
+        )
+    hashes: NDArray[np.uint64] = pd.util.hash_array(cells.folded.to_numpy(zero_copy_only=False))
+    return hashes[places]
+
+
+def _times(block: Block, column: Column, encoder: Encoder) -> NDArray[np.float64]:
+    remedy = "data.time needs a date or a number in every row"
+    times = encoder.numbers(block, column, remedy)
+    if (gaps := np.isnan(times)).any():
+        raise TitheError(f"{block.place(int(gaps.argmax()))}: {column['name']} is empty, and {remedy}")
+    return times

@@ -1,0 +1,45 @@
+"""The score of a constant guess, which a model must beat to have learnt anything."""
+
+import math
+import warnings
+from contextlib import suppress
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tithe.data.device import DeviceSplit
+from tithe.models.outputs import main_output
+from tithe.selectors.probe import inference
+from tithe.workers.harness import Harness
+
+
+def constant_score(harness: Harness, split: DeviceSplit, objective: str) -> float | None:
+    """The objective for the best constant on these rows: their classes' shares, or their mean or median.
+
+    None if the user's own objective or loss has no value for a constant, as a correlation has none.
+    """
+    info, labels = harness.data.info, torch.from_numpy(split.labels).to(harness.data.device)
+    if info.task == "regression":
+        guess = (labels.median() if objective == "mae" else labels.mean())[None]
+    else:
+        guess = (torch.bincount(labels, minlength=info.classes) / len(labels)).clamp(min=1e-12).log()
+    logits = guess.repeat(len(labels), 1)
+    with suppress(Exception), warnings.catch_warnings(action="ignore"):
+        scores = harness.scoring.scores(logits, labels, _for_loss(harness, split, logits))
+        return score if math.isfinite(score := scores.of(objective)) else None
+    return None
+
+
+def _for_loss(harness: Harness, split: DeviceSplit, logits: Tensor) -> Tensor:
+    """The guess in the form of the model's own outputs, which is what hooks.loss takes."""
+    inputs, _ = next(harness.batches(split, np.zeros(2, np.int64), 2))
+    with inference(harness.model):
+        shape = main_output(harness.model(inputs)).shape[1:]
+    scale = harness.behaviour.form.scale if harness.behaviour.raw_loss else "logits"
+    guess = (
+        logits if scale in ("logits", "log-sigmoid") else logits.exp()
+    )  # these logits are log-probabilities
+    if math.prod(shape) < logits.shape[1]:  # one output for two classes
+        guess = guess[:, 1] - guess[:, 0] if scale == "logits" else guess[:, 1]
+    return guess.reshape(len(logits), *shape)
