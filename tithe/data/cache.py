@@ -5,7 +5,7 @@ import json
 import logging
 import shutil
 from collections import defaultdict
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, get_args
 
@@ -104,7 +104,7 @@ def _fill(source: Source, decoded: Decoded, index: Path) -> None:
         for key in sorted(joined.keys() & {"files", "numbers", "groups", "times"}):
             content.update(joined[key].tobytes())
         content.update(repr(layout.columns).encode())
-    description: dict[str, Any] = {"layout": asdict(layout), "parts": parts, "notes": list(decoded.notes)}
+    description: dict[str, Any] = {"layout": vars(layout), "parts": parts, "notes": list(decoded.notes)}
     # Only a table is read by its task. Workers ask for the one that `auto` turned out to be.
     description["tasks"] = [source.task, layout.task] if layout.task else ["auto", *get_args(Task)]
     with replacing(index) as scratch:

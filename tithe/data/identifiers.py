@@ -18,10 +18,12 @@ ENTITY_WORDS = {"row", "record", "account", "customer", "client", "member", "emp
 ENTITY_WORDS |= {"subject", "invoice", "order", "ticket", "policy", "transaction"}
 TIME_WORDS = {"t", "ts", "time", "timestamp", "datetime", "date", "epoch", "unix", "at", "created", "updated"}
 TIME_WORDS |= {"year", "month", "week", "day", "days", "hour", "hours", "minute", "minutes", "seconds", "age"}
-UNIX_YEARS = 9.5e8, 4.1e9  # 2000 to 2100
-SPREADSHEET_YEARS = 25_569, 73_051  # 1970 to 2100, in days
+# By ticks in a second: Unix times from 2000 to 2100, and a spreadsheet's days from 1970.
+TIME_SPANS = {ticks: (9.5e8 * ticks, 4.1e9 * ticks) for ticks in (1, 1e3, 1e6, 1e9)} | {
+    1 / 86_400: (25_569, 73_051)
+}
 FEWEST_ROWS = 20
-FEWEST_IN_SEQUENCE = 100  # different numbers, if each may be there several times
+FEWEST_IN_SEQUENCE, MAX_REPEATS = 100, 10  # different numbers, and how often each may be there
 DISTINCT_SHARE = 0.95  # a few rows may be there twice
 SORTED_SPREAD, SHUFFLED_SPREAD = 20, 2  # a serial number's range, in rows
 
@@ -39,10 +41,8 @@ def is_named_time(name: str) -> bool:
 
 def ticks_a_second(profile: Profile) -> float:
     """If the numbers could be Unix times or a spreadsheet's dates, how many make a second; otherwise 0."""
-    spans = {ticks: np.multiply(UNIX_YEARS, ticks) for ticks in (1, 1e3, 1e6, 1e9)}
-    spans[1 / 86_400] = np.array(SPREADSHEET_YEARS)
     return next(
-        (ticks for ticks, (low, high) in spans.items() if low <= profile.low <= profile.high <= high), 0
+        (ticks for ticks, (low, high) in TIME_SPANS.items() if low <= profile.low <= profile.high <= high), 0
     )
 
 
@@ -50,11 +50,11 @@ def numbers_the_rows(name: str, profile: Profile) -> bool:
     """Whether a column of whole numbers gives each row its own, in sequence or under a name that says so."""
     if profile.fractions or profile.units or profile.unclear_number or profile.numbers < FEWEST_ROWS:
         return False
-    if is_named_time(name):
+    spread = (profile.high - profile.low + 1) / profile.numbers
+    if spread < 1 / MAX_REPEATS or is_named_time(name):
         return False
     values = profile.sample.numerals.values
     values = values[~np.isnan(values)]
-    spread = (profile.high - profile.low + 1) / profile.numbers
     named = name.endswith("#") or bool((SERIAL_WORDS | ENTITY_WORDS).intersection(words_of(name)[-1:]))
     steps = np.diff(values)
     counting = np.mean((steps == 0) | (steps == 1)) >= DISTINCT_SHARE if len(steps) else False
@@ -68,6 +68,6 @@ def numbers_the_rows(name: str, profile: Profile) -> bool:
         re.fullmatch(COMPACT_DATE, f"{each:.0f}") for each in distinct[:100]
     ):
         return False
-    if counting and len(distinct) >= max(FEWEST_IN_SEQUENCE, len(values) / 10):
+    if counting and len(distinct) >= max(FEWEST_IN_SEQUENCE, len(values) / MAX_REPEATS):
         return True
     return unique and (spread <= SORTED_SPREAD or len(np.unique(np.diff(distinct))) == 1)
