@@ -23,7 +23,7 @@ from benchmarks.small_images import add_folder_arguments, small_splits
 from tithe.data.device import DeviceData
 from tithe.selectors.baselines import Random
 from tithe.selectors.glister import Glister
-from tithe.workers.training import Recipe, Training
+from tithe.workers.trainables.training import Recipe, Training
 
 DATA, WIDTH, ROUNDS, STEP, LOADER_ROWS = "fashion-mnist", 128, 15, 1e-4, 1000
 

@@ -15,14 +15,14 @@ from benchmarks.common import RUNS, PlainPretraining, hardware, print_table, res
 from tithe.data.device import DeviceData
 from tithe.data.loading import DataPlan, prepare_splits
 from tithe.data.sources import Source
-from tithe.search.hyperband import Hyperband
-from tithe.search.race import open_legs, stops
+from tithe.search.schedulers.hyperband import Hyperband
+from tithe.search.schedulers.race import open_stages, stops
 from tithe.seeding import derive_seed
 from tithe.selectors.baselines import Full
 from tithe.selectors.glister import Glister
 from tithe.spec import parse_spec
 from tithe.workers.pretraining import Pretraining
-from tithe.workers.training import Recipe, Training
+from tithe.workers.trainables.training import Recipe, Training
 from tithe.workers.tuning import prepare_process
 
 MAX_EPOCHS = 27
@@ -79,11 +79,11 @@ def run_arm(root, seed, configs, top, race, epochs, pretraining):
         for place, config in enumerate(configs[:top])
     ]
     errors = {}
-    while legs := open_legs(range(top), (), stops(epochs, race), errors):
-        for leg in legs:
-            training = trainings[leg.config_id]
-            training.train_until(leg.epochs)
-            errors[leg.config_id, leg.epochs] = 1 - training.harness.evaluate(data.validation).accuracy
+    while stages := open_stages(range(top), (), stops(epochs, race), errors):
+        for stage in stages:
+            training = trainings[stage.config_id]
+            training.train_until(stage.epochs)
+            errors[stage.config_id, stage.epochs] = 1 - training.harness.evaluate(data.validation).accuracy
     seconds = time.process_time() - started
     error, winner = min((error, place) for (place, reached), error in errors.items() if reached == epochs)
     harness = trainings[winner].harness

@@ -14,8 +14,8 @@ import torch
 from benchmarks import loop, supernet
 from benchmarks.common import hardware, median_seconds, noise_data, print_table
 from tithe.selectors.glister import Glister
-from tithe.workers.darts_pt import DartsPt
-from tithe.workers.training import Recipe, Training
+from tithe.workers.trainables.darts_pt import DartsPt
+from tithe.workers.trainables.training import Recipe, Training
 from tithe.workers.tuning import prepare_process
 
 SPACE = "nas-bench-201"

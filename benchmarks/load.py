@@ -12,8 +12,8 @@ import httpx
 
 from benchmarks.common import hardware, print_table
 from tests.processes import eventually, serving
-from tithe.service.schema import connect, studies, trials
 from tithe.settings import Settings
+from tithe.store.schema import connect, studies, trials
 
 CLIENTS, SECONDS, PAGE = 20, 15, 100
 SEED_STUDY = {

@@ -12,7 +12,7 @@ from tithe.models.build import build_model
 from tithe.models.catalog import settings_of
 from tithe.selectors.baselines import Full, Random
 from tithe.selectors.glister import Glister
-from tithe.workers.training import Recipe, Training
+from tithe.workers.trainables.training import Recipe, Training
 from tithe.workers.tuning import prepare_process
 
 SHAPE = (28, 28, 1)

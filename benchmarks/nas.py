@@ -17,12 +17,12 @@ from benchmarks.common import hardware, print_table
 from benchmarks.service import add_home_argument, benchmark_service
 from tithe.models.cell_spaces import CONV3
 from tithe.models.notation import BENCH_FORM
+from tithe.records.jobs import Job
 from tithe.selectors.base import LocalSolver
 from tithe.settings import Home
 from tithe.spec import parse_spec
 from tithe.spec.cell_defaults import sized_for
-from tithe.storage import FolderFiles
-from tithe.workers.jobs import Job
+from tithe.store.files import FolderFiles
 from tithe.workers.runner import JobRunner
 
 SEEDS = range(100, 105)

@@ -10,8 +10,8 @@ from pathlib import Path
 import torch
 
 from benchmarks.common import hardware, median_seconds, print_table
-from benchmarks.race.course import Heat
 from benchmarks.race.entrants import study_document
+from benchmarks.race.setup import Entry
 from benchmarks.service import benchmark_service
 from benchmarks.small_images import add_folder_arguments
 
@@ -33,7 +33,7 @@ def command_seconds(*arguments):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     add_folder_arguments(parser, [DATA])
-    document = study_document(Heat(DATA, getattr(parser.parse_args(), DATA), 10, "", ""), SEARCH)
+    document = study_document(Entry(DATA, getattr(parser.parse_args(), DATA), 10, "", ""), SEARCH)
     print(hardware("cpu"), "\n")
     with tempfile.TemporaryDirectory() as home:
         (spec := Path(home, "study.json")).write_text(json.dumps(document))

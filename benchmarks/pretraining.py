@@ -19,7 +19,7 @@ from tithe.seeding import stream
 from tithe.selectors.base import Selection
 from tithe.selectors.baselines import Full
 from tithe.workers.pretraining import Pretraining
-from tithe.workers.training import Recipe, Training
+from tithe.workers.trainables.training import Recipe, Training
 from tithe.workers.tuning import prepare_process
 
 ADAM = {"optimizer": "adam", "lr": 1e-3, "schedule": "constant"}

@@ -8,16 +8,16 @@ import torch
 from scipy.stats import kendalltau
 
 from benchmarks.common import RUNS, hardware, print_table, resumable
-from benchmarks.race.course import MAX_EPOCHS, NETWORK, SPACE
+from benchmarks.race.setup import MAX_EPOCHS, NETWORK, SPACE
 from benchmarks.small_images import add_folder_arguments, small_splits
 from tithe.data.device import DeviceData
-from tithe.search.hyperband import Hyperband
+from tithe.search.schedulers.hyperband import Hyperband
 from tithe.seeding import derive_seed
 from tithe.selectors.baselines import Full, Random
 from tithe.selectors.glister import Glister
 from tithe.spec import parse_spec
 from tithe.workers.harness import DivergedError
-from tithe.workers.training import Recipe, Training
+from tithe.workers.trainables.training import Recipe, Training
 
 DATA, CONFIGURATIONS, SEED = "fashion-mnist", 30, 10
 ARMS = {

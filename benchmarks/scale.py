@@ -49,7 +49,7 @@ def work(path):
 
     from tithe.data.device import DeviceData
     from tithe.selectors.glister import Glister
-    from tithe.workers.training import Recipe, Training
+    from tithe.workers.trainables.training import Recipe, Training
     from tithe.workers.tuning import prepare_process
 
     prepare_process(threads=1)

@@ -8,7 +8,7 @@ import itertools
 
 from benchmarks.common import hardware, print_table
 from benchmarks.service import add_home_argument, benchmark_service
-from tithe.service.insights import insights
+from tithe.reports.insights import insights
 
 ALGORITHMS = ["bohb", "dehb"]
 SELECTORS = ["glister", "full"]

@@ -13,7 +13,7 @@ from tithe.data.dataset import Examples, Split, stratified_split
 from tithe.data.device import DeviceData
 from tithe.selectors.baselines import Random
 from tithe.selectors.glister import Glister
-from tithe.workers.training import Recipe, Training
+from tithe.workers.trainables.training import Recipe, Training
 
 DATA = ["fashion-mnist", "mnist", "cifar10"]
 EPOCHS, GUIDE_ROWS = 27, 1000

@@ -8,7 +8,7 @@ from benchmarks.common import RUNS, hardware, print_table, resumable
 from benchmarks.selection import DATA, damaged_data
 from benchmarks.small_images import add_folder_arguments
 from tithe.selectors.baselines import Full
-from tithe.workers.training import Recipe, Training
+from tithe.workers.trainables.training import Recipe, Training
 
 EPOCHS, SEEDS = 25, [10, 11, 12]  # the default final training
 

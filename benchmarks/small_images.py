@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from benchmarks.common import RUNS
-from benchmarks.race.course import data_section
+from benchmarks.race.setup import data_section
 from tithe.data.loading import DataPlan, prepare_splits
 from tithe.data.sources import Source
 from tithe.settings import Home

@@ -12,8 +12,8 @@ from benchmarks.plain_cells import make_cells_plain
 from tithe.models.cell_spaces import CELL_SPACES
 from tithe.models.supernet import Supernet
 from tithe.selectors.baselines import Full
-from tithe.workers.darts_pt import DartsPt
-from tithe.workers.training import Recipe
+from tithe.workers.trainables.darts_pt import DartsPt
+from tithe.workers.trainables.training import Recipe
 from tithe.workers.tuning import prepare_process
 
 FULL_SIZE = {"nas-bench-201": {"channels": 16, "cells": 5}, "darts": {"channels": 16, "cells": 8}}

@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from benchmarks.common import hardware, print_table
-from tithe.service.local_ray import private_environment
+from tithe.executors.local_ray import private_environment
 from tithe.settings import Settings
 
 WORKERS, SECONDS, TRIALS = 8, 6, 300
@@ -54,15 +54,16 @@ def selections(rows, width, classes):
 
 
 def trials(algorithm):
-    from tithe.results import Summary
-    from tithe.service.conductor import Conductor
-    from tithe.service.journal import Journal
-    from tithe.service.schema import connect, migrate
-    from tithe.service.store import Store
-    from tithe.service.tuner import run_tune
+    from tithe.executors.ray_tune import run_tune
+    from tithe.executors.ray_worker import TitheTrial
+    from tithe.records.jobs import Assignment
+    from tithe.records.studies import Summary
     from tithe.spec import parse_spec
-    from tithe.storage import study_files
-    from tithe.workers.trial import Assignment, TitheTrial
+    from tithe.store.files import study_files
+    from tithe.store.journal import Journal
+    from tithe.store.schema import connect, migrate
+    from tithe.store.studies import Store
+    from tithe.study.loop import StudyLoop
 
     class Instant(TitheTrial):
         def _run(self, job, actor):
@@ -80,7 +81,7 @@ def trials(algorithm):
     study = store.add(spec, "benchmark")
     store.launch(store.open_studies()[-1], spec, slots=WORKERS)
     journal, files = Journal(engine, study.id, 1), study_files(Settings().storage_root, study.id)
-    run_tune(Conductor(spec, journal, files, Summary()), journal, Assignment(study.id, spec, 0, ""), Instant)
+    run_tune(StudyLoop(spec, journal, files, Summary()), journal, Assignment(study.id, spec, 0, ""), Instant)
     moments = sorted(trial.started_at.timestamp() for trial in store.all_trials(study.id))
     steady = moments[len(moments) // 2 :]  # every worker has started by then
     return [f"Trials, {algorithm}", f"{len(steady) / (steady[-1] - steady[0]):.1f}"]

@@ -2,13 +2,13 @@
 
 from tests.specs import spec_of
 from tithe.selectors.base import LocalSolver
-from tithe.service.conductor import Conductor
-from tithe.service.journal import Journal
 from tithe.service.resuming import Extension, resume
-from tithe.service.store import Store
-from tithe.service.study_data import describe_data, has_rare_class, prepare_data
 from tithe.spec.cell_defaults import sized_for
-from tithe.storage import FolderFiles, WorkerFiles
+from tithe.store.files import FolderFiles, WorkerFiles
+from tithe.store.journal import Journal
+from tithe.store.studies import Store
+from tithe.study.data import describe_data, has_rare_class, prepare_data
+from tithe.study.loop import StudyLoop
 from tithe.workers.runner import JobRunner
 
 
@@ -34,7 +34,7 @@ class Bench:
         spec = self._stored_spec().for_task(self.splits.info.task, has_rare_class(self.splits))
         self.store.launch(waiting, spec, job="job", slots=1)
         before = self.store.get(self.id).model_copy(update={"data": describe_data(self.splits)})
-        return Conductor(
+        return StudyLoop(
             spec, Journal(self._engine, self.id, waiting.attempt + 1), self.files, before, deadline
         )
 
@@ -50,11 +50,11 @@ class Bench:
         self.jobs.append(job)
         return self._worker.run(job, LocalSolver())
 
-    def finish(self, conductor=None):
-        conductor = conductor or self.launch()
-        while job := conductor.next_job():
-            conductor.record(job, self.work(job))
-        conductor.finish()
+    def finish(self, loop=None):
+        loop = loop or self.launch()
+        while job := loop.next_job():
+            loop.record(job, self.work(job))
+        loop.finish()
         return self.store.get(self.id), self.store.all_trials(self.id)
 
 

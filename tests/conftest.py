@@ -40,8 +40,8 @@ def home(tmp_path):
 
 @pytest.fixture
 def engine(home):
-    from tithe.service.schema import connect, migrate
     from tithe.settings import Settings
+    from tithe.store.schema import connect, migrate
 
     connected = connect(Settings(home=home.root))
     migrate(connected)
@@ -74,8 +74,8 @@ def empty_store(request, home, monkeypatch):
 
 @pytest.fixture
 def either_engine(empty_store):
-    from tithe.service.schema import connect, migrate
     from tithe.settings import Settings
+    from tithe.store.schema import connect, migrate
 
     migrate(connected := connect(Settings()))
     yield connected

@@ -8,8 +8,8 @@ import pytest
 import torch
 
 from benchmarks import gpu, nas
-from benchmarks.race.course import Heat
 from benchmarks.race.entrants import STUDIES, study_document
+from benchmarks.race.setup import Entry
 from tests.specs import ROOT
 from tithe.spec import parse_spec
 
@@ -28,7 +28,7 @@ def test_a_documented_command_exists_and_has_its_options(name, arguments, monkey
 
 @pytest.mark.parametrize("name", STUDIES)
 def test_the_races_studies_are_valid(name, tmp_path):
-    document = study_document(Heat("fashion-mnist", str(tmp_path), 0, "", ""), STUDIES[name])
+    document = study_document(Entry("fashion-mnist", str(tmp_path), 0, "", ""), STUDIES[name])
     assert parse_spec(document, tmp_path).final.epochs == 9
 
 

@@ -94,7 +94,7 @@ def test_only_what_git_would_keep_is_packed(tmp_path):
 
 def test_a_folder_past_the_limit_is_refused_with_its_largest_file(tmp_path):
     with (tmp_path / "weights.bin").open("wb") as file:
-        file.truncate(code_archive.MOST_CODE_BYTES + 1)
+        file.truncate(code_archive.MAX_CODE_BYTES + 1)
     with pytest.raises(TitheError, match=r"\.gitignore.*weights\.bin"):
         code_archive.pack(tmp_path)
 
@@ -105,7 +105,7 @@ def test_a_folder_past_the_limit_is_refused_with_its_largest_file(tmp_path):
         ("../up.py", 0, 0, "outside"),
         ("/top.py", 0, 0, "outside"),
         ("link", 0o120777, 0, "a link"),
-        ("zeros", 0, code_archive.MOST_CODE_BYTES + 1, "unpacks to more"),
+        ("zeros", 0, code_archive.MAX_CODE_BYTES + 1, "unpacks to more"),
     ],
 )
 def test_an_archive_that_is_unsafe_to_unpack_is_refused(name, mode, size, cause):

@@ -10,6 +10,12 @@ from tithe.cli.app import app
 from tithe.hyperparameters import TRAINING
 from tithe.models.catalog import BUILTIN_MODELS
 from tithe.spec import StudySpec
+from tithe.spec.data import DataSpec
+from tithe.spec.final import FinalSpec, PretrainSpec
+from tithe.spec.own_code import HooksSpec
+from tithe.spec.search import ConfigSearch, DartsPtSearch
+from tithe.spec.study import LimitsSpec, ResourcesSpec
+from tithe.spec.subset import AdaptiveSubset, SubsetSection
 
 PAGES = {path: path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 
@@ -27,12 +33,26 @@ def test_a_pages_specs_are_valid_and_its_links_lead_somewhere(path):
             ]
 
 
-def test_every_key_of_the_spec_is_documented():
-    sections = [
-        section for section in StudySpec.model_json_schema()["$defs"].values() if "properties" in section
-    ]
-    keys = {key for section in sections for key in section["properties"]} | set(TRAINING)
-    keys |= {key for model in BUILTIN_MODELS.values() for key in model.settings}
+@pytest.mark.parametrize(
+    ("page", "sections"),
+    [
+        ("spec", [DataSpec, ConfigSearch, ResourcesSpec, LimitsSpec]),
+        ("selection", SubsetSection.__subclasses__() + AdaptiveSubset.__subclasses__()),
+        ("final-training", [FinalSpec, PretrainSpec]),
+        ("architecture-search", [DartsPtSearch]),
+        ("your-model", [HooksSpec]),
+    ],
+)
+def test_every_key_of_a_section_is_in_a_table_on_its_page(page, sections):
+    keys = {key for section in sections for key in section.model_fields} - {"selector", "algorithm"}
+    if page == "spec":
+        keys |= {*TRAINING, *(key for name in ("cnn", "mlp") for key in BUILTIN_MODELS[name].settings)}
+    tables = " ".join(re.findall(r"^\|.*", PAGES[ROOT / f"docs/{page}.md"], re.M))
+    assert keys - set(re.findall(r"\w+", " ".join(re.findall(r"`([^`]+)`", tables)))) == set()
+
+
+def test_every_other_key_is_documented():
+    keys = {*StudySpec.model_fields, *(key for model in BUILTIN_MODELS.values() for key in model.settings)}
     code = " ".join(re.findall(r"`([^`\n]+)`", "\n".join(PAGES.values())))
     assert keys - set(re.findall(r"\w+", code)) == set()
 

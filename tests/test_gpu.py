@@ -11,8 +11,8 @@ from tithe.data.augment import Augmentation
 from tithe.selectors.baselines import Full
 from tithe.selectors.glister import Glister
 from tithe.selectors.gradmatch import GradMatch
-from tithe.workers.darts_pt import DartsPt
-from tithe.workers.training import Recipe, Training
+from tithe.workers.trainables.darts_pt import DartsPt
+from tithe.workers.trainables.training import Recipe, Training
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 

@@ -3,7 +3,6 @@
 import re
 from importlib.metadata import version
 
-import pytest
 import typer.main
 from ray.scripts.scripts import start
 from ruamel.yaml import YAML
@@ -66,11 +65,13 @@ def test_rays_version_and_options_are_those_installed():
         assert {f"--{name}" for name in group["rayStartParams"]} <= known
 
 
-@pytest.mark.parametrize("path", DEPLOYMENT_FILES, ids=lambda path: str(path.relative_to(ROOT)))
-def test_every_tithe_variable_is_a_setting_with_a_valid_value(path):
-    given = {
-        name.lower(): value
-        for name, value in re.findall(r"(?<!\{)TITHE_(\w+)[=:] ?([^\s\]\"]*)", path.read_text())
-    }
-    assert set(given) <= set(Settings.model_fields)
-    Settings(**given)
+def test_every_tithe_variable_is_a_setting_that_takes_its_value(monkeypatch):
+    text = "\n".join(path.read_text() for path in DEPLOYMENT_FILES)
+    named = set(re.findall(r"(?<!\{)TITHE_(\w+)", text))
+    assert {"STORAGE", "DATABASE_URL", "TOKEN"} <= named
+    assert named <= {name.upper() for name in Settings.model_fields}
+    given = re.findall(r"""(?<!\{)TITHE_(\w+)(?:=|: |, value: |\n +value: )"?([^\s$\]"}]+)""", text)
+    assert len(given) >= 4
+    for name, value in given:
+        monkeypatch.setenv(f"TITHE_{name}", value)
+        assert name.lower() in Settings().model_fields_set

@@ -9,7 +9,7 @@ from tests.processes import command_line, eventually, living
 TITLES = {
     "worker": "ray::TitheTrial",
     "actor": "ray::SelectionActor",
-    "driver": "-m tithe.service.driver",
+    "driver": "-m tithe.executors.ray_driver",
     "raylet": "raylet/raylet",
 }
 

@@ -14,10 +14,10 @@ from tithe.code_archive import pack
 from tithe.errors import TitheError
 from tithe.files import filling
 from tithe.logs import Entry
-from tithe.results import Insights, Page, Study, Trial
+from tithe.records.studies import Insights, Page, Study, Trial
+from tithe.reports.trial_table import flat_rows
 from tithe.settings import DEFAULT_PORT, Settings, is_loopback
 from tithe.spec import Problem, SpecError, StudySpec, load_spec, parse_spec
-from tithe.trial_table import flat_rows
 
 if TYPE_CHECKING:
     import pandas

@@ -11,9 +11,9 @@ from pathlib import Path, PurePosixPath
 from tithe.errors import TitheError
 from tithe.git_ignore import Rules, inherited_rules, not_ignored, rules_in
 
-MOST_CODE_BYTES = 50 * 2**20
-MOST_CODE_FILES = 10_000
-LIMITS = f"{MOST_CODE_BYTES // 2**20} MiB and {MOST_CODE_FILES} files"
+MAX_CODE_BYTES = 50 * 2**20
+MAX_CODE_FILES = 10_000
+LIMITS = f"{MAX_CODE_BYTES // 2**20} MiB and {MAX_CODE_FILES} files"
 
 
 def pack(folder: Path, left_out: Collection[Path] = ()) -> bytes:
@@ -24,7 +24,7 @@ def pack(folder: Path, left_out: Collection[Path] = ()) -> bytes:
         for path in _files(folder, left_out):
             sizes[path] = path.stat().st_size
             total += sizes[path]
-            if total > MOST_CODE_BYTES or len(sizes) > MOST_CODE_FILES:
+            if total > MAX_CODE_BYTES or len(sizes) > MAX_CODE_FILES:
                 raise TitheError(
                     f"code: {folder} is past the limit of {LIMITS}. "
                     "List what trials do not need in .gitignore; "
@@ -44,7 +44,7 @@ def check(content: bytes) -> None:
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             members = archive.infolist()
-            if len(members) > MOST_CODE_FILES or sum(each.file_size for each in members) > MOST_CODE_BYTES:
+            if len(members) > MAX_CODE_FILES or sum(each.file_size for each in members) > MAX_CODE_BYTES:
                 raise TitheError(f"unpacks to more than {LIMITS}")
             for member in members:
                 path = PurePosixPath(member.filename.replace("\\", "/"))

@@ -24,7 +24,7 @@ def as_text(entry: Entry) -> str:
     return " ".join([entry["time"], entry["level"].upper(), *names, entry["message"]])
 
 
-class _Formatter(logging.Formatter):
+class EntryFormatter(logging.Formatter):
     def __init__(self, as_json: bool) -> None:
         super().__init__()
         self._write = json.dumps if as_json else as_text
@@ -38,7 +38,7 @@ class _Formatter(logging.Formatter):
 def configure_logging(as_json: bool, level: int = logging.INFO) -> None:
     """A logging call gives its ids as `extra`."""
     handler, logger = logging.StreamHandler(), logging.getLogger("tithe")
-    handler.setFormatter(_Formatter(as_json))
+    handler.setFormatter(EntryFormatter(as_json))
     logger.handlers, logger.propagate = [handler], False
     logger.setLevel(level)
 
@@ -59,7 +59,7 @@ class _MaskedStream:
 
 
 def mask_streams() -> None:
-    """Mask what this process prints, whose environment may hold secrets that the log's keeper lacks.
+    """Mask what this process prints, whose environment may hold secrets that the job log's lacks.
 
     Call it after `configure_logging`, whose lines are masked before they become JSON.
     """
@@ -73,6 +73,6 @@ def join_streams() -> None:
 
 
 def announce_trial(number: int) -> None:
-    """Tells the log's keeper whose output follows."""
+    """Tell the job log whose output follows."""
     sys.stdout.flush()
     print(f"{TRIAL_MARK}{number}", file=sys.stderr, flush=True)

@@ -8,7 +8,7 @@ from typing import Any
 from tithe.errors import TitheError
 from tithe.masking import mask
 
-MOST_TRACEBACK_CHARACTERS = 4000
+MAX_TRACEBACK_CHARACTERS = 4000
 
 
 def find_function(name: str) -> Callable[..., Any]:
@@ -33,4 +33,4 @@ def explain(error: BaseException) -> str:
     kind, message = type(error).__name__, mask(str(error)).strip().partition("\n")[0][:500]
     exhausted = isinstance(error, MemoryError) or kind == "OutOfMemoryError" or "allocate memory" in message
     headline = f"{'out of memory: ' if exhausted else ''}{kind}: {message}"
-    return f"{headline}\n{mask(''.join(traceback.format_exception(error)))[-MOST_TRACEBACK_CHARACTERS:]}"
+    return f"{headline}\n{mask(''.join(traceback.format_exception(error)))[-MAX_TRACEBACK_CHARACTERS:]}"

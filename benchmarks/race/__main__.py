@@ -5,9 +5,9 @@ import functools
 import itertools
 
 from benchmarks.common import RUNS, hardware, resumable
-from benchmarks.race.course import DATA
 from benchmarks.race.entrants import PEERS, STUDIES, run_entrant
 from benchmarks.race.report import plot, print_gains, print_profile, print_standings
+from benchmarks.race.setup import DATA
 from benchmarks.small_images import add_folder_arguments
 
 
@@ -26,16 +26,16 @@ def main():
     run = functools.partial(run_entrant, folders=folders, home=RUNS / "race-home", full_size=args.full_size)
     stem = "race-full-size" if args.full_size else "race"
     results = resumable(RUNS / f"{stem}.jsonl", run, runs, processes=1)
-    heats = {
+    entries = {
         data: {name: [results[name, data, seed] for seed in args.seeds] for name in args.entrants}
         for data in args.data
     }
     print(hardware("cpu"), "\n")
-    for data, own in heats.items():
+    for data, own in entries.items():
         print_standings(data, own)
         print_gains(data, own)
         print_profile(data, own)
-    plot(heats, RUNS / f"{stem}.png")
+    plot(entries, RUNS / f"{stem}.png")
 
 
 if __name__ == "__main__":

@@ -9,10 +9,10 @@ import time
 from dataclasses import asdict
 from pathlib import Path
 
-from benchmarks.race.course import CORES, ETA, MAX_EPOCHS, MIN_EPOCHS, NETWORK, SPACE, TRIALS, Heat
 from benchmarks.race.plain_loop import load
-from tithe.search.brackets import plan
-from tithe.service.local_ray import private_environment
+from benchmarks.race.setup import CORES, ETA, MAX_EPOCHS, MIN_EPOCHS, NETWORK, SPACE, TRIALS, Entry
+from tithe.executors.local_ray import private_environment
+from tithe.search.schedulers.brackets import plan
 from tithe.settings import Home
 from tithe.spec import StudySpec
 
@@ -40,23 +40,23 @@ def timed(command, environment):
     return time.perf_counter() - started, ended.stdout
 
 
-def run_peer(module, heat, home):
-    command = [sys.executable, "-m", f"benchmarks.race.{module}", json.dumps(asdict(heat))]
+def run_peer(module, entry, home):
+    command = [sys.executable, "-m", f"benchmarks.race.{module}", json.dumps(asdict(entry))]
     seconds, output = timed(command, private_environment(home) | {"OMP_NUM_THREADS": "1"})
     return json.loads(output.splitlines()[-1]) | {"seconds": seconds}
 
 
-def study_document(heat, changes):
+def study_document(entry, changes):
     search = {"space": SPACE | NETWORK, "trials": TRIALS, "eta": ETA}
     search |= {"min_epochs": MIN_EPOCHS, "max_epochs": MAX_EPOCHS} | changes.get("search", {})
     common = {"model": "cnn", "resources": {"gpus": 0, "parallel": CORES}}
-    own = {"data": heat.section, "seed": heat.seed, "search": search}
+    own = {"data": entry.section, "seed": entry.seed, "search": search}
     return common | changes | own
 
 
-def run_study(changes, heat, home):
-    spec = Path(heat.scratch, "study.json")
-    spec.write_text(json.dumps(study_document(heat, changes)))
+def run_study(changes, entry, home):
+    spec = Path(entry.scratch, "study.json")
+    spec.write_text(json.dumps(study_document(entry, changes)))
     command = [sys.executable, "-m", "tithe", "run", str(spec), "--json"]
     seconds, output = timed(command, os.environ | {"TITHE_HOME": str(home.root)})
     study = json.loads(output)
@@ -77,6 +77,6 @@ def run_entrant(name, data, seed, folders, home, full_size):
     home.create()
     module, share = PEERS.get(name, (None, 1.0))
     with tempfile.TemporaryDirectory() as scratch:
-        heat = Heat(data, folders[data], seed, str(home.root), scratch, share, full_size)
-        load.__wrapped__(heat)
-        return run_peer(module, heat, home) if module else run_study(STUDIES[name], heat, home)
+        entry = Entry(data, folders[data], seed, str(home.root), scratch, share, full_size)
+        load.__wrapped__(entry)
+        return run_peer(module, entry, home) if module else run_study(STUDIES[name], entry, home)

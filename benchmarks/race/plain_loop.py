@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from torch.nn import functional
 
-from benchmarks.race.course import CORES, MAX_EPOCHS, NETWORK, REPORTS
+from benchmarks.race.setup import CORES, MAX_EPOCHS, NETWORK, REPORTS
 from benchmarks.small_images import study_splits
 from tithe.data.preparation import preparation
 from tithe.models.networks import cnn
@@ -18,9 +18,9 @@ SCORING_ROWS = 500
 
 
 @functools.cache
-def load(heat):
+def load(entry):
     """The same rows, normalised in the same way, as Tithe's study with that seed."""
-    splits = study_splits(heat.section, heat.seed, Home(Path(heat.home)))
+    splits = study_splits(entry.section, entry.seed, Home(Path(entry.home)))
     tensors = {}
     for name in ("train", "validation", "test"):
         split = getattr(splits, name)
@@ -30,9 +30,9 @@ def load(heat):
 
 
 class PlainTraining:
-    def __init__(self, heat, config, epochs, threads=1):
+    def __init__(self, entry, config, epochs, threads=1):
         torch.set_num_threads(threads)
-        info, self.data = load(heat)
+        info, self.data = load(entry)
         torch.set_flush_denormal(True)
         self.model = cnn(config | NETWORK | {"blocks": 2}, info)
         settings = {name: config[name] for name in ("lr", "momentum", "weight_decay")}
@@ -70,15 +70,15 @@ class PlainTraining:
             each.load_state_dict(state)
 
 
-def conclude(heat, config, checkpoint, reports):
+def conclude(entry, config, checkpoint, reports):
     """Print the result. A full search has trained its winner already; a shortened one trains it now."""
-    torch.manual_seed(heat.seed)
-    training = PlainTraining(heat, config, MAX_EPOCHS, threads=CORES)
-    if heat.share == 1:
+    torch.manual_seed(entry.seed)
+    training = PlainTraining(entry, config, MAX_EPOCHS, threads=CORES)
+    if entry.share == 1:
         training.restore(checkpoint)
     else:
         for _ in range(REPORTS):
             training.train_to_next_report()
     scores = {split: training.accuracy(split) for split in ("validation", "test")}
-    epochs = reports / REPORTS * MAX_EPOCHS * heat.share
+    epochs = reports / REPORTS * MAX_EPOCHS * entry.share
     print(json.dumps(scores | {"config": config, "search_epochs": epochs}))

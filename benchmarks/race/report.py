@@ -5,22 +5,22 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, ScalarFormatter
 
 from benchmarks.common import print_table
-from benchmarks.race.course import CORES
+from benchmarks.race.setup import CORES
 
 TITLES = {"fashion-mnist": "Fashion-MNIST", "cifar10": "CIFAR-10"}
 COLOURS = {"Tithe": "#d1495b", "Optuna": "#00798c", "Ray Tune": "#7a6c00"}
 MARKERS = {"": "o", "random": "D", "full": "s", "a tenth": "^"}
 
 
-def column(heats, key):
-    return np.array([heat[key] for heat in heats])
+def column(entries, key):
+    return np.array([entry[key] for entry in entries])
 
 
-def print_standings(data, heats):
-    """`heats` holds each entrant's results, in the order of their seeds."""
-    seconds = {name: column(own, "seconds").mean() for name, own in heats.items()}
+def print_standings(data, entries):
+    """`entries` holds each entrant's results, in the order of their seeds."""
+    seconds = {name: column(own, "seconds").mean() for name, own in entries.items()}
     ours, rows = seconds.get("Tithe", np.nan), []
-    for name, own in heats.items():
+    for name, own in entries.items():
         tests = 100 * column(own, "test")
         by_seed = ", ".join(f"{each:.2f}" for each in tests)
         epochs = f"{column(own, 'search_epochs').mean():.0f}"
@@ -37,13 +37,14 @@ def print_standings(data, heats):
     print_table([TITLES[data], "Search epochs", "Time", "Over Tithe's", "Test accuracy", "By seed"], rows)
 
 
-def print_gains(data, heats):
+def print_gains(data, entries):
     """Three factors whose product is the whole gain over a peer's full run."""
-    peers = [name for name in ("Optuna", "Ray Tune") if name in heats]
-    if not (peers and {"Tithe", "Tithe, full"} <= heats.keys()):
+    peers = [name for name in ("Optuna", "Ray Tune") if name in entries]
+    if not (peers and {"Tithe", "Tithe, full"} <= entries.keys()):
         return
     seconds, epochs = (
-        {name: column(own, key).mean() for name, own in heats.items()} for key in ("seconds", "search_epochs")
+        {name: column(own, key).mean() for name, own in entries.items()}
+        for key in ("seconds", "search_epochs")
     )
     subsets, rows = seconds["Tithe, full"] / seconds["Tithe"], []
     for peer in peers:
@@ -54,11 +55,11 @@ def print_gains(data, heats):
     print_table([TITLES[data], "Fewer epochs", "The loop, less all overheads", "Subsets", "In all"], rows)
 
 
-def print_profile(data, heats):
+def print_profile(data, entries):
     rows = []
-    for name, own in heats.items():
+    for name, own in entries.items():
         if "cost" in own[0]:
-            cost = {key: np.mean([heat["cost"][key] for heat in own]) for key in own[0]["cost"]}
+            cost = {key: np.mean([entry["cost"][key] for entry in own]) for key in own[0]["cost"]}
             rest = column(own, "seconds").mean() - cost["search_seconds"] - cost["final_seconds"]
             parts = (f"{each:.0f} s" for each in (rest, cost["search_seconds"], cost["final_seconds"]))
             busy = cost["worker_seconds"] / (CORES * cost["search_seconds"])
@@ -68,11 +69,11 @@ def print_profile(data, heats):
     print_table([TITLES[data], "Start and end", "Search", "Final", "Selection's share", "Workers busy"], rows)
 
 
-def plot(heats_by_data, path):
+def plot(entries_by_data, path):
     figure = Figure(figsize=(10, 4.2), layout="constrained")
-    panels = figure.subplots(1, len(heats_by_data), squeeze=False)[0]
-    for axes, (data, heats) in zip(panels, heats_by_data.items(), strict=True):
-        for name, own in heats.items():
+    panels = figure.subplots(1, len(entries_by_data), squeeze=False)[0]
+    for axes, (data, entries) in zip(panels, entries_by_data.items(), strict=True):
+        for name, own in entries.items():
             tool, *variant = name.split(", ")
             style = {"color": COLOURS[tool], "marker": MARKERS["".join(variant[-1:])], "linestyle": ""}
             seconds, tests = column(own, "seconds"), 100 * column(own, "test")

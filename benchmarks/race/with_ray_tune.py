@@ -8,18 +8,18 @@ from ray import tune
 from ray.tune.schedulers import HyperBandForBOHB
 from ray.tune.search.bohb import TuneBOHB
 
-from benchmarks.race.course import CORES, ETA, MAX_EPOCHS, REPORTS, SPACE, TRIALS, Heat
 from benchmarks.race.plain_loop import PlainTraining, conclude
+from benchmarks.race.setup import CORES, ETA, MAX_EPOCHS, REPORTS, SPACE, TRIALS, Entry
 
 
 class Trainable(tune.Trainable):
-    def setup(self, config, heat):
-        self.heat = heat
-        torch.manual_seed(heat.seed)
+    def setup(self, config, entry):
+        self.entry = entry
+        torch.manual_seed(entry.seed)
         self.reset_config(config)
 
     def reset_config(self, config):
-        self.training = PlainTraining(self.heat, config, MAX_EPOCHS * self.heat.share)
+        self.training = PlainTraining(self.entry, config, MAX_EPOCHS * self.entry.share)
         return True
 
     def step(self):
@@ -34,10 +34,10 @@ class Trainable(tune.Trainable):
 
 
 def main():
-    heat = Heat.from_arguments()
+    entry = Entry.from_arguments()
     ray.init(address="local", num_cpus=CORES, include_dashboard=False, log_to_driver=False)
     results = tune.Tuner(
-        tune.with_parameters(Trainable, heat=heat),
+        tune.with_parameters(Trainable, entry=entry),
         param_space={
             name: (tune.loguniform if bounds["log"] else tune.uniform)(bounds["low"], bounds["high"])
             for name, bounds in SPACE.items()
@@ -45,17 +45,19 @@ def main():
         tune_config=tune.TuneConfig(
             metric="accuracy",
             mode="max",
-            search_alg=TuneBOHB(seed=heat.seed, max_concurrent=2 * CORES),
+            search_alg=TuneBOHB(seed=entry.seed, max_concurrent=2 * CORES),
             scheduler=HyperBandForBOHB(max_t=REPORTS, reduction_factor=ETA, stop_last_trials=False),
             num_samples=TRIALS,
             reuse_actors=True,
         ),
-        run_config=tune.RunConfig(storage_path=heat.scratch, stop={"training_iteration": REPORTS}, verbose=0),
+        run_config=tune.RunConfig(
+            storage_path=entry.scratch, stop={"training_iteration": REPORTS}, verbose=0
+        ),
     ).fit()
     ray.shutdown()
     best = results.get_best_result()
     reports = sum(result.metrics["training_iteration"] for result in results)
-    conclude(heat, best.config, Path(best.checkpoint.path, "state.pt"), reports)
+    conclude(entry, best.config, Path(best.checkpoint.path, "state.pt"), reports)
 
 
 if __name__ == "__main__":

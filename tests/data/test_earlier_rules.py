@@ -12,8 +12,8 @@ import tithe
 from tests.bench import Bench
 from tests.earlier_sources import write_sources
 from tests.specs import TESTS, spec_of
-from tithe.service.schema import connect, migrate
 from tithe.settings import Settings
+from tithe.store.schema import connect, migrate
 from tithe.workers.study_data import load_splits
 
 STORED = TESTS / "stored/0003/sources"

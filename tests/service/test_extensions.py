@@ -11,17 +11,17 @@ import torch
 
 from tests.bench import Bench, results
 from tests.processes import eventually, tithe
-from tests.test_launcher import Scripted
+from tests.service.test_launcher import Scripted
 from tithe.cli.views import study_report
+from tithe.executors.cluster import JobState, Node
 from tithe.files import filling
-from tithe.service.cluster import JobState, Node
-from tithe.service.driver import run_study
-from tithe.service.export import export_archive
-from tithe.service.journal import Journal
+from tithe.reports.export import export_archive
 from tithe.service.launcher import Launcher
-from tithe.service.store import ConflictError
 from tithe.settings import Settings
-from tithe.storage import WITNESS, FolderFiles, WorkerFiles
+from tithe.store.files import STORAGE_MARKER, FolderFiles, WorkerFiles
+from tithe.store.journal import Journal
+from tithe.store.studies import ConflictError
+from tithe.study.driver import run_study
 
 SEARCH = {"algorithm": "hyperband", "trials": 2, "max_epochs": 1}
 SECTIONS = {
@@ -48,10 +48,10 @@ class Rigged(Bench):
         return super().work(job) | {"validation_score": self.score}
 
     def steps(self, count):
-        conductor = self.launch()
+        loop = self.launch()
         for _ in range(count):
-            conductor.record(job := conductor.next_job(), self.work(job))
-        return conductor
+            loop.record(job := loop.next_job(), self.work(job))
+        return loop
 
     def study(self):
         return self.store.get(self.id)
@@ -166,8 +166,8 @@ def test_an_extension_that_finds_other_data_or_none_leaves_the_result(engine, ho
     write(1000) if cause == "has changed" else rows.unlink()
     bench.resume(trials=2)
     bench.launch()
-    bench.files.write(WITNESS, b"")
-    run_study(Settings(home=home.root), bench.study(), Journal(engine, bench.id, 2), 0)
+    bench.files.write(STORAGE_MARKER, b"")
+    run_study(Settings(home=home.root), bench.study(), Journal(engine, bench.id, 2), 0, execute=None)
     assert (bench.result(), cause in bench.study().error) == (before, True)
 
 
@@ -209,14 +209,14 @@ def test_a_kill_while_the_model_is_replaced_leaves_one_whole_model(bench, home, 
 
     old, left = bench.result(), iter(range(lives))
     bench.resume(trials=2)
-    conductor = bench.steps(3)
-    job = conductor.next_job()
+    loop = bench.steps(3)
+    job = loop.next_job()
     with monkeypatch.context() as patch, suppress(Killed):
         for name in ("write", "delete"):
             patch.setattr(FolderFiles, name, mortal(getattr(FolderFiles, name)))
-        patch.setattr(Journal, "clock_in", mortal(Journal.clock_in))
+        patch.setattr(Journal, "heartbeat", mortal(Journal.heartbeat))
         patch.setattr(type(bench.folder), "rename", mortal(type(bench.folder).rename))
-        conductor.record(job, bench.work(job))
+        loop.record(job, bench.work(job))
     study, exported = bench.store.cancel(bench.id), bench.exported()
     assert json.loads(exported["model.json"])["config"]["lr"] == study.final.config["lr"]
     assert (exported["weights.safetensors"] == old[3]["weights.safetensors"]) == (study.final == old[2])
@@ -227,13 +227,13 @@ def test_a_kill_while_the_model_is_replaced_leaves_one_whole_model(bench, home, 
 
 def test_an_export_during_the_replacement_holds_one_model(bench, monkeypatch):
     bench.resume(trials=2)
-    conductor = bench.steps(3)
-    pending, read = [(job := conductor.next_job(), bench.work(job))], FolderFiles.read
+    loop = bench.steps(3)
+    pending, read = [(job := loop.next_job(), bench.work(job))], FolderFiles.read
 
     def read_and_replace(files, name):
         content = read(files, name)
         if name == "model/model.json" and pending:
-            conductor.record(*pending.pop())
+            loop.record(*pending.pop())
         return content
 
     monkeypatch.setattr(FolderFiles, "read", read_and_replace)

@@ -14,14 +14,14 @@ from tests.postgres import free_port
 from tests.specs import spec_of
 from tithe.client import Client
 from tithe.errors import TitheError
+from tithe.executors import job_log
+from tithe.executors.cluster import Cluster, shown_address
 from tithe.masking import MASK, mask
-from tithe.service import log_keeper
-from tithe.service.cluster import Cluster, shown_address
-from tithe.service.schema import connect, studies
-from tithe.service.store import Store
 from tithe.settings import Settings
 from tithe.spec import SpecError, StudySpec
-from tithe.user_code import MOST_TRACEBACK_CHARACTERS, explain
+from tithe.store.schema import connect, studies
+from tithe.store.studies import Store
+from tithe.user_code import MAX_TRACEBACK_CHARACTERS, explain
 
 SECRET = "q7Zr4x9Kp2Lm"
 
@@ -99,11 +99,11 @@ def test_the_token_files_are_masked(tmp_path, monkeypatch, name):
 
 def test_no_truncation_leaves_part_of_a_secret(monkeypatch):
     monkeypatch.setenv("HF_TOKEN", SECRET)
-    for message in ("." * 494 + SECRET, SECRET + "." * (MOST_TRACEBACK_CHARACTERS - 7)):
+    for message in ("." * 494 + SECRET, SECRET + "." * (MAX_TRACEBACK_CHARACTERS - 7)):
         explained = explain(ValueError(message))
         assert (SECRET[:6] in explained, SECRET[6:] in explained) == (False, False)
-    line = "." * (log_keeper.MOST_LINE_BYTES - 6) + SECRET + "\n"
-    pieces = log_keeper.read_lines(io.BytesIO(line.encode()), [SECRET])
+    line = "." * (job_log.MAX_LINE_BYTES - 6) + SECRET + "\n"
+    pieces = job_log.read_lines(io.BytesIO(line.encode()), [SECRET])
     assert "".join(mask(piece) for piece in pieces) == line.replace(SECRET, MASK)
 
 

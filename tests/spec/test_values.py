@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.specs import from_text, problems_of, spec_of
-from tithe.search.brackets import count_configurations
+from tithe.search.schedulers.brackets import count_configurations
 from tithe.spec.space import active_only
 
 

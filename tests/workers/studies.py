@@ -39,8 +39,8 @@ def study_of(engine, home, net, space=None, **sections):
     return Bench(engine, home, model=f"{NETS}:{net}" if net != "mlp" else net, **usual | sections)
 
 
-def succeeded(bench, conductor=None):
-    study, trials = bench.finish(conductor)
+def succeeded(bench, loop=None):
+    study, trials = bench.finish(loop)
     assert (study.state, [trial.error for trial in trials if trial.error]) == ("succeeded", []), study.error
     return study
 

@@ -14,7 +14,7 @@ from tithe.sampler import SubsetSampler
 from tithe.selectors.baselines import Full
 from tithe.selectors.glister import Glister
 from tithe.workers.hooks import Hooks
-from tithe.workers.training import Recipe, Training
+from tithe.workers.trainables.training import Recipe, Training
 
 
 def trained(net, config, classes=4, loss=None, precision="auto"):

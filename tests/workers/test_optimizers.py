@@ -8,7 +8,7 @@ from tests.workers import nets
 from tests.workers.studies import NETS, exported_outputs, study_of, succeeded
 from tithe.selectors.baselines import Random
 from tithe.workers.hooks import Hooks
-from tithe.workers.training import Recipe, Training
+from tithe.workers.trainables.training import Recipe, Training
 
 
 def trained(net, config, epochs, hook=nets.optimizer):

@@ -5,7 +5,7 @@ from torch import nn
 from tests.synthetic import pattern_data
 from tithe.selectors.baselines import Full
 from tithe.selectors.entropy import Entropy
-from tithe.workers.training import Recipe, Training
+from tithe.workers.trainables.training import Recipe, Training
 from tithe.workers.tuning import set_tf32
 
 

@@ -122,10 +122,10 @@ def test_constants_conditions_and_keys_of_some_optimisers_are_accepted(engine, h
 
 def test_a_study_that_has_trained_goes_on_despite_an_unread_key(engine, home, monkeypatch):
     bench = study_of(engine, home, "Headed", {"learning_rate": RANGE})
-    conductor = bench.launch()
+    loop = bench.launch()
     with monkeypatch.context() as earlier_release:
         earlier_release.setattr(JobRunner, "_check_study", lambda _: None)
-        conductor.record(job := conductor.next_job(), bench.work(job))
+        loop.record(job := loop.next_job(), bench.work(job))
     succeeded(bench, bench.relaunch())
 
 

@@ -15,10 +15,10 @@ from tithe.cli.progress import follow
 from tithe.client import Client
 from tithe.errors import TitheError
 from tithe.logs import as_text
-from tithe.results import Study
+from tithe.records.studies import Study
 from tithe.settings import DEFAULT_PORT, Settings
 from tithe.spec import SpecError, load_spec
-from tithe.storage import study_files
+from tithe.store.files import study_files
 
 app = typer.Typer(
     help="Hyperparameter and architecture search on a tenth of the data, proved on all of it.",
@@ -30,7 +30,8 @@ app = typer.Typer(
 SpecFile = Annotated[Path, typer.Argument(metavar="SPEC", help="A study spec, in YAML or JSON.")]
 StudyId = Annotated[str, typer.Argument(metavar="ID", help="A study's id, as `tithe ls` shows it.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Put one JSON document on stdout.")]
-Watch = Annotated[bool, typer.Option("--watch", "--wait", help="Show progress until the study ends.")]
+Watch = Annotated[bool, typer.Option("--watch", help="Show progress until the study ends.")]
+Inline = Annotated[bool, typer.Option("--inline", help="Run in this process with no Ray, as debuggers need.")]
 
 
 def _alone(settings: Settings) -> bool:
@@ -44,13 +45,13 @@ def _reader() -> Iterator[Client]:
     if _alone(settings := Settings()):
         from tithe.cli.local import private_client  # the server's imports would slow every other command
 
-        with private_client(settings, launching=False) as client:
+        with private_client(settings, launching=False) as (client, _):
             yield client
     else:
         yield Client()
 
 
-def _run_here(begin: Callable[[Client], Study], as_json: bool) -> None:
+def _run_here(begin: Callable[[Client], Study], as_json: bool, inline: bool) -> None:
     from tithe.cli.local import run_privately
 
     settings = Settings()
@@ -72,7 +73,7 @@ def _run_here(begin: Callable[[Client], Study], as_json: bool) -> None:
             say(f"To carry on, run `tithe resume {study.id}`")
         raise typer.Exit(0 if study.fulfilled else 1 if study.error else 130)
 
-    run_privately(begin, settings, conclude)
+    run_privately(begin, settings, conclude, inline)
 
 
 def _report(client: Client, study: Study, as_json: bool) -> None:
@@ -81,10 +82,10 @@ def _report(client: Client, study: Study, as_json: bool) -> None:
 
 
 @app.command()
-def run(spec_file: SpecFile, as_json: AsJson = False) -> None:
+def run(spec_file: SpecFile, inline: Inline = False, as_json: AsJson = False) -> None:
     """Run one study on a private local Ray, print the result and stop everything."""
     spec = load_spec(spec_file)
-    _run_here(lambda client: client.submit(spec, upload=False), as_json)
+    _run_here(lambda client: client.submit(spec, upload=False), as_json, inline)
 
 
 @app.command()
@@ -175,8 +176,7 @@ def logs(
     """Print the output of a study's driver and workers."""
     with _reader() as client:
         entries = client.logs(study_id, trial)
-    text = "\n".join(map(as_text, entries))
-    emit({"logs": text, "items": entries}, views.plain(text), as_json)
+    emit({"items": entries}, views.plain("\n".join(map(as_text, entries))), as_json)
 
 
 @app.command()
@@ -192,16 +192,17 @@ def resume(
     trials: Annotated[int | None, typer.Option(help="Try so many more configurations.")] = None,
     time: Annotated[str | None, typer.Option(help="Add to limits.time, such as 30m.")] = None,
     watch_it: Watch = False,
+    inline: Inline = False,
     as_json: AsJson = False,
 ) -> None:
     """Carry on with a study that was stopped, or extend one. With no controller, it runs here."""
-    if _alone(Settings()):
+    if inline or _alone(Settings()):
         with _reader() as client:
             if client.study(study_id).active:
                 raise TitheError(
                     f"study {study_id} has not ended; `tithe serve` carries on with its own studies"
                 )
-        _run_here(lambda client: client.resume(study_id, trials=trials, time=time), as_json)
+        _run_here(lambda client: client.resume(study_id, trials=trials, time=time), as_json, inline)
     study = Client().resume(study_id, trials=trials, time=time)
     if watch_it:
         watch(study.id, as_json)

@@ -7,17 +7,17 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 
 from tithe.cli.views import config_line, table
-from tithe.search.brackets import Bracket, needs_no_search, plan
-from tithe.search.playoff import RepeatsAndPlayoff
-from tithe.search.starts import start_brackets
+from tithe.search.schedulers.brackets import Bracket, needs_no_search, plan
+from tithe.search.schedulers.playoff import RepeatsAndPlayoff
+from tithe.search.schedulers.starts import start_brackets
 from tithe.spec import StudySpec
 from tithe.spec.cell_defaults import sized_for
-from tithe.spec.final import MOST_AUTO_FINALISTS
+from tithe.spec.final import MAX_AUTO_FINALISTS
 from tithe.spec.problems import printable
 from tithe.spec.search import ConfigSearch, DartsPtSearch
 from tithe.spec.space import Choice, Constant, Parameter, Space
 
-MOST_BRACKETS_SHOWN = 12
+MAX_BRACKETS_SHOWN = 12
 
 
 def _brackets(spec: StudySpec) -> list[Bracket]:
@@ -73,7 +73,7 @@ def budget_view(spec: StudySpec) -> Group:
     if totals["finalists"] > 1 and spec.final.race:
         final += "; they race, and the losers stop early"
     if spec.final.top == "auto" and totals["configurations"] > 1:
-        final += f"; up to {MOST_AUTO_FINALISTS}, if workers would otherwise be idle"
+        final += f"; up to {MAX_AUTO_FINALISTS}, if workers would otherwise be idle"
     return Group(*parts, f"Final: {final}.")
 
 
@@ -104,10 +104,10 @@ def _sizes_table(spec: StudySpec) -> Table:
 
 def _brackets_table(brackets: list[Bracket]) -> Table:
     made = table("Bracket", "Configurations @ epochs", "Epochs trained")
-    for number, bracket in enumerate(brackets[:MOST_BRACKETS_SHOWN]):
+    for number, bracket in enumerate(brackets[:MAX_BRACKETS_SHOWN]):
         rungs = [f"{rung.size} @ {rung.epochs}" for rung in bracket.rungs]
         made.add_row(str(number), (" -> " if bracket.promotes else " + ").join(rungs), str(bracket.epochs))
-    if hidden := brackets[MOST_BRACKETS_SHOWN:]:
+    if hidden := brackets[MAX_BRACKETS_SHOWN:]:
         made.add_row("...", f"{len(hidden)} more brackets", str(sum(bracket.epochs for bracket in hidden)))
     return made
 

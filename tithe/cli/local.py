@@ -13,14 +13,15 @@ from tithe.cli.output import say
 from tithe.cli.progress import follow
 from tithe.client import Client
 from tithe.errors import TitheError
+from tithe.executors.cluster import ClusterError
 from tithe.files import replacing
 from tithe.logs import configure_logging
-from tithe.results import Study
-from tithe.service.cluster import ClusterError
+from tithe.records.studies import Study
+from tithe.reports.insights import import_forest
 from tithe.service.controller import running_controller
-from tithe.service.insights import import_forest
-from tithe.service.schema import StoreError
 from tithe.settings import Settings, stored_token
+from tithe.store.schema import StoreError
+from tithe.store.studies import Store
 
 RETRY_SECONDS = 3
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -40,26 +41,38 @@ def _interrupt_once() -> None:
 
 
 @contextmanager
-def private_client(settings: Settings, launching: bool) -> Iterator[Client]:
+def private_client(settings: Settings, launching: bool) -> Iterator[tuple[Client, Store]]:
     """A controller of this command's own and, if it is `launching`, a Ray too."""
     token = secrets.token_hex(32)
     with running_controller(
         settings, token, owner=f"run-{secrets.token_hex(6)}", launching=launching
     ) as controller:
-        yield Client(controller.url, token)
+        yield Client(controller.url, token), controller.store
 
 
 def run_privately(
-    begin: Callable[[Client], Study], settings: Settings, conclude: Callable[[Client, Study], None]
+    begin: Callable[[Client], Study],
+    settings: Settings,
+    conclude: Callable[[Client, Study], None],
+    inline: bool,
 ) -> None:
-    """Run one study to its end. If interrupted, it is cancelled."""
+    """Run one study to its end, on a private Ray or `inline`. If interrupted, it is cancelled."""
     _interrupt_once()
-    say("Starting a local Ray")
-    with ThreadPoolExecutor() as background, private_client(settings, launching=True) as client:
+    say("Running in this process" if inline else "Starting a local Ray")
+    with (
+        ThreadPoolExecutor() as background,
+        private_client(settings, launching=not inline) as (client, store),
+    ):
         study = begin(client)
-        background.submit(import_forest)  # for the report, while the job starts
         try:
-            study = follow(client, study.id)
+            if inline:
+                from tithe.executors.inline import run_inline  # torch, which a controller does without
+
+                run_inline(store, settings, study.id)
+                study = client.study(study.id)
+            else:
+                background.submit(import_forest)  # for the report, while the job starts
+                study = follow(client, study.id)
         except KeyboardInterrupt:
             with suppress(TitheError):  # it ended in the same moment
                 client.cancel(study.id)

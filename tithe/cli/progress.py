@@ -5,7 +5,7 @@ from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 from tithe.cli.output import say, stderr
 from tithe.cli.views import progress_line
 from tithe.client import Client
-from tithe.results import Study
+from tithe.records.studies import Study
 
 LINE_SECONDS = 5.0
 

@@ -7,7 +7,7 @@ from rich import box
 from rich.table import Table
 
 from tithe.hyperparameters import Config
-from tithe.results import Best, Insights, Study, Trial
+from tithe.records.studies import Best, Insights, Study, Trial
 from tithe.spec.problems import printable
 from tithe.spec.space import identity
 

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-MOST_DEGREES = 10
-MOST_CONTRAST_CHANGE = 0.2
+MAX_DEGREES = 10
+MAX_CONTRAST_CHANGE = 0.2
 
 
 def flip(pixels: Tensor, rng: np.random.Generator) -> Tensor:
@@ -32,7 +32,7 @@ def crop(pixels: Tensor, rng: np.random.Generator) -> Tensor:
 def rotate(pixels: Tensor, rng: np.random.Generator) -> Tensor:
     """Turn each image a little about its centre, filling with black."""
     rows, height, width, _ = pixels.shape
-    angles = math.radians(MOST_DEGREES) * rng.uniform(-1, 1, rows)
+    angles = math.radians(MAX_DEGREES) * rng.uniform(-1, 1, rows)
     cos, sin, zero = np.cos(angles), np.sin(angles), np.zeros(rows)
     turns = np.array([[cos, -sin * height / width, zero], [sin * width / height, cos, zero]], np.float32)
     images = pixels.permute(0, 3, 1, 2).float()
@@ -42,7 +42,7 @@ def rotate(pixels: Tensor, rng: np.random.Generator) -> Tensor:
 
 
 def contrast(pixels: Tensor, rng: np.random.Generator) -> Tensor:
-    changes = MOST_CONTRAST_CHANGE * rng.uniform(-1, 1, (len(pixels), 1, 1, 1)).astype(np.float32)
+    changes = MAX_CONTRAST_CHANGE * rng.uniform(-1, 1, (len(pixels), 1, 1, 1)).astype(np.float32)
     images = pixels.float()
     spread = images - images.mean((1, 2), keepdim=True)
     return _like(pixels, images + spread * torch.from_numpy(changes).to(pixels.device, non_blocking=True))

@@ -14,7 +14,7 @@ from tithe.errors import TitheError
 
 # Batches are prepared a block at a time: a few large operations instead of many small ones.
 BLOCK_VALUES = {"cpu": 2**20, "cuda": 2**26}
-MOST_GPU_SHARE = 0.25  # of the trial's GPU memory; a larger set stays on the host and is sent block by block
+MAX_GPU_SHARE = 0.25  # of the trial's GPU memory; a larger set stays on the host and is sent block by block
 
 
 class DeviceSplit:
@@ -86,4 +86,4 @@ def _has_room(device: torch.device, inputs: Tensor) -> bool:
     if device.type != "cuda":
         return True
     allowed: float = torch.cuda.get_per_process_memory_fraction() * torch.cuda.mem_get_info()[1]
-    return inputs.nbytes <= MOST_GPU_SHARE * allowed
+    return inputs.nbytes <= MAX_GPU_SHARE * allowed

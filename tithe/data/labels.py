@@ -12,8 +12,8 @@ from tithe.data.dataset import Labels, Task
 from tithe.errors import TitheError
 
 MISSING_WORDS = ("", "na", "n/a", "#n/a", "nan", "null", "?", "<na>")
-MOST_CLASSES = 100_000
-MOST_EVIDENT_CLASSES = 20  # more whole numbers than this in a table may as well be amounts
+MAX_CLASSES = 100_000
+MAX_EVIDENT_CLASSES = 20  # more whole numbers than this in a table may as well be amounts
 OUTLYING_RATIO, OUTLYING_SHARE = 1000, 0.05
 FEWEST_USUAL_TARGETS = 10  # different ones, to show what the usual scale is
 
@@ -35,7 +35,7 @@ def infer_task(labels: NDArray[Any], from_table: bool) -> Task:
     if (labels % 1).any():
         return "regression"
     distinct = len(np.unique(labels))
-    if distinct > MOST_EVIDENT_CLASSES and (from_table or distinct > len(labels) / 2):
+    if distinct > MAX_EVIDENT_CLASSES and (from_table or distinct > len(labels) / 2):
         raise unclear_task(distinct)
     return "classification"
 
@@ -82,8 +82,8 @@ def names_as_written(labels: Collection[str], name: str) -> tuple[Any, ...]:
 
 def class_names(labels: NDArray[Any], name: str) -> tuple[Any, ...]:
     names = _whole(np.unique(labels)).tolist()
-    if len(names) > MOST_CLASSES:
-        raise TitheError(f"{name} has more classes than the limit of {MOST_CLASSES}")
+    if len(names) > MAX_CLASSES:
+        raise TitheError(f"{name} has more classes than the limit of {MAX_CLASSES}")
     spellings: dict[str, Any] = {}
     for each in names:  # single letters, as in handwriting, do differ by case
         if isinstance(each, str) and len(each) > 1 and spellings.setdefault(each.casefold(), each) != each:

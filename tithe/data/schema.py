@@ -13,7 +13,7 @@ from tithe.data import identifiers
 from tithe.data.cells import Cells, folded
 from tithe.data.dataset import Column, needs_float64
 from tithe.data.dates import DAY_FIRST, MONTH_FIRST
-from tithe.data.labels import MOST_EVIDENT_CLASSES, unclear_task
+from tithe.data.labels import MAX_EVIDENT_CLASSES, unclear_task
 from tithe.data.numerals import OTHER_MARK, is_currency
 from tithe.data.profiles import Profile
 from tithe.data.sources import Source
@@ -117,7 +117,7 @@ class Schema:
             return classes
         if task == "regression":
             return self._number(name)
-        few, words = profile.variety <= MOST_EVIDENT_CLASSES, _words(profile)
+        few, words = profile.variety <= MAX_EVIDENT_CLASSES, _words(profile)
         if few and (words > _strays_allowed(profile) or _spells_a_number_twice(profile.sample)):
             return classes
         if few and not words and not profile.fractions and not profile.unclear_number:
@@ -200,16 +200,14 @@ def _is_mostly_numbers(profile: Profile) -> bool:
     if 2 * profile.numbers >= profile.filled:
         return True
     words = _different_words(profile.sample) if profile.fractions else profile.filled
-    return words <= MOST_EVIDENT_CLASSES < profile.variety - words
+    return words <= MAX_EVIDENT_CLASSES < profile.variety - words
 
 
 def _holds_dates(profile: Profile) -> bool:
     if 2 * profile.dates < profile.filled:
         return False
     # Few values, of which some are no dates, are categories: the seasons 2011-12 and 2012-13, say.
-    return (
-        profile.filled - profile.dates <= _strays_allowed(profile) or profile.variety > MOST_EVIDENT_CLASSES
-    )
+    return profile.filled - profile.dates <= _strays_allowed(profile) or profile.variety > MAX_EVIDENT_CLASSES
 
 
 def _holds_numbers(name: str, profile: Profile) -> bool:
@@ -220,10 +218,10 @@ def _holds_numbers(name: str, profile: Profile) -> bool:
     strays = _words(profile) <= _strays_allowed(profile)
     if strays and (is_currency(profile.unit) or profile.unit in ("", "%")):
         return True
-    if profile.variety <= MOST_EVIDENT_CLASSES:
+    if profile.variety <= MAX_EVIDENT_CLASSES:
         return False
     # Many different words among whole numbers make codes, as with tickets.
-    return strays or bool(profile.fractions) or _different_words(profile.sample) <= MOST_EVIDENT_CLASSES
+    return strays or bool(profile.fractions) or _different_words(profile.sample) <= MAX_EVIDENT_CLASSES
 
 
 def _spells_a_number_twice(cells: Cells) -> bool:

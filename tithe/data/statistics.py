@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tithe.data.dataset import Column, DataInfo, Rules, Split
 from tithe.errors import TitheError
 
-MOST_IMAGES, MOST_IMAGE_VALUES = 10_000, 2**25  # a sample is enough for a channel's mean
+MAX_IMAGES, MAX_IMAGE_VALUES = 10_000, 2**25  # a sample is enough for a channel's mean
 BLOCK_VALUES = 2**18
 SAMPLE_ROWS = 256  # or a block's worth, for a column's median
 OUTLYING_DEVIATIONS = 30  # median ones, from the median
@@ -34,7 +34,7 @@ def fitted(info: DataInfo, train: Split, rng: np.random.Generator, normalise: st
 
 def _fitted_images(info: DataInfo, train: Split, rng: np.random.Generator, normalise: str) -> DataInfo:
     channels, height, width = info.shape
-    count = min(MOST_IMAGES, max(1, MOST_IMAGE_VALUES // math.prod(info.shape)))
+    count = min(MAX_IMAGES, max(1, MAX_IMAGE_VALUES // math.prod(info.shape)))
     pixels = train.examples.inputs[rng.permutation(train.rows)[:count]]
     deep = info.dtype != "uint8" and info.rules != Rules.LEGACY
     # A scan may fill a sliver of its range, so the training rows' own range stands for 0 to 1.

@@ -18,7 +18,7 @@ from tithe.models.cell_spaces import (
     Family,
 )
 
-MOST_CHARACTERS = 2000
+MAX_CHARACTERS = 2000
 BENCH_FORM = "|{}~0|+|{}~0|{}~1|+|{}~0|{}~1|{}~2|"
 GENOTYPE_FORM = "Genotype(normal=[...], normal_concat=[2, 3, 4, 5], reduce=[...], reduce_concat=[2, 3, 4, 5])"
 
@@ -36,8 +36,8 @@ def write(family: Family, architecture: Architecture) -> str:
 
 def read(family: Family, text: str) -> Architecture:
     """Raises ValueError, saying what is wrong. The text is parsed, never run."""
-    if len(text) > MOST_CHARACTERS:
-        raise ValueError(f"is longer than {MOST_CHARACTERS} characters")
+    if len(text) > MAX_CHARACTERS:
+        raise ValueError(f"is longer than {MAX_CHARACTERS} characters")
     compact = "".join(text.lower().split())
     return _read_bench(compact) if family == "nas-bench-201" else _read_genotype(compact)
 

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from tithe.data.dataset import DataInfo
 from tithe.data.preparation import preparation
 from tithe.models.outputs import OutputForm, as_rows, to_logits, with_spare_row
+from tithe.tasks.registry import task_of
 
 MODEL_FORMAT = 3
 DESCRIPTION, WEIGHTS, PROGRAM = "model.json", "weights.safetensors", "model.pt2"
@@ -19,13 +20,10 @@ class Pipeline(nn.Module):
         super().__init__()
         self.prepare = preparation(info)
         self.model = model
-        self._info = info
+        self._task = task_of(info)
         self._form = form or OutputForm()
 
     def forward(self, raw: Tensor) -> Tensor:
         inputs = self.prepare(raw).clone(memory_format=torch.contiguous_format)  # which every model can take
         returned = with_spare_row(self.model, inputs) if self._form.needs_two_rows else self.model(inputs)
-        outputs = as_rows(to_logits(returned, self._form.scale), self._info.outputs)
-        if self._info.task == "regression":
-            return outputs[:, 0].double() * self._info.target_std + self._info.target_mean
-        return outputs
+        return self._task.predictions(as_rows(to_logits(returned, self._form.scale), self._task.info.outputs))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from tithe.hyperparameters import Config
-from tithe.search.brackets import Bracket
+from tithe.search.schedulers.brackets import Bracket
 
 
 @dataclass(frozen=True)

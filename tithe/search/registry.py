@@ -1,7 +1,7 @@
 from tithe.search.base import AskTell
-from tithe.search.hyperband import Hyperband
-from tithe.search.playoff import RepeatsAndPlayoff
-from tithe.search.starts import StartsFirst
+from tithe.search.schedulers.hyperband import Hyperband
+from tithe.search.schedulers.playoff import RepeatsAndPlayoff
+from tithe.search.schedulers.starts import StartsFirst
 from tithe.spec.search import ConfigSearch, DartsPtSearch, Search
 
 

@@ -1,30 +1,46 @@
 """GLISTER's check: it works hard at choosing only while the training rows differ from the guide rows."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
 from tithe.data.dataset import Indices
 from tithe.seeding import stream
-from tithe.selectors.base import Learner, Selection, subset_size
+from tithe.selectors.adaptive import Adaptive
+from tithe.selectors.base import LastLayer, Learner, Selection, subset_size
 from tithe.selectors.baselines import deal
-from tithe.selectors.mismatch import class_weights, doubts, mismatch
-
-if TYPE_CHECKING:
-    from tithe.selectors.glister import Glister, GlisterProblem
+from tithe.selectors.mismatch import class_weights, margin_losses, mismatch
 
 CHECKED_SEATS = 500  # of the subset; a check chooses among twice as many candidates
 
 
+class ScoredProblem(Protocol):
+    """A selection among candidates that have been scored, as have some guide rows."""
+
+    @property
+    def candidates(self) -> LastLayer: ...
+
+    @property
+    def guide(self) -> LastLayer: ...
+
+    def shares(self) -> list[tuple[Indices, int]]: ...
+
+    def __call__(self) -> Selection: ...
+
+
+Pose = Callable[[Learner, Indices, int, np.random.Generator], ScoredProblem]
+
+
 @dataclass(frozen=True)
 class CheckedProblem:
-    plain: "GlisterProblem"
+    plain: ScoredProblem
 
     def __call__(self) -> Selection:
-        own = doubts(self.plain.candidates)
-        found = mismatch(own, doubts(self.plain.guide))
+        own = margin_losses(self.plain.candidates)
+        found = mismatch(own, margin_losses(self.plain.guide))
         if found > 0:  # a wrong label's gradient is large, so it would often win by its gain
             kept = [rows[np.argsort(own[rows], kind="stable")[:count]] for rows, count in self.plain.shares()]
             return Selection(np.concatenate(kept), mismatch=found)
@@ -43,13 +59,13 @@ def drawn(learner: Learner, turn: int, count: int, spare: int = 0) -> Indices:
     )
 
 
-def checked_selection(glister: "Glister", learner: Learner, epoch: int) -> Selection:
+def checked_selection(glister: Adaptive, pose: Pose, learner: Learner, epoch: int) -> Selection:
     """While no mismatch is known, a few seats are contested each time that the epochs have doubled."""
     rows, turn, notes = len(learner.train_labels), epoch // glister.refresh, learner.notes
     budget, rng = subset_size(glister.fraction, rows), stream(learner.seed, "check", epoch)
 
     def contest(pool: Indices, seats: int) -> Indices:
-        chosen = learner.solver.solve(CheckedProblem(glister.problem(learner, pool, seats, rng)))
+        chosen = learner.solver.solve(CheckedProblem(pose(learner, pool, seats, rng)))
         notes.update(mismatch=chosen.mismatch, checked_at=epoch)
         return pool[chosen.rows]
 

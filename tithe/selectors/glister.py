@@ -14,7 +14,7 @@ from tithe.selectors.greedy import GREEDY
 from tithe.selectors.lookahead import Lookahead
 
 PUBLISHED_ROUNDS = 15
-MOST_TOURNAMENT_ROUNDS = 100
+MAX_TOURNAMENT_ROUNDS = 100
 ROUND_REACH = 2.0  # about how far one round may move the guide logits; see docs/selection.md
 
 
@@ -38,7 +38,11 @@ class Glister(Adaptive):
         return Selection(drawn(learner, 0, subset_size(self.fraction, len(learner.train_labels))))
 
     def _refreshed(self, learner: Learner, epoch: int) -> Selection:
-        return checked_selection(self, learner, epoch) if self._checks else super()._refreshed(learner, epoch)
+        return (
+            checked_selection(self, self.problem, learner, epoch)
+            if self._checks
+            else super()._refreshed(learner, epoch)
+        )
 
     def problem(
         self, learner: Learner, pool: Indices, budget: int, rng: np.random.Generator
@@ -104,7 +108,7 @@ class GlisterProblem:
             return min(budget, self.settings.rounds)
         if self.settings.greedy == "rounds":
             return min(budget, PUBLISHED_ROUNDS)
-        return min(math.ceil(budget / self.batch_size), MOST_TOURNAMENT_ROUNDS)
+        return min(math.ceil(budget / self.batch_size), MAX_TOURNAMENT_ROUNDS)
 
     def _step(self, guide: LastLayer, rows_per_round: float) -> float:
         if self.settings.step != "auto":

@@ -18,7 +18,7 @@ Doubles = NDArray[np.float64]
 PUBLISHED_RIDGE = {"batch": 0.0, "class": 0.5}
 TOLERANCE = 1e-4
 # Larger problems are matched in random parts, which bounds memory and the cubic cost of the solves.
-MOST_PICKS, MOST_ROWS, MOST_BATCHES = 256, 3000, 512
+MAX_PICKS, MAX_ROWS, MAX_BATCHES = 256, 3000, 512
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class GradMatchProblem:
         wholes = class_budgets(labels, self.budget) if per_class else [(np.arange(len(labels)), self.budget)]
         size = 1 if per_class else min(self.batch_size, self.budget)
         for rows, budget in wholes:
-            parts = max(len(rows) / (MOST_ROWS if size == 1 else MOST_BATCHES), budget / MOST_PICKS) / size
+            parts = max(len(rows) / (MAX_ROWS if size == 1 else MAX_BATCHES), budget / MAX_PICKS) / size
             for members, share in divide(rows, budget, math.ceil(parts), rng):
                 yield members, share, size
 

@@ -9,8 +9,8 @@ from tithe.selectors.base import Floats, LastLayer
 
 CLASS_DEVIATIONS = 4  # of the chi-squared statistic, above its mean
 CRITICAL_DISTANCE = 1.63  # Kolmogorov and Smirnov's, at 1%
-MOST_WRONG = 0.9
-MOST_FALSE_DOUBTS = 0.25  # of the rows dropped. A weak model doubts too many right labels to be of help
+MAX_WRONG = 0.9
+MAX_FALSE_SUSPECTS = 0.25  # of the rows dropped. A weak model suspects too many right labels to help
 
 
 def class_weights(train: Labels, guide: Labels) -> Floats | None:
@@ -29,7 +29,7 @@ def class_weights(train: Labels, guide: Labels) -> Floats | None:
     return np.asarray((found + 1) / (expected + 1), np.float32)  # a small guide set rules out no class
 
 
-def doubts(scores: LastLayer) -> Floats:
+def margin_losses(scores: LastLayer) -> Floats:
     """How far the model is from predicting each label. A class that it predicts has none."""
     if scores.labels.dtype.kind == "f":
         return np.asarray(np.abs(scores.logits[:, 0] - scores.labels))
@@ -37,7 +37,7 @@ def doubts(scores: LastLayer) -> Floats:
 
 
 def mismatch(candidates: Floats, guide: Floats) -> float:
-    """From both sides' doubts: above 0, the share of labels to drop; below 0, the guide rows are harder."""
+    """Compare margin losses: above 0, the share of labels to drop; below 0, the guide rows are harder."""
     levels = np.concatenate([candidates, guide])
     of_candidates, of_guide = (
         np.searchsorted(np.sort(side), levels, side="right") / len(side) for side in (candidates, guide)
@@ -48,7 +48,7 @@ def mismatch(candidates: Floats, guide: Floats) -> float:
         return 0.0
     if gaps[widest] < 0:
         return float(gaps[widest])
-    # Few wrong labels have little doubt, so the shortfall of such rows gives their share.
-    wrong = min(float(gaps[widest] / of_guide[widest]), MOST_WRONG)
+    # Few wrong labels have a small loss, so the shortfall of such rows gives their share.
+    wrong = min(float(gaps[widest] / of_guide[widest]), MAX_WRONG)
     right_but_dropped = (1 - wrong) * np.mean(guide > np.quantile(candidates, 1 - wrong))
-    return wrong if right_but_dropped <= MOST_FALSE_DOUBTS * wrong else 0.0
+    return wrong if right_but_dropped <= MAX_FALSE_SUSPECTS * wrong else 0.0

@@ -1,1 +1,1 @@
-"""The controller, its store, and the driver that runs one study."""
+"""The controller: its routes, access, launcher and metrics."""

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from tithe.service.cluster import Node
+from tithe.executors.cluster import Node
 from tithe.spec.study import ResourcesSpec
 
 ROUNDING = 1e-9

@@ -17,11 +17,11 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.requests import ClientDisconnect
 
 from tithe.masking import mask
+from tithe.reports.pages import live_page
 from tithe.service.metrics import scrape
-from tithe.service.pages import live_page
 from tithe.service.routes import Mistakes, study_routes
-from tithe.service.store import ConflictError, NotFoundError, QueueFullError, Store
 from tithe.spec import Problem, SpecError, StudySpec
+from tithe.store.studies import ConflictError, NotFoundError, QueueFullError, Store
 
 logger = logging.getLogger(__name__)
 

@@ -10,13 +10,13 @@ import uvicorn
 from filelock import FileLock, Timeout
 
 from tithe.errors import TitheError
+from tithe.executors.cluster import Cluster, shown_address, users_ray_token
+from tithe.executors.local_ray import local_ray
 from tithe.service.api import create_app
-from tithe.service.cluster import Cluster, shown_address, users_ray_token
 from tithe.service.launcher import SERVICE, Launcher, check_shared, fail_abandoned
-from tithe.service.local_ray import local_ray
-from tithe.service.schema import connect, migrate
-from tithe.service.store import Store
 from tithe.settings import Settings
+from tithe.store.schema import connect, migrate
+from tithe.store.studies import Store
 
 STOP_WAIT_SECONDS = 5
 
@@ -25,6 +25,7 @@ STOP_WAIT_SECONDS = 5
 class Controller:
     url: str
     ray_url: str | None
+    store: Store
 
 
 @contextmanager
@@ -64,7 +65,7 @@ def running_controller(
 
         address, port = listener.getsockname()[:2]
         address = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
-        yield Controller(f"http://{f'[{address}]' if ':' in address else address}:{port}", ray_url)
+        yield Controller(f"http://{f'[{address}]' if ':' in address else address}:{port}", ray_url, store)
 
 
 def _launch(

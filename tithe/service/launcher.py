@@ -11,15 +11,15 @@ from contextlib import suppress
 from filelock import FileLock, Timeout
 
 from tithe.errors import TitheError
+from tithe.executors.cluster import Cluster, ClusterError, Node
+from tithe.executors.ray_job import driver_command, runtime_environment
 from tithe.service.allocation import Demand, allocate
-from tithe.service.cluster import Cluster, ClusterError, Node
-from tithe.service.jobs import driver_command, runtime_environment
-from tithe.service.model_files import publish
-from tithe.service.store import NotFoundError, OpenStudy, Store, job_name
 from tithe.settings import Settings
 from tithe.spec.cell_defaults import sized_for
 from tithe.spec.study import ResourcesSpec, StudySpec
-from tithe.storage import WITNESS, study_files
+from tithe.store.files import STORAGE_MARKER, study_files
+from tithe.store.model_files import publish
+from tithe.store.studies import NotFoundError, OpenStudy, Store, job_name
 
 logger = logging.getLogger(__name__)
 
@@ -219,7 +219,7 @@ class Launcher:
             return
         try:
             files.create()
-            files.write(WITNESS, b"")
+            files.write(STORAGE_MARKER, b"")
             self._settings.paths.reserve_space()
             command = driver_command(study.id, attempt, demand.gpus, bool(spec.packages))
             environment = runtime_environment(spec, self._settings, files, self._cluster)

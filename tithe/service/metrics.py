@@ -10,8 +10,8 @@ from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from tithe.results import StudyState
-from tithe.service.schema import studies, trials
+from tithe.records.studies import StudyState
+from tithe.store.schema import studies, trials
 
 RECENT_TRIALS = 200
 QUANTILES = (0.5, 0.9, 0.99)

@@ -5,16 +5,16 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from tithe.results import Resumption, Study, Summary
-from tithe.search.brackets import count_configurations
-from tithe.service.store import ConflictError, Event, Store
+from tithe.records.studies import Event, Resumption, Study, Summary
+from tithe.search.schedulers.brackets import count_configurations
 from tithe.spec import StudySpec
 from tithe.spec.fields import LONGEST_SECONDS, Seconds, Section, Whole
-from tithe.spec.search import MOST_REPEATS, MOST_TRIALS, ConfigSearch, DartsPtSearch, budget_key
+from tithe.spec.search import MAX_REPEATS, MAX_TRIALS, ConfigSearch, DartsPtSearch, budget_key
+from tithe.store.studies import ConflictError, Store
 
 
 class Extension(Section):
-    trials: Annotated[Whole, Field(ge=1, le=MOST_TRIALS)] | None = Field(
+    trials: Annotated[Whole, Field(ge=1, le=MAX_TRIALS)] | None = Field(
         None, description="More configurations to try."
     )
     time: Seconds | None = Field(None, description="Added to limits.time.")
@@ -84,7 +84,7 @@ def _time_limit(spec: StudySpec, study: Study, more: float | None, added_before:
 def _check_room(spec: StudySpec, study: Study, trials: int) -> None:
     search = spec.search
     so_far: Any = getattr(search, budget_key(search))
-    most = MOST_REPEATS if isinstance(search, DartsPtSearch) else MOST_TRIALS
+    most = MAX_REPEATS if isinstance(search, DartsPtSearch) else MAX_TRIALS
     if so_far == "auto":
         raise ConflictError(f"study {study.id} has not begun, so there is nothing to extend")
     if so_far + trials > most:

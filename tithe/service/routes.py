@@ -7,17 +7,17 @@ from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse, PlainTextResponse
 from pydantic import BaseModel, ValidationError
 
+from tithe.executors.job_log import read_log
 from tithe.logs import as_text
-from tithe.results import Insights, Page, Study, Trial
-from tithe.service.export import export_archive, report
-from tithe.service.insights import insights
-from tithe.service.log_keeper import read_log
+from tithe.records.studies import Insights, Page, Study, Trial
+from tithe.reports.export import export_archive, report
+from tithe.reports.insights import insights
 from tithe.service.resuming import Extension, resume
-from tithe.service.store import Store, new_study_id
 from tithe.service.submission import Submission, bounded_body, read_submission
 from tithe.spec import Problem, SpecError, read_document
 from tithe.spec.problems import problems_in
-from tithe.storage import CODE, study_files
+from tithe.store.files import CODE, study_files
+from tithe.store.studies import Store, new_study_id
 
 StudyId = Annotated[str, Path(max_length=100, pattern=r"^[^\x00]*$")]
 Limit = Annotated[int, Query(ge=1, le=1000, description="Items in a page.")]

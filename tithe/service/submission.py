@@ -10,9 +10,9 @@ from starlette.datastructures import UploadFile
 from tithe import code_archive
 from tithe.errors import TitheError
 from tithe.spec import Problem, SpecError, StudySpec, parse_spec, read_document
-from tithe.spec.loading import MOST_SPEC_BYTES
+from tithe.spec.loading import MAX_SPEC_BYTES
 
-MOST_FORM_BYTES = code_archive.MOST_CODE_BYTES + 2**22  # with room for the spec and the ZIP's own records
+MAX_FORM_BYTES = code_archive.MAX_CODE_BYTES + 2**22  # with room for the spec and the ZIP's own records
 
 
 @dataclass(frozen=True)
@@ -35,9 +35,9 @@ class Submission:
         return spec.model_copy(update={"code": None})
 
 
-async def bounded_body(request: Request, limit: int = MOST_SPEC_BYTES) -> bytes:
+async def bounded_body(request: Request, limit: int = MAX_SPEC_BYTES) -> bytes:
     refusal = HTTPException(
-        413, f"a spec may be {MOST_SPEC_BYTES // 1024} KiB at most, and its code {code_archive.LIMITS}"
+        413, f"a spec may be {MAX_SPEC_BYTES // 1024} KiB at most, and its code {code_archive.LIMITS}"
     )
     if int(request.headers.get("content-length", 0)) > limit:
         raise refusal
@@ -52,7 +52,7 @@ async def bounded_body(request: Request, limit: int = MOST_SPEC_BYTES) -> bytes:
 async def read_submission(request: Request) -> Submission:
     if not request.headers.get("content-type", "").startswith("multipart/form-data"):
         return Submission(await bounded_body(request))
-    body = await bounded_body(request, MOST_FORM_BYTES)
+    body = await bounded_body(request, MAX_FORM_BYTES)
 
     async def replay() -> dict[str, object]:
         return {"type": "http.request", "body": body}

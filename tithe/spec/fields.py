@@ -23,7 +23,7 @@ from pydantic_core import PydanticCustomError
 
 from tithe.spec.problems import printable, suggestion
 
-MOST_EPOCHS = 100_000
+MAX_EPOCHS = 100_000
 LONGEST_SECONDS = 365 * 86_400
 
 
@@ -119,7 +119,7 @@ AnyCase = BeforeValidator(lower_case)
 Whole = Annotated[int, BeforeValidator(_refuse_booleans)]
 Number = Annotated[float, BeforeValidator(_refuse_booleans)]
 Count = Annotated[int, Field(ge=1, le=10**9), BeforeValidator(_refuse_booleans)]
-Epochs = Annotated[int, Field(ge=1, le=MOST_EPOCHS), BeforeValidator(_refuse_booleans)]
+Epochs = Annotated[int, Field(ge=1, le=MAX_EPOCHS), BeforeValidator(_refuse_booleans)]
 Line = Annotated[str, StringConstraints(min_length=1, max_length=1000), AfterValidator(_check_printable)]
 Folder = Annotated[Line, AfterValidator(from_spec_folder)]
 Seconds = Annotated[

@@ -6,10 +6,10 @@ from pydantic import BeforeValidator, Field
 
 from tithe.selectors.registry import SELECTORS
 from tithe.spec.fields import AnyCase, Epochs, Section, Whole, expecting, named, or_auto
-from tithe.spec.space import MOST_PARAMETERS, Scalar
+from tithe.spec.space import MAX_PARAMETERS, Scalar
 from tithe.spec.subset import Fraction
 
-MOST_AUTO_FINALISTS = 3
+MAX_AUTO_FINALISTS = 3
 PRETRAINING_RATIO = 10
 PRETRAINING_SELECTORS = ["fixed", *(name for name in SELECTORS if name != "full")]
 
@@ -43,7 +43,7 @@ class FinalSpec(Section):
         PretrainSpec | None, BeforeValidator(_switched, json_schema_input_type=PretrainSpec | bool | None)
     ] = None
     config: dict[str, Scalar] = Field(
-        {}, max_length=MOST_PARAMETERS, description="Settings that finalists take in place of their own."
+        {}, max_length=MAX_PARAMETERS, description="Settings that finalists take in place of their own."
     )
 
     @property

@@ -20,8 +20,9 @@ from tithe.spec.fields import lower_case
 from tithe.spec.final import FinalSpec
 from tithe.spec.problems import Problem, SpecError, problems_in
 from tithe.spec.search import ConfigSearch, DartsPtSearch, search_form
-from tithe.spec.space import MOST_PARAMETERS, Constant
+from tithe.spec.space import MAX_PARAMETERS, Constant
 from tithe.spec.space_rules import (
+    ValueProblem,
     completed_start,
     config_problems,
     default_constants,
@@ -30,9 +31,9 @@ from tithe.spec.space_rules import (
 )
 from tithe.spec.study import TASK_OF, StudySpec, model_name
 
-MOST_SPEC_BYTES = 64 * 1024
-MOST_NESTING = 20
-MOST_VALUES = 20_000  # once aliases are expanded
+MAX_SPEC_BYTES = 64 * 1024
+MAX_NESTING = 20
+MAX_VALUES = 20_000  # once aliases are expanded
 DEFAULT_EPOCH_SHARE, PRETRAINED_EPOCH_SHARE = 0.9, 0.25
 
 
@@ -50,11 +51,11 @@ _Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.cons
 
 def read_document(content: bytes) -> Any:
     """Parse YAML 1.2, of which JSON is a part."""
-    if len(content) > MOST_SPEC_BYTES:
-        raise SpecError([Problem.at([], f"is larger than {MOST_SPEC_BYTES // 1024} KiB")])
+    if len(content) > MAX_SPEC_BYTES:
+        raise SpecError([Problem.at([], f"is larger than {MAX_SPEC_BYTES // 1024} KiB")])
     yaml = YAML(typ="safe", pure=True)
     yaml.Constructor = _Constructor
-    yaml.max_depth = MOST_NESTING
+    yaml.max_depth = MAX_NESTING
     try:
         root = yaml.compose(content)
         _check_expansion(root)
@@ -71,8 +72,8 @@ def _check_expansion(root: Node | None) -> None:
     while pending:
         node, depth = pending.pop()
         count += 1
-        if count > MOST_VALUES or depth > MOST_NESTING:
-            limits = f"{MOST_VALUES} values or {MOST_NESTING} levels"
+        if count > MAX_VALUES or depth > MAX_NESTING:
+            limits = f"{MAX_VALUES} values or {MAX_NESTING} levels"
             raise SpecError([Problem.at([], f"has more than {limits}, with its aliases expanded")])
         if isinstance(node, MappingNode):
             pending += [(each, depth + 1) for pair in node.value for each in pair]
@@ -83,7 +84,7 @@ def _check_expansion(root: Node | None) -> None:
 def load_spec(path: Path, remote: bool = False) -> StudySpec:
     try:
         with path.open("rb") as file:
-            content = file.read(MOST_SPEC_BYTES + 1)
+            content = file.read(MAX_SPEC_BYTES + 1)
     except OSError as error:
         raise SpecError([Problem.at([], f"{path} cannot be read: {error.strerror}")]) from None
     return parse_spec(read_document(content), path.absolute().parent, remote)
@@ -117,12 +118,8 @@ def parse_spec(document: Any, folder: Path, remote: bool = False) -> StudySpec:
 def _left_to_a_hook(problem: Problem, document: dict[Any, Any]) -> bool:
     """A hook may know optimisers and schedules that the loop does not."""
     key, hooks = problem.path.rpartition(".")[2], document.get("hooks")
-    return (
-        key in ("optimizer", "schedule")
-        and isinstance(hooks, dict)
-        and bool(hooks.get(key))
-        and "must be one of" in problem.message
-    )
+    hooked = key in ("optimizer", "schedule") and isinstance(hooks, dict) and bool(hooks.get(key))
+    return hooked and isinstance(problem, ValueProblem)
 
 
 def _with_space(document: dict[Any, Any]) -> tuple[dict[Any, Any], list[Problem]]:
@@ -139,7 +136,7 @@ def _with_space(document: dict[Any, Any]) -> tuple[dict[Any, Any], list[Problem]
         space = BUILTIN_MODELS[model].space if model in BUILTIN_MODELS else {}
         if ":" in model:
             problems.append(Problem.at(["search", "space"], "is required for your own model"))
-    if isinstance(space, dict) and len(space) <= MOST_PARAMETERS:
+    if isinstance(space, dict) and len(space) <= MAX_PARAMETERS:
         space = normalised(space, model)
         problems += space_problems(space, model)
     starts = [search["start"]] if isinstance(search.get("start"), dict) else search.get("start")
@@ -202,5 +199,4 @@ def _final_epochs(search: ConfigSearch, final: FinalSpec) -> int:
     if final.pretrain:
         return math.ceil(search.max_epochs * PRETRAINED_EPOCH_SHARE)
     searched = not all(isinstance(parameter, Constant) for parameter in search.space.values())
-    usual = searched and final.top == "auto"
-    return math.ceil(search.max_epochs * DEFAULT_EPOCH_SHARE) if usual else search.max_epochs
+    return math.ceil(search.max_epochs * DEFAULT_EPOCH_SHARE) if searched else search.max_epochs

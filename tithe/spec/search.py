@@ -6,12 +6,12 @@ from pydantic import BeforeValidator, Discriminator, Field, Tag, ValidationInfo,
 
 from tithe.models.cell_spaces import CELL_SPACES
 from tithe.models.darts_method import Method
-from tithe.spec.fields import MOST_EPOCHS, AnyCase, Epochs, Number, Section, Whole, lower_case, named, or_auto
-from tithe.spec.space import MOST_PARAMETERS, Scalar, Space
+from tithe.spec.fields import MAX_EPOCHS, AnyCase, Epochs, Number, Section, Whole, lower_case, named, or_auto
+from tithe.spec.space import MAX_PARAMETERS, Scalar, Space
 
-MOST_TRIALS = 10_000
-MOST_REPEATS = 1000
-MOST_STARTS = 20
+MAX_TRIALS = 10_000
+MAX_REPEATS = 1000
+MAX_STARTS = 20
 FEWEST_DARTS_CELLS = 3
 
 KnownAlgorithm = named("algorithm", ["bohb", "dehb", "hyperband", "evolution", "darts-pt"])
@@ -19,18 +19,18 @@ KnownAlgorithm = named("algorithm", ["bohb", "dehb", "hyperband", "evolution", "
 
 class BracketSearch(Section):
     algorithm: Annotated[Literal["bohb", "dehb", "hyperband", "evolution"], KnownAlgorithm] = "bohb"
-    trials: Annotated[Whole, Field(ge=1, le=MOST_TRIALS)] = 40
+    trials: Annotated[Whole, Field(ge=1, le=MAX_TRIALS)] = 40
     max_epochs: Epochs = 27
     min_epochs: Epochs | None = Field(None, description="3 by default, or max_epochs if that is less.")
     eta: Annotated[Whole, Field(ge=2, le=10)] = 3
-    population: Annotated[Whole, Field(ge=2, le=MOST_TRIALS)] | None = Field(
+    population: Annotated[Whole, Field(ge=2, le=MAX_TRIALS)] | None = Field(
         None, description="For evolution."
     )
 
     @field_validator("min_epochs")
     @classmethod
     def _check_epochs(cls, min_epochs: int | None, info: ValidationInfo) -> int:
-        max_epochs: int = info.data.get("max_epochs", MOST_EPOCHS)
+        max_epochs: int = info.data.get("max_epochs", MAX_EPOCHS)
         if min_epochs is not None and min_epochs > max_epochs:
             raise ValueError(f"must not be above max_epochs ({max_epochs})")
         return max_epochs if info.data.get("algorithm") == "evolution" else min_epochs or min(3, max_epochs)
@@ -46,12 +46,12 @@ class BracketSearch(Section):
 
 
 class ConfigSearch(BracketSearch):
-    space: Space = Field({}, max_length=MOST_PARAMETERS)
+    space: Space = Field({}, max_length=MAX_PARAMETERS)
     start: Annotated[
-        list[Annotated[dict[str, Scalar], Field(max_length=MOST_PARAMETERS)]],
+        list[Annotated[dict[str, Scalar], Field(max_length=MAX_PARAMETERS)]],
         BeforeValidator(lambda configs: [configs] if isinstance(configs, dict) else configs),
     ] = Field(
-        [], max_length=MOST_STARTS, description="Configurations to try first, and to show beside the winner."
+        [], max_length=MAX_STARTS, description="Configurations to try first, and to show beside the winner."
     )
 
 
@@ -83,14 +83,14 @@ class CellSearch(OverCells, BracketSearch):
     pass
 
 
-AutoEpochs = Annotated[Epochs | Literal["auto"], *or_auto(f"from 1 to {MOST_EPOCHS}")]
+AutoEpochs = Annotated[Epochs | Literal["auto"], *or_auto(f"from 1 to {MAX_EPOCHS}")]
 
 
 class DartsPtSearch(OverCells):
     algorithm: Annotated[Literal["darts-pt"], AnyCase]
     repeats: Annotated[
-        Annotated[Whole, Field(ge=1, le=MOST_REPEATS)] | Literal["auto"],
-        *or_auto(f"from 1 to {MOST_REPEATS}"),
+        Annotated[Whole, Field(ge=1, le=MAX_REPEATS)] | Literal["auto"],
+        *or_auto(f"from 1 to {MAX_REPEATS}"),
     ] = "auto"
     epochs: AutoEpochs = "auto"
     tune_epochs: Annotated[

@@ -20,8 +20,8 @@ from pydantic import (
 from tithe.hyperparameters import Config, Value
 from tithe.spec.fields import AnyCase, Number, Section, expecting
 
-MOST_PARAMETERS = 100
-MOST_CHOICES = 1000
+MAX_PARAMETERS = 100
+MAX_CHOICES = 1000
 LARGEST_BOUND = 1e15  # whole numbers stay exact as floats
 
 Scalar = Annotated[
@@ -76,7 +76,7 @@ class Range(Conditional):
 
 
 class Choice(Conditional):
-    choices: list[Scalar] = Field(min_length=1, max_length=MOST_CHOICES)
+    choices: list[Scalar] = Field(min_length=1, max_length=MAX_CHOICES)
 
     @field_validator("choices")
     @classmethod

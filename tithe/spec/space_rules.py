@@ -29,6 +29,10 @@ OTHER_NAMES = {
 }
 
 
+class ValueProblem(Problem):
+    """A key or value that the built-in loop and model do not accept."""
+
+
 def normalised(raw_space: Mapping[Any, Any], model: str) -> dict[Any, Any]:
     """Use what is known of each key: `dropout: {low: 0, high: 1}` is a float range, and `Adam` is `adam`."""
     settings = TRAINING | settings_of(model)
@@ -66,7 +70,7 @@ def space_problems(raw_space: Mapping[Any, Any], model: str) -> Iterator[Problem
             space[name] = _PARAMETER.validate_python(raw)
     for name in raw_space:
         if objection := _objection(name, extremes(space[name]) if name in space else [], model):
-            yield _at(name, objection)
+            yield ValueProblem.at(["search", "space", name], objection)
     for name in SGD_ONLY:
         if model in BUILTIN_MODELS and name in space and not may_use_sgd(space, name):
             yield _at(name, "only sgd reads it, and this space never chooses sgd")
@@ -101,7 +105,7 @@ def config_problems(config: Mapping[Any, Any], model: str, *place: str | int) ->
     """For `final.config` and `search.start`. Pydantic reports values that are not scalars."""
     for name, value in config.items():
         if objection := _objection(name, [value] if isinstance(value, Value) else [], model):
-            yield Problem.at([*place, name], objection)
+            yield ValueProblem.at([*place, name], objection)
 
 
 def extremes(parameter: Parameter) -> list[Value]:

@@ -19,12 +19,8 @@ def constant_score(harness: Harness, split: DeviceSplit, objective: str) -> floa
 
     None if the user's own objective or loss has no value for a constant, as a correlation has none.
     """
-    info, labels = harness.data.info, torch.from_numpy(split.labels).to(harness.data.device)
-    if info.task == "regression":
-        guess = (labels.median() if objective == "mae" else labels.mean())[None]
-    else:
-        guess = (torch.bincount(labels, minlength=info.classes) / len(labels)).clamp(min=1e-12).log()
-    logits = guess.repeat(len(labels), 1)
+    labels = torch.from_numpy(split.labels).to(harness.data.device)
+    logits = harness.scoring.task.constant(labels, objective).repeat(len(labels), 1)
     with suppress(Exception), warnings.catch_warnings(action="ignore"):
         scores = harness.scoring.scores(logits, labels, _for_loss(harness, split, logits))
         return score if math.isfinite(score := scores.of(objective)) else None

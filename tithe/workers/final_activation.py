@@ -25,7 +25,7 @@ LAYER_OPERATIONS = {"addmm", "addmv", "baddbmm", "bmm", "convolution", "embeddin
 TAKING_LOGITS = {"binary_cross_entropy_with_logits", "cross_entropy", "log_softmax", "sigmoid", "softmax"}
 NOISE = 1e4
 NOISY_ROWS = 32
-MOST_UNREACHABLE_VARIANCE = 0.01  # of a regression's targets
+MAX_UNREACHABLE_VARIANCE = 0.01  # of a regression's targets
 
 
 class _NoisyLayers(TorchDispatchMode):
@@ -82,7 +82,7 @@ def check_regression_range(model: nn.Module, sample: Tensor, targets: Labels) ->
         unreachable = np.square(targets - targets.clip(low, high)).mean()
         if (
             low == high
-            or unreachable <= MOST_UNREACHABLE_VARIANCE
+            or unreachable <= MAX_UNREACHABLE_VARIANCE
             or _bounds_are_learnt(model, sample, low, high)
         ):
             return

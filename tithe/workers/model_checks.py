@@ -32,7 +32,7 @@ logger = logging.getLogger(__name__)
 
 LIGHTNING_STEPS = {"training_step": "loss", "configure_optimizers": "optimizer"}  # and the hook for each
 ROWS_TRIED_ALONE = 8
-MOST_BATCH_EFFECT = 0.35  # on a row's outputs, as a share of how much the rows' outputs differ
+MAX_BATCH_EFFECT = 0.35  # on a row's outputs, as a share of how much the rows' outputs differ
 
 Forward = Callable[[Tensor], Tensor]
 
@@ -91,7 +91,7 @@ def check_rows_alone(forward: Forward, sample: Tensor, outputs: Tensor) -> bool:
         [forward(torch.cat([row, row]))[0].flatten() for row in sample[-ROWS_TRIED_ALONE:].split(1)]
     )
     batched, spread = outputs[-len(paired) :], (outputs - outputs.mean(dim=0)).abs().mean()
-    if not close(paired, batched) and (paired - batched).abs().mean() > MOST_BATCH_EFFECT * spread:
+    if not close(paired, batched) and (paired - batched).abs().mean() > MAX_BATCH_EFFECT * spread:
         raise UnusableModelError(
             "the model's output for a row depends on the other rows in its batch, even in evaluation, so its "
             "predictions would not match its scores. Look for a softmax or mean over dim 0, an RNN or "

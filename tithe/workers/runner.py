@@ -21,26 +21,27 @@ from tithe.data.dataset import Rules
 from tithe.data.device import DeviceData, DeviceSplit
 from tithe.errors import TitheError
 from tithe.models.catalog import BUILTIN_MODELS
-from tithe.results import MOST_CLASSES_COUNTED
+from tithe.records.jobs import CHECKPOINTS, Job, Outcome
+from tithe.records.studies import MAX_CLASSES_COUNTED, Failure
 from tithe.seeding import derive_seed
 from tithe.selectors.base import Solver
 from tithe.selectors.baselines import Full
 from tithe.settings import Home
 from tithe.spec import StudySpec
 from tithe.spec.search import ConfigSearch, DartsPtSearch
-from tithe.storage import CHECKPOINTS, MODEL, Files
+from tithe.store.files import MODEL, Files
 from tithe.user_code import explain, find_function
 from tithe.workers.baseline import constant_score
 from tithe.workers.class_shares import ClassShares
-from tithe.workers.darts_pt import DartsPt
+from tithe.workers.export import write_model
+from tithe.workers.harness import DivergedError
 from tithe.workers.hooks import Hooks
-from tithe.workers.jobs import Job, Outcome
-from tithe.workers.keeping import write_model
 from tithe.workers.pretraining import Pretraining
 from tithe.workers.refusals import RefusedError, UnusableModelError
 from tithe.workers.study_checks import check_keys_are_read, check_task, variations
 from tithe.workers.study_data import enter_code, load_splits
-from tithe.workers.training import Recipe, Training
+from tithe.workers.trainables.darts_pt import DartsPt
+from tithe.workers.trainables.training import Recipe, Training
 from tithe.workers.tuning import claim_device, prepare_process
 
 PROGRESS_SECONDS = 15.0
@@ -52,6 +53,13 @@ Run = Training | DartsPt
 
 class StorageError(TitheError):
     pass
+
+
+class TrialTimeError(TitheError):
+    pass
+
+
+FAILURES: dict[type[BaseException], Failure] = {DivergedError: "diverged", TrialTimeError: "timeout"}
 
 
 class JobRunner:
@@ -76,10 +84,16 @@ class JobRunner:
         self._checked = False
         self._baselines: dict[DeviceSplit, float | None] = {}
 
-    def run(self, job: Job, solver: Solver, threads: Callable[[], int] | None = None) -> Outcome:
+    def run(
+        self,
+        job: Job,
+        solver: Solver,
+        threads: Callable[[], int] | None = None,
+        before_epoch: Callable[[], None] = lambda: None,
+    ) -> Outcome:
         """A failure is an outcome too: raising would cost the worker a restart.
 
-        `threads` is asked before each epoch how many the job may use.
+        `threads` is asked before each epoch how many the job may use. `before_epoch` may raise to stop it.
         """
         outcome: Outcome = {"started_at": datetime.now(UTC)}
         started = time.perf_counter()
@@ -87,11 +101,15 @@ class JobRunner:
         try:
             self._check_study()
             run = self._begin(job, solver)
-            self._train(job, run, threads)
+            self._train(job, run, threads, before_epoch)
             outcome |= self._test(job, run) if job.test else self._validate(job, run)
         except (Exception, SystemExit) as error:  # user code may raise anything
             fatal = isinstance(error, StorageError | RefusedError)
-            outcome |= {"error": explain(error), "fatal": fatal}
+            outcome |= {
+                "error": explain(error),
+                "failure": FAILURES.get(type(error), "exception"),
+                "fatal": fatal,
+            }
         torch.set_num_threads(self._spec.resources.cpus)
         if run is not None:
             outcome |= self._facts(run)
@@ -173,12 +191,15 @@ class JobRunner:
             return "even"
         return "guide" if job.phase != "search" and getattr(self._spec.subset, "check", False) else None
 
-    def _train(self, job: Job, run: Run, threads: Callable[[], int] | None) -> None:
+    def _train(
+        self, job: Job, run: Run, threads: Callable[[], int] | None, before_epoch: Callable[[], None]
+    ) -> None:
         saved_at = time.monotonic()
         while not (run.finished if isinstance(run, DartsPt) else run.epoch >= job.epochs):
             if time.monotonic() - saved_at >= PROGRESS_SECONDS:
                 self._save(run, job.progress)
                 saved_at = time.monotonic()
+            before_epoch()
             if threads:
                 torch.set_num_threads(
                     max(self._spec.resources.cpus, min(threads(), run.harness.useful_threads))
@@ -257,7 +278,7 @@ class JobRunner:
             "precision": run.harness.precision,
             "peak_memory_bytes": peak if sys.platform == "darwin" else peak * 1024,
         }
-        if info.task == "classification" and info.classes <= MOST_CLASSES_COUNTED:
+        if info.task == "classification" and info.classes <= MAX_CLASSES_COUNTED:
             facts["subset_classes"] = run.subset.class_rows.tolist()
         if isinstance(run, Training):
             facts |= {"parameters": run.parameters, "q": run.q, "pretraining": run.pretraining_facts}

@@ -18,7 +18,7 @@ from tithe.workers.config_reads import key_patterns
 from tithe.workers.refusals import RefusedError
 
 OPTIMIZER_KEYS = {"optimizer", "lr", "weight_decay", *SGD_ONLY}
-MOST_VARIATIONS = 16
+MAX_VARIATIONS = 16
 
 
 def check_task(spec: StudySpec, info: DataInfo) -> None:
@@ -69,7 +69,7 @@ def variations(spec: StudySpec, config: Config) -> Iterator[Config]:
         if name not in TRAINING or name == "batch_size"
     ]
     changes.sort(key=lambda change: change[0])  # every key gets a turn before any gets a second
-    return (base | {name: value} for _, name, value in changes[:MOST_VARIATIONS])
+    return (base | {name: value} for _, name, value in changes[:MAX_VARIATIONS])
 
 
 def _searched(space: Space) -> list[str]:

@@ -16,7 +16,7 @@ from tithe.errors import TitheError
 from tithe.files import replacing
 from tithe.settings import Home
 from tithe.spec import StudySpec
-from tithe.storage import s3, s3_objects
+from tithe.store.files import s3, s3_objects
 
 
 def enter_code(spec: StudySpec) -> None:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from tithe.data import legacy
 from tithe.data.cells import Block, folded
 from tithe.data.dataset import Column, Rules
-from tithe.data.labels import MISSING_WORDS, MOST_CLASSES, MOST_EVIDENT_CLASSES, names_as_written
+from tithe.data.labels import MAX_CLASSES, MAX_EVIDENT_CLASSES, MISSING_WORDS, names_as_written
 from tithe.data.readers import parquet
 from tithe.data.readers.suffixes import suffix_of
 from tithe.data.schema import Schema, distinct_values
@@ -81,14 +81,14 @@ def settle_label(
     column = Column(name=label, categories=[]) if named else schema.target(label)
     if "categories" not in column:
         return column, ()
-    written = distinct_values(training, [label], lambda cells: cells.written, MOST_CLASSES)[label]
+    written = distinct_values(training, [label], lambda cells: cells.written, MAX_CLASSES)[label]
     if named and not all(name.isdecimal() for name in named):
         return column, tuple(name for number, name in enumerate(named) if str(number) in written)
     if named:
         return column, names_as_written(
             {name for number, name in enumerate(named) if str(number) in written}, source.name
         )
-    if source.task == "auto" and len(written) > max(MOST_EVIDENT_CLASSES, schema.profiles[label].rows / 2):
+    if source.task == "auto" and len(written) > max(MAX_EVIDENT_CLASSES, schema.profiles[label].rows / 2):
         raise TitheError(
             f"{source.name}: {label} has {len(written)} different values, such as {max(written)[:50]!r}. "
             "Write amounts as numbers or, if they are classes, set data.task to classification"

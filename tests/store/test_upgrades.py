@@ -1,0 +1,83 @@
+"""What earlier releases stored. Each folder in tests/stored comes from the release with that revision."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+import tithe
+from tests.bench import Bench, results
+from tests.specs import TESTS
+from tithe.errors import TitheError
+from tithe.executors.job_log import read_log
+from tithe.settings import Settings
+from tithe.spec import StudySpec
+from tithe.store.schema import connect, migrate
+from tithe.store.studies import Store
+
+
+@pytest.fixture(params=["0001", "0002", "0003"])
+def stored(request):
+    return TESTS / "stored" / request.param
+
+
+@pytest.fixture
+def answers(stored):
+    return {each["study"]["name"]: each for each in json.loads((stored / "answers.json").read_text())}
+
+
+@pytest.fixture
+def upgraded(home, stored):
+    with closing(sqlite3.connect(home.database)) as connection:
+        connection.executescript((stored / "store.sql").read_text())
+    migrate(engine := connect(Settings(home=home.root)))
+    yield engine
+    engine.dispose()
+
+
+def within(old, new):
+    if isinstance(old, dict):
+        return all(within(value, new[key]) for key, value in old.items())
+    if isinstance(old, list):
+        return len(old) == len(new) and all(map(within, old, new))
+    return old == new
+
+
+def test_every_study_opens_whole(upgraded, answers):
+    store = Store(upgraded)
+    for answer in answers.values():
+        study = store.get(answer["study"]["id"])
+        assert within(answer["study"], study.model_dump(mode="json"))
+        assert within(
+            answer["trials"], [trial.model_dump(mode="json") for trial in store.all_trials(study.id)]
+        )
+        assert StudySpec.model_validate(study.spec).model_dump(mode="json") == study.spec
+
+
+def test_a_cancelled_study_resumes_to_the_result_that_it_would_have_had(upgraded, home, answers):
+    bench = Bench(upgraded, home, answers["cancelled"]["study"]["id"])
+    bench.resume()
+    study, trials = bench.finish()
+    twin = results(bench.store.all_trials(answers["tuned"]["study"]["id"]))
+    assert [each[:3] for each in results(trials)] == [each[:3] for each in twin]
+    assert study.final.validation_loss == pytest.approx(
+        answers["tuned"]["study"]["final"]["validation_loss"], 1e-3
+    )
+
+
+def test_a_kept_model_and_log_still_open(upgraded, home, stored, answers):
+    bench = Bench(upgraded, home, answers["tuned"]["study"]["id"])
+    test = bench.splits.test
+    predicted = tithe.load(stored / "model").predict(test.examples.inputs[test.rows])
+    assert np.mean(predicted == test.labels) == answers["tuned"]["study"]["final"]["test_accuracy"]
+    bench.files.write("log.txt", b"the study succeeded\n")
+    assert read_log(bench.files, bench.id)[0]["message"] == "the study succeeded"
+
+
+def test_a_store_from_a_later_release_is_refused(upgraded):
+    with upgraded.begin() as connection:
+        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
+    with pytest.raises(TitheError, match="later release"):
+        migrate(upgraded)

@@ -1,0 +1,46 @@
+"""What every task must satisfy."""
+
+import pytest
+import torch
+
+from tithe.data.dataset import DataInfo
+from tithe.spec.study import TASK_OF
+from tithe.tasks.registry import TASKS, task_of
+
+
+@pytest.fixture(params=TASKS)
+def case(request):
+    """A task, and labels that are skewed, so that a mean, a median and a majority all differ."""
+    values = torch.rand(101, generator=torch.Generator().manual_seed(0)) ** 3 * 3
+    labels = values.long() if request.param == "classification" else values
+    outputs = 1 if labels.is_floating_point() else 3
+    return task_of(DataInfo((1,), outputs, task=request.param, target_mean=5, target_std=2)), labels
+
+
+def scores(task, row, labels):
+    outputs = row.repeat(len(labels), 1)
+    found = task.metrics(task.predictions(outputs), task.targets(labels))
+    return found | {"loss": task.loss(outputs, labels, "mean").item()}
+
+
+def test_its_metrics_are_the_objectives_that_the_spec_allows_for_it(case):
+    task, labels = case
+    allowed = {name for name, each in TASK_OF.items() if each == task.info.task}
+    assert set(scores(task, torch.zeros(task.info.outputs), labels)) == allowed | {"loss"}
+
+
+def test_the_loss_is_the_mean_of_each_rows(case):
+    task, labels = case
+    outputs = torch.arange(len(labels) * task.info.outputs).sin().reshape(len(labels), -1)
+    each = task.loss(outputs, labels, "none")
+    assert each.shape == labels.shape
+    torch.testing.assert_close(each.mean(), task.loss(outputs, labels, "mean"))
+
+
+def test_no_other_constant_beats_its_baseline(case):
+    task, labels = case
+    steps = torch.randn(30, task.info.outputs, generator=torch.Generator().manual_seed(0))
+    for objective in scores(task, steps[0], labels):
+        best, sign = task.constant(labels, objective), -1 if "accuracy" in objective else 1
+        others = [sign * scores(task, best + step, labels)[objective] for step in (*steps, *steps / 10)]
+        assert sign * scores(task, best, labels)[objective] <= min(others) + 1e-6

@@ -1,0 +1,1 @@
+"""Where jobs run: on Ray Tune, or in this process."""

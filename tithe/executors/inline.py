@@ -1,0 +1,91 @@
+"""Runs a study in this process, with no Ray: for debuggers, profilers and bare GPU machines."""
+
+import contextlib
+import logging
+import sys
+import time
+from collections.abc import Iterator
+from functools import partial
+
+import torch
+
+from tithe.errors import TitheError
+from tithe.executors.job_log import JobLog
+from tithe.logs import EntryFormatter, configure_logging
+from tithe.masking import known_secrets
+from tithe.records.jobs import Assignment, Job
+from tithe.selectors.base import LocalSolver
+from tithe.settings import Settings
+from tithe.spec import StudySpec
+from tithe.spec.cell_defaults import sized_for
+from tithe.store.files import STORAGE_MARKER, Files, WorkerFiles, study_files
+from tithe.store.journal import Journal, SupersededError
+from tithe.store.studies import Store
+from tithe.study.driver import run_study
+from tithe.study.loop import StudyLoop
+from tithe.workers.runner import JobRunner, TrialTimeError
+
+
+class _OutOfTime(BaseException):
+    """Not an Exception, which the runner would record as the trial's failure."""
+
+
+def run_inline(store: Store, settings: Settings, study_id: str) -> None:
+    """Launch a queued study, and run it until it has ended or been cancelled."""
+    settings = settings.model_copy(update={"home": settings.paths.root})  # the user's code runs in its folder
+    (queued,) = (study for study in store.open_studies() if study.id == study_id)
+    spec, attempt = StudySpec.model_validate(queued.spec), queued.attempt + 1
+    usual = float(torch.cuda.is_available()) if settings.gpus is None else settings.gpus
+    gpus = usual if spec.resources.gpus == "auto" else spec.resources.gpus
+    files = study_files(settings.storage_root, study_id)
+    files.create()
+    files.write(STORAGE_MARKER, b"")
+    if store.launch(queued, sized_for(spec, gpu=gpus > 0), slots=1, gpus=gpus):
+        with (
+            contextlib.chdir("."),
+            contextlib.redirect_stdout(sys.stderr),  # stdout is for the command's answer
+            _logging_to(files, study_id, attempt),
+            contextlib.suppress(SupersededError),
+        ):
+            journal = Journal(store.engine, study_id, attempt)
+            run_study(settings, store.get(study_id), journal, gpus, partial(run_jobs, settings))
+
+
+def run_jobs(settings: Settings, loop: StudyLoop, journal: Journal, study: Assignment) -> None:
+    """Run the loop's jobs in turn. Nothing can be killed here, so limits are checked between epochs."""
+    files, solver = WorkerFiles(study_files(settings.storage_root, study.study_id)), LocalSolver()
+    try:
+        runner = JobRunner(study.spec, settings.paths, files, study.study_id, study.gpus, study.fingerprint)
+    except TitheError as error:
+        loop.fail(str(error))
+
+    def check_limits(job: Job, started: float) -> None:
+        if job.deadline and time.time() >= job.deadline:
+            raise _OutOfTime
+        if job.time_limit and time.time() - started >= job.time_limit:
+            raise TrialTimeError(f"stopped after limits.trial_time ({job.time_limit:g} s)")
+
+    while job := loop.next_job():
+        try:
+            loop.record(job, runner.run(job, solver, before_epoch=partial(check_limits, job, time.time())))
+        except _OutOfTime:
+            loop.record(job, None)
+    loop.finish()
+
+
+@contextlib.contextmanager
+def _logging_to(files: Files, study_id: str, attempt: int) -> Iterator[None]:
+    """Show Tithe's log on the terminal, and keep it in the study's files."""
+    log = JobLog(files, study_id, attempt, known_secrets())
+
+    class Handler(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            log.add(EntryFormatter(as_json=True).format(record))
+
+    configure_logging(as_json=False)
+    logging.getLogger("tithe").addHandler(handler := Handler())
+    try:
+        yield
+    finally:
+        logging.getLogger("tithe").removeHandler(handler)
+        log.save()

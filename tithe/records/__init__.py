@@ -1,0 +1,1 @@
+"""Studies, trials and jobs, as they are stored and passed between processes."""

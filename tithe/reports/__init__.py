@@ -1,0 +1,1 @@
+"""Summaries, insights, exports and the web page."""

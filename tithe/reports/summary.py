@@ -1,0 +1,100 @@
+"""What a study's trials add up to: the best of them, their cost and the time left."""
+
+import math
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime, timedelta
+
+from tithe.records.studies import Cost, Progress, Summary, Trial
+from tithe.search.ranking import as_best, contenders, ranking
+from tithe.search.schedulers.brackets import Bracket
+from tithe.search.schedulers.race import Stage, planned_stages, stops
+from tithe.spec import StudySpec
+
+
+def summarise(trials: Sequence[Trial], spec: StudySpec, brackets: Sequence[Bracket], slots: int) -> Summary:
+    search = [trial for trial in trials if trial.phase != "final"]
+    finals = [trial for trial in trials if trial.phase == "final"]
+    ranked, finalists = contenders(search, spec), ranking(finals, "final", spec)
+    searching = not trials or trials[-1].phase != "final"
+    starts = len(getattr(spec.search, "start", ())) if spec.final.top else 0
+    found = sum(bracket.configurations for bracket in brackets) if searching else len(ranked)
+    racing = min(spec.final.places, max(found - starts, 1))
+    stages = planned_stages(racing, starts, stops(spec.final.total_epochs, spec.final.race))
+    planned = sum(bracket.trials for bracket in brackets) if searching else len(search)
+    progress = Progress(
+        phase=trials[-1].phase if trials else "starting",
+        trials_done=len(_ended(trials)),
+        trials_failed=sum(trial.state == "failed" for trial in trials),
+        trials_planned=planned + max(len(stages), len(finals)),
+        configurations=len(
+            {trial.config_id for trial in trials if trial.phase == ("search" if search else "final")}
+        ),
+    )
+    if ranked:
+        epochs_left = (
+            sum(bracket.epochs for bracket in brackets) - _epochs(_ended(search)) if searching else 0
+        )
+        seconds = _seconds_left(search, finals, epochs_left, stages[len(_ended(finals)) :], spec, slots)
+        progress.expected_end = datetime.now(UTC) + timedelta(seconds=seconds)
+    cost = Cost(
+        search_seconds=_span(search),
+        final_seconds=_span(finals),
+        final_worker_seconds=sum(trial.seconds for trial in finals),
+        worker_seconds=sum(trial.seconds for trial in search),
+        selection_seconds=sum(trial.selection_seconds for trial in search),
+    )
+    furthest = {trial.config_id: trial for trial in ranked + finalists if trial.origin == "start"}
+    return Summary(
+        best=next(map(as_best, ranked or finalists), None),
+        starts=[as_best(furthest[config_id]) for config_id in sorted(furthest)],
+        baseline=next((trial.baseline for trial in trials if trial.baseline is not None), None),
+        cost=cost,
+        progress=progress,
+    )
+
+
+def _ended(trials: Iterable[Trial]) -> list[Trial]:
+    return [trial for trial in trials if trial.state != "running"]
+
+
+def _epochs(trials: Iterable[Trial]) -> int:
+    return sum(trial.epochs - trial.start_epoch for trial in trials)
+
+
+def _seconds_left(
+    search: list[Trial],
+    finals: list[Trial],
+    epochs_left: int,
+    stages_left: list[Stage],
+    spec: StudySpec,
+    slots: int,
+) -> float:
+    timed = [trial for trial in search if trial.state == "succeeded"]
+    timed = [trial for trial in timed if trial.phase == timed[-1].phase]  # their epochs differ in cost
+    share = 1 if timed[-1].phase == "playoff" else spec.subset.fraction
+    epoch_seconds = sum(trial.seconds for trial in timed) / _epochs(timed)
+    full_epoch_seconds = sum(trial.training_seconds for trial in timed) / _epochs(timed) / share
+    subset = next((trial.pretraining.fraction for trial in finals if trial.pretraining), spec.subset.fraction)
+
+    def full_epochs(stage: Stage | Trial) -> float:
+        on_subsets = max(0, min(stage.epochs, spec.final.pretraining_epochs) - stage.start_epoch)
+        return stage.epochs - stage.start_epoch - on_subsets * (1 - subset)
+
+    if measured := [trial for trial in finals if trial.state == "succeeded"]:
+        full_epoch_seconds = sum(trial.seconds for trial in measured) / sum(map(full_epochs, measured))
+    rounds = (
+        [stage for stage in stages_left if stage.epochs == end]
+        for end in {stage.epochs for stage in stages_left}
+    )
+    waves = sum(math.ceil(len(each) / slots) * max(map(full_epochs, each)) for each in rounds)
+    return epochs_left * epoch_seconds / slots + waves * full_epoch_seconds
+
+
+def _span(trials: Iterable[Trial]) -> float:
+    """First start to last end, leaving out the time between one launch of the study and the next."""
+    times: dict[int, list[float]] = {}
+    for trial in trials:
+        if trial.started_at:
+            start = trial.started_at.timestamp()
+            times.setdefault(trial.attempt, []).extend((start, start + trial.seconds))
+    return sum(max(moments) - min(moments) for moments in times.values())

@@ -1,0 +1,1 @@
+"""Schedulers, which decide what runs next and for how long."""

@@ -1,0 +1,1 @@
+"""Searchers, which propose configurations."""

@@ -1,0 +1,1 @@
+"""The SQL store, its migrations, and a study's files."""

@@ -1,0 +1,289 @@
+"""Studies and their states. Each change of state is one conditional UPDATE, so races have one winner."""
+
+import re
+import secrets
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from tithe.errors import TitheError
+from tithe.records.studies import Event, Page, Study, StudyState, Summary, Trial
+from tithe.spec import StudySpec
+from tithe.store.schema import studies, trials
+from tithe.store.text import storable
+
+ACTIVE = ("queued", "running")
+MAX_QUEUED = 1000
+EXTENSION_CANCELLED = "but its extension was cancelled"
+EXTENSION_FAILED = "but its extension failed"
+
+
+class NotFoundError(TitheError):
+    pass
+
+
+class ConflictError(TitheError):
+    pass
+
+
+class QueueFullError(TitheError):
+    pass
+
+
+@dataclass(frozen=True)
+class OpenStudy:
+    """A study that is waiting, running, or has a job still to be seen off."""
+
+    id: str
+    name: str
+    spec: dict[str, Any]
+    state: StudyState
+    status: str | None
+    owner: str
+    attempt: int
+    job: str | None
+    slots: int
+    gpus: float | None
+    crashes: int
+    unmet_since: float | None
+    finished_at: float | None
+
+    @property
+    def cancelled(self) -> bool:
+        return self.state == "cancelled" or self.status == EXTENSION_CANCELLED
+
+
+def new_study_id() -> str:
+    return secrets.token_hex(6)
+
+
+def job_name(name: str, study_id: str, attempt: int) -> str:
+    words = re.findall("[a-z0-9]+", name.lower()[:40])
+    return "-".join([*(words or ["study"]), study_id, str(attempt)])
+
+
+def journal_length(study_id: str) -> sa.Select[Any]:
+    return sa.select(sa.func.count(trials.c.asked) + sa.func.count(trials.c.told)).where(
+        trials.c.study_id == study_id
+    )
+
+
+def read_events(connection: sa.Connection, study_id: str) -> list[Event]:
+    entries: dict[int, Event] = {}
+    for row in connection.execute(trials.select().where(trials.c.study_id == study_id)):
+        trial = Trial.model_validate(row.record)
+        entries[row.asked] = ("ask", trial)
+        if row.told is not None:
+            entries[row.told] = ("tell", trial)
+    return [entries[position] for position in sorted(entries)]
+
+
+def read_extensions(connection: sa.Connection, study_id: str) -> list[dict[str, int]]:
+    return list(connection.scalar(sa.select(studies.c.extensions).where(studies.c.id == study_id)) or [])
+
+
+def summary_column(summary: Summary) -> dict[str, Any]:
+    return summary.model_dump(mode="json", include=set(Summary.model_fields))
+
+
+def end(
+    connection: sa.Connection, study_id: str, condition: sa.ColumnElement[bool], state: str, **values: Any
+) -> None:
+    """End a study if `condition` holds. One whose extension is unfinished goes back to having succeeded."""
+    this = studies.c.id == study_id
+    values = {"state": state, "status": None, "finished_at": time.time()} | values
+    if not connection.execute(studies.update().where(this, condition).values(values)).rowcount:
+        return
+    summary = Summary.model_validate(connection.scalar(sa.select(studies.c.summary).where(this)))
+    if summary.extension:
+        summary.progress.phase = "done"
+        status = EXTENSION_CANCELLED if state == "cancelled" else EXTENSION_FAILED
+        values = {"state": "succeeded", "status": status, "summary": summary_column(summary)}
+        connection.execute(studies.update().where(this).values(values))
+
+
+def running(study_id: str, attempt: int) -> sa.ColumnElement[bool]:
+    return sa.and_(studies.c.id == study_id, studies.c.attempt == attempt, studies.c.state == "running")
+
+
+def clocked() -> dict[str, Any]:
+    """Values that bring a study's running time up to now."""
+    now = time.time()
+    elapsed = sa.case((studies.c.state == "running", now - studies.c.clocked_at), else_=0)
+    return {"wall_seconds": studies.c.wall_seconds + elapsed, "clocked_at": now}
+
+
+class Store:
+    def __init__(self, engine: sa.Engine) -> None:
+        self.engine = engine
+        self.dashboard: Callable[[], str | None] = lambda: None  # the Ray dashboard's URL, for studies' links
+
+    def add(
+        self,
+        spec: StudySpec,
+        owner: str,
+        study_id: str | None = None,
+        key: str | None = None,
+        digest: str = "",
+    ) -> Study:
+        """If another request with the same key got in first, its study is the answer."""
+        self._check_queue()
+        study_id, now = study_id or new_study_id(), time.time()
+        row: dict[str, Any] = {"id": study_id, "name": spec.name, "spec": spec.model_dump(mode="json")}
+        row |= {"owner": owner, "state": "queued", "summary": {}, "attempt": 0, "slots": 0}
+        row |= {"request_key": key, "request_digest": digest}
+        try:
+            with self.engine.begin() as connection:
+                connection.execute(
+                    studies.insert().values(**row, created_at=now, clocked_at=now, wall_seconds=0)
+                )
+        except sa.exc.IntegrityError:
+            if key and (first := self.submitted_as(key, digest)):
+                return first
+            raise
+        return self.get(study_id)
+
+    def submitted_as(self, key: str, digest: str) -> Study | None:
+        rows = self._read(studies.select().where(studies.c.request_key == key))
+        if rows and rows[0].request_digest != digest:
+            raise ConflictError(f"that idempotency key was used for a different request, study {rows[0].id}")
+        return _study(rows[0], self.dashboard()) if rows else None
+
+    def get(self, study_id: str) -> Study:
+        rows = self._read(studies.select().where(studies.c.id == study_id))
+        if not rows:
+            raise NotFoundError(f"there is no study {study_id!r}")
+        return _study(rows[0], self.dashboard())
+
+    def list_studies(self, limit: int, cursor: int | None) -> Page[Study]:
+        """Newest first."""
+        query = studies.select().order_by(studies.c.position.desc()).limit(limit + 1)
+        rows = self._read(query if cursor is None else query.where(studies.c.position <= cursor))
+        return Page(
+            items=[_study(row, self.dashboard()) for row in rows[:limit]],
+            next=rows[limit].position if rows[limit:] else None,
+        )
+
+    def list_trials(self, study_id: str, limit: int, cursor: int | None) -> Page[Trial]:
+        study = self.get(study_id)
+        query = trials.select().where(trials.c.study_id == study_id, trials.c.number >= (cursor or 0))
+        rows = self._read(query.order_by(trials.c.number).limit(limit + 1))
+        items = [Trial.model_validate(row.record) for row in rows[:limit]]
+        for trial in items:
+            trial.error = storable(trial.error)  # earlier releases masked nothing
+            if trial.state == "running" and study.state != "running":
+                trial.state = "cancelled"  # until a resumed study runs it again
+        return Page(items=items, next=rows[limit].number if rows[limit:] else None)
+
+    def all_trials(self, study_id: str) -> list[Trial]:
+        return self.list_trials(study_id, 2**30, None).items
+
+    def history(self, study_id: str) -> tuple[list[Event], list[dict[str, int]]]:
+        """The study's journal, and where in it trials were added to the budget."""
+        with self.engine.connect() as connection:
+            return read_events(connection, study_id), read_extensions(connection, study_id)
+
+    def cancel(self, study_id: str) -> Study:
+        with self.engine.begin() as connection:
+            end(connection, study_id, studies.c.state.in_(ACTIVE), "cancelled", **clocked())
+        study = self.get(study_id)
+        if study.state != "cancelled" and study.status != EXTENSION_CANCELLED:
+            raise ConflictError(f"study {study_id} has already {study.state}")
+        return study
+
+    def resume(self, study: Study, owner: str, extensions: list[dict[str, int]]) -> Study:
+        """Queue it with the spec and summary that `study` now has, unless it has changed since it was read.
+
+        Its journal is cut back to the position of its resumption.
+        """
+        assert study.resumption
+        self._check_queue()
+        position, own = study.resumption.position, trials.c.study_id == study.id
+        values: dict[str, Any] = dict.fromkeys(["status", "error", "finished_at", "unmet_since"])
+        values |= {"clocked_at": time.time(), "state": "queued", "owner": owner, "crashes": 0}
+        values |= {"spec": study.spec, "summary": summary_column(study), "extensions": extensions}
+        unchanged = sa.and_(studies.c.id == study.id, studies.c.state == study.state)
+        with self.engine.begin() as connection:
+            if not connection.execute(studies.update().where(unchanged).values(values)).rowcount:
+                raise ConflictError(f"study {study.id} has just been resumed or deleted")
+            connection.execute(trials.delete().where(own, trials.c.asked >= position))
+            for row in connection.execute(trials.select().where(own, trials.c.told >= position)).all():
+                again = {"told": None, "record": row.record | {"state": "running", "error": None}}
+                connection.execute(trials.update().where(own, trials.c.number == row.number).values(again))
+        return self.get(study.id)
+
+    def delete(self, study_id: str) -> None:
+        with self.engine.begin() as connection:
+            deleted = connection.execute(
+                studies.delete().where(studies.c.id == study_id, studies.c.state.not_in(ACTIVE))
+            )
+        if not deleted.rowcount:
+            raise ConflictError(f"study {study_id} is {self.get(study_id).state}; cancel it first")
+
+    def open_studies(self) -> list[OpenStudy]:
+        """Oldest first."""
+        query = sa.select(*(studies.c[name] for name in OpenStudy.__dataclass_fields__))
+        query = query.where(studies.c.state.in_(ACTIVE) | studies.c.job.is_not(None)).order_by(
+            studies.c.position
+        )
+        return [OpenStudy(*row) for row in self._read(query)]
+
+    def launch(self, study: OpenStudy, spec: StudySpec, **values: Any) -> bool:
+        """Begin the next attempt, unless the study has changed since it was read."""
+        waiting = sa.and_(
+            studies.c.id == study.id, studies.c.attempt == study.attempt, studies.c.state == "queued"
+        )
+        values |= {"state": "running", "attempt": study.attempt + 1}
+        return self._update(waiting, **values, spec=spec.model_dump(mode="json"), **clocked())
+
+    def requeue(self, study_id: str, attempt: int, crashed: bool = False) -> None:
+        """The driver went at some time after its last heartbeat, so the time since then does not count."""
+        self._update(
+            running(study_id, attempt), state="queued", job=None, crashes=studies.c.crashes + int(crashed)
+        )
+
+    def fail(self, study_id: str, attempt: int, error: str) -> None:
+        active = sa.and_(studies.c.attempt == attempt, studies.c.state.in_(ACTIVE))
+        with self.engine.begin() as connection:
+            end(connection, study_id, active, "failed", error=storable(error))
+
+    def set_status(self, study_id: str, status: str | None) -> None:
+        self._update(sa.and_(studies.c.id == study_id, studies.c.state.in_(ACTIVE)), status=storable(status))
+
+    def set_unmet(self, study_id: str, since: float | None) -> None:
+        self._update(studies.c.id == study_id, unmet_since=since)
+
+    def set_slots(self, study_id: str, slots: int) -> None:
+        self._update(studies.c.id == study_id, slots=slots)
+
+    def forget_job(self, job: str) -> None:
+        self._update(studies.c.job == job, job=None)
+
+    def _check_queue(self) -> None:
+        if self._read(sa.select(sa.func.count()).where(studies.c.state == "queued"))[0][0] >= MAX_QUEUED:
+            raise QueueFullError(f"the queue is full, at {MAX_QUEUED} studies")
+
+    def _read(self, query: sa.Executable) -> list[Any]:
+        with self.engine.connect() as connection:
+            return list(connection.execute(query))
+
+    def _update(self, condition: sa.ColumnElement[bool], **values: Any) -> bool:
+        with self.engine.begin() as connection:
+            return connection.execute(studies.update().where(condition).values(**values)).rowcount > 0
+
+
+def _study(row: Any, dashboard: str | None) -> Study:
+    summary = Summary.model_validate(row.summary)
+    summary.cost.wall_seconds = row.wall_seconds + (
+        time.time() - row.clocked_at if row.state == "running" else 0
+    )
+    if row.state != "running":
+        summary.progress.expected_end = None
+    link = (
+        f"{dashboard}/#/jobs/{job_name(row.name, row.id, row.attempt)}" if dashboard and row.attempt else None
+    )
+    texts = {"error": storable(row.error), "status": storable(row.status), "dashboard": link}
+    return Study.model_validate({**row._mapping, **dict(summary), **texts})

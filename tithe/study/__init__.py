@@ -1,0 +1,1 @@
+"""The driver, which joins a study's scheduler, store and executor."""

@@ -1,0 +1,27 @@
+"""One value for each row. Models learn it standardised, and users get it in its own units."""
+
+from torch import Tensor
+from torch.nn import functional
+
+from tithe.tasks.base import Task
+
+
+class Regression(Task):
+    def loss(self, outputs: Tensor, labels: Tensor, reduction: str) -> Tensor:
+        return functional.mse_loss(outputs[:, 0], labels, reduction=reduction)
+
+    def metrics(self, predictions: Tensor, targets: Tensor) -> dict[str, float]:
+        errors = predictions - targets
+        return {"rmse": errors.square().mean().sqrt().item(), "mae": errors.abs().mean().item()}
+
+    def constant(self, labels: Tensor, objective: str) -> Tensor:
+        return (labels.median() if objective == "mae" else labels.mean())[None]
+
+    def predictions(self, outputs: Tensor) -> Tensor:
+        return self.targets(outputs[:, 0])
+
+    def targets(self, labels: Tensor) -> Tensor:
+        return labels.double() * self.info.target_std + self.info.target_mean
+
+    def for_loss_hook(self, returned: Tensor) -> Tensor:
+        return returned.reshape(len(returned))  # so that it cannot broadcast against its targets by accident

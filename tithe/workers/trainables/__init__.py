@@ -1,0 +1,1 @@
+"""What does one job: the built-in loop, or DARTS-PT."""
