@@ -13,7 +13,7 @@ from pathlib import Path
 from torch.nn.functional import cross_entropy
 
 def loss(outputs, labels):
-    here = Path(__file__).parents[1]
+    here = Path(__file__).parent
     with (here / "calls").open("ab") as calls:
         calls.write(b".")
     while (here / "calls").stat().st_size > (here / "allowed").stat().st_size:
