@@ -8,6 +8,7 @@ from tests.specs import spec_of
 from tithe.executors.cluster import Cluster, JobState, Node
 from tithe.service import launcher
 from tithe.settings import Settings
+from tithe.store.journal import Journal
 from tithe.store.studies import Store
 
 
@@ -66,3 +67,21 @@ def test_a_driver_that_keeps_dying_is_launched_a_bounded_number_of_times(rig):
         cluster.jobs = dict.fromkeys(cluster.jobs, JobState(True, "exit code 137", False))
     assert len(cluster.jobs) == 1 + launcher.RELAUNCHES
     assert "exit code 137" in store.get(study_id).error
+
+
+@pytest.mark.parametrize(("heartbeats", "launches"), [(1, 1), (5, 2)], ids=["reading data", "running trials"])
+def test_a_driver_whose_heartbeats_stop_is_replaced(rig, engine, monkeypatch, heartbeats, launches):
+    store, cluster, launch = rig
+    cluster.alive, study_id = [Node(2, 0)], store.add(spec_of(), "test").id
+    launch()
+    journal = Journal(engine, study_id, attempt=1)
+    for _ in range(heartbeats):
+        launch()
+        journal.heartbeat()
+    launch()
+    now = time.monotonic()
+    for seconds, expected in [(launcher.SILENT_SECONDS - 5, 1), (launcher.SILENT_SECONDS + 5, launches)]:
+        monkeypatch.setattr(time, "monotonic", lambda seconds=seconds: now + seconds)
+        launch()
+        launch()
+        assert (len(cluster.jobs), store.get(study_id).state) == (expected, "running")

@@ -1,6 +1,6 @@
 """Turns queued studies into Ray jobs, and keeps the store in step with those jobs.
 
-It remembers nothing between rounds, so a restarted controller simply carries on.
+Between rounds it remembers only drivers' heartbeats, so a restarted controller simply carries on.
 """
 
 import logging
@@ -27,6 +27,8 @@ SERVICE = "service"  # the owner of every study but those of a `tithe run`
 ROUND_SECONDS = 1.0
 NODES_FRESH_SECONDS = 3.0
 EXIT_SECONDS = 20  # for a driver whose study has ended
+SILENT_SECONDS = 60  # a driver that runs trials has a heartbeat every second
+REGULAR_HEARTBEATS = 3  # more than starting up writes
 RELAUNCHES = 5  # with no trial finished in between
 
 
@@ -72,6 +74,9 @@ class Launcher:
         self._nodes_read_at = -NODES_FRESH_SECONDS
         self._woken = threading.Event()
         self._stopping = False
+        self._heartbeats: dict[
+            str, list[tuple[float, float]]
+        ] = {}  # by job: its latest, and when each was seen
 
     def wake(self) -> None:
         self._woken.set()
@@ -119,7 +124,7 @@ class Launcher:
             self._store.requeue(study.id, study.attempt)
         elif not state.ended:
             lingering = study.finished_at and time.time() - study.finished_at > EXIT_SECONDS
-            if lingering or study.state == "queued" or study.cancelled:
+            if lingering or study.state == "queued" or study.cancelled or self._is_frozen(study, job):
                 self._cluster.stop(job)
             return
         elif state.hopeless:
@@ -130,7 +135,25 @@ class Launcher:
             )
         elif study.state == "running":  # a driver that ends in order has already said how
             self._relaunch(study, study.attempt, state.message)
+        self._heartbeats.pop(job, None)
         _close_job(self._store, self._settings, study.id, job)
+
+    def _is_frozen(self, study: OpenStudy, job: str) -> bool:
+        """Whether a driver's heartbeats have stopped. It has none while it installs packages or reads data.
+
+        They are timed by this process's clock, which other nodes' may differ from.
+        """
+        seen = self._heartbeats.setdefault(job, [])
+        if not seen or seen[-1][0] != study.clocked_at:
+            seen[:] = [*seen[-REGULAR_HEARTBEATS:], (study.clocked_at, time.monotonic())]
+        frozen = len(seen) > REGULAR_HEARTBEATS and time.monotonic() - seen[-1][1] > SILENT_SECONDS
+        if frozen and study.state == "running":
+            logger.warning(
+                "its driver has been silent for %d s, and is stopped",
+                SILENT_SECONDS,
+                extra={"study": study.id},
+            )
+        return frozen
 
     def _relaunch(self, study: OpenStudy, attempt: int, cause: str) -> None:
         if study.crashes >= RELAUNCHES:

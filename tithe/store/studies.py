@@ -50,6 +50,7 @@ class OpenStudy:
     crashes: int
     unmet_since: float | None
     finished_at: float | None
+    clocked_at: float  # its driver's latest heartbeat
 
     @property
     def cancelled(self) -> bool:
