@@ -297,7 +297,7 @@ def test_a_row_of_data_is_never_taken_for_the_header(tmp_path, first):
 
 @pytest.mark.parametrize(("header", "classes"), [("a,spam", ["spam", "ham"]), ("a,y", "yn"), ("0,1", "01")])
 def test_a_class_may_share_its_columns_name(tmp_path, header, classes):
-    rows = "".join(f"{row / 7},{classes[row % 2]}\n" for row in range(40))
+    rows = "".join(f"{row // 2 / 7:g},{classes[row % 2]}\n" for row in range(40))
     assert len(loaded(tmp_path, f"{header}\n{rows}", label=header[2:]).train.examples.labels) == 40
 
 

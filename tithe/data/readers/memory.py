@@ -30,7 +30,7 @@ def as_block(rows: Any, names: Sequence[str]) -> Block:
     elif len(rows) and (np.ndim(rows) != 2 or np.shape(rows)[1] != len(names)):
         raise TitheError(f"the inputs must be rows with the columns {listed(names)}")
     else:
-        columns = list(np.asarray(rows, object).T)
+        columns = list(np.asarray(rows, None if hasattr(rows, "dtype") else object).T)
     return Block(
         "the inputs", names, len(rows), lambda at: _cells(columns[at]), lambda row: f"row {row}", ","
     )
@@ -39,7 +39,7 @@ def as_block(rows: Any, names: Sequence[str]) -> Block:
 def _cells(column: Any) -> Cells:
     if isinstance(column, pa.ChunkedArray):
         return Cells(column.combine_chunks())
-    if isinstance(column, pd.Series) and column.dtype.kind in "iufbMm":
+    if isinstance(column, pd.Series | np.ndarray) and column.dtype.kind in "iufbMm":
         return _cells(pa.chunked_array([pa.array(column, from_pandas=True)]))
     values = pd.Series(column, dtype=object)
     return Cells.of(values.where(values.notna(), None).tolist())

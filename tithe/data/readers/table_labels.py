@@ -35,17 +35,8 @@ def has_labels(table: Table, label: str) -> bool:
 def check_rows(table: Table, label: str) -> None:
     """Refuse a repeated header, and a last row of totals."""
     for block in table.blocks():
-        cells = block.column(label)
-        for place in (
-            np.flatnonzero(cells.folded.to_numpy(zero_copy_only=False) == folded(label))
-            if cells.is_text
-            else ()
-        ):
-            row = int((cells.distinct[1] == place).argmax())
-            if folded(block.at(block.names[0] == label).text(row)) == folded(
-                block.names[block.names[0] == label]
-            ):
-                raise TitheError(f"{block.place(row)} repeats the header")
+        if (row := _repeated_header(block, label)) is not None:
+            raise TitheError(f"{block.place(row)} repeats the header")
     if total := _total_in_last_row(block, label):
         raise TitheError(
             f"{block.place(block.rows - 1)} {total}, so it seems to be a row of totals. "
@@ -53,11 +44,23 @@ def check_rows(table: Table, label: str) -> None:
         )
 
 
+def _repeated_header(block: Block, label: str) -> int | None:
+    """The first row that has the names of the label's column and of another, if any has."""
+    named = np.ones(block.rows, bool)
+    for name in sorted(filter(None, block.names), key=lambda name: folded(name) != folded(label))[:2]:
+        if not (cells := block.at(block.names.index(name))).is_text:
+            return None
+        named &= (cells.folded.to_numpy(zero_copy_only=False) == folded(name))[cells.distinct[1]]
+        if not named.any():
+            return None
+    return None if name[0].isdigit() else int(named.argmax())  # numbers for names match data by chance
+
+
 def _total_in_last_row(block: Block, label: str) -> str | None:
     """What shows that the last row sums up the others, if anything does."""
     pattern = TOTALS
     for cells in map(block.at, range(len(block.names))):
-        last = cells.array[-1].as_py()
+        last = cells.array[-1].as_py() if cells.is_text else cells.array[-1].is_valid or None
         if isinstance(last, str) and re.match(pattern, last):
             above = cells.array[-1000:-1].to_pylist()
             if not any(re.match(pattern, each or "") for each in above):
