@@ -59,14 +59,14 @@ def single_search(folder, spec_document):
     identity = repr((spec.seed, spec.data, spec.subset, spec.search.epochs, spec.search.method()))
     kept = folder / "searches" / f"{hashlib.sha256(identity.encode()).hexdigest()[:16]}.json"
     if not kept.exists():
-        job = Job("search", 0, 0, {}, spec.search.epochs, None, None, None)
+        job = Job(0, "search", 0, {}, "supernet", spec.search.epochs, spec.search.epochs)
         files = FolderFiles(kept.with_suffix(""))
         files.create()
         outcome = JobRunner(spec, Home(folder), files, "single", gpus=0).run(job, LocalSolver())
-        if "error" in outcome:
-            raise RuntimeError(outcome["error"])
+        if outcome.failure:
+            raise RuntimeError(outcome.error)
         kept.parent.mkdir(exist_ok=True)
-        kept.write_text(json.dumps([outcome["architecture"], outcome["seconds"]]))
+        kept.write_text(json.dumps([outcome.architecture, outcome.seconds]))
     return json.loads(kept.read_text())
 
 

@@ -57,31 +57,40 @@ def trials(algorithm):
     from tithe.executors.ray_tune import run_tune
     from tithe.executors.ray_worker import TitheTrial
     from tithe.records.jobs import Assignment
+    from tithe.records.measurements import Measurement
     from tithe.records.studies import Summary
+    from tithe.records.trials import Outcome
     from tithe.spec import parse_spec
+    from tithe.spec.plan import Plan
     from tithe.store.files import study_files
-    from tithe.store.journal import Journal
     from tithe.store.schema import connect, migrate
     from tithe.store.studies import Store
+    from tithe.store.writer import StudyWriter
     from tithe.study.loop import StudyLoop
 
     class Instant(TitheTrial):
         def _run(self, job, actor):
-            scores = dict.fromkeys(
-                ["validation_score", "validation_accuracy", "validation_loss"], job.config["dropout"]
-            )
-            return scores | {"started_at": datetime.now(UTC), "seconds": 1e-3}
+            measured = Measurement({"loss": job.config["dropout"]}, job.epochs)
+            return Outcome(measurements=[measured], started_at=datetime.now(UTC), seconds=1e-3)
 
     migrate(engine := connect(Settings()))
     search = {"algorithm": algorithm, "trials": TRIALS}
     spec, store = (
-        parse_spec({"data": "digits", "model": "cnn", "search": search, "final": {"top": 0}}, Path()),
+        parse_spec(
+            {"data": "digits", "model": "cnn", "search": search, "objective": "loss", "final": {"top": 0}},
+            Path(),
+        ),
         Store(engine),
     )
     study = store.add(spec, "benchmark")
-    store.launch(store.open_studies()[-1], spec, slots=WORKERS)
-    journal, files = Journal(engine, study.id, 1), study_files(Settings().storage_root, study.id)
-    run_tune(StudyLoop(spec, journal, files, Summary()), journal, Assignment(study.id, spec, 0, ""), Instant)
+    store.launch(store.open_studies()[-1], slots=WORKERS)
+    writer, files = StudyWriter(engine, study.id, 1), study_files(Settings().storage_root, study.id)
+    run_tune(
+        StudyLoop(plan := Plan.of(spec), writer, files, Summary()),
+        writer,
+        Assignment(study.id, plan, 0, ""),
+        Instant,
+    )
     moments = sorted(trial.started_at.timestamp() for trial in store.all_trials(study.id))
     steady = moments[len(moments) // 2 :]  # every worker has started by then
     return [f"Trials, {algorithm}", f"{len(steady) / (steady[-1] - steady[0]):.1f}"]

@@ -3,10 +3,10 @@
 from tests.specs import spec_of
 from tithe.selectors.base import LocalSolver
 from tithe.service.resuming import Extension, resume
-from tithe.spec.cell_defaults import sized_for
+from tithe.spec.plan import DataFacts, Plan, make_plan
 from tithe.store.files import FolderFiles, WorkerFiles
-from tithe.store.journal import Journal
 from tithe.store.studies import Store
+from tithe.store.writer import StudyWriter
 from tithe.study.data import describe_data, has_rare_class, prepare_data
 from tithe.study.loop import StudyLoop
 from tithe.workers.runner import JobRunner
@@ -17,26 +17,23 @@ class Bench:
 
     def __init__(self, engine, home, study_id=None, **sections):
         self.store, self.jobs, self._engine = Store(engine), [], engine
-        self.id = study_id or self.store.add(sized_for(spec_of(**sections), gpu=False), "test").id
+        self.id = study_id or self.store.add(spec_of(**sections), "test").id
         self.folder = home.root / "studies" / self.id
         self.files = FolderFiles(self.folder)
         self.files.create()
-        self.spec, self.splits = prepare_data(self.store.get(self.id), home)
+        self.spec, self.splits = prepare_data(self.store.get(self.id), home, gpu=False)
         self._worker = JobRunner(
             self.spec, home, WorkerFiles(self.files), self.id, 0, self.splits.fingerprint
         )
 
-    def _stored_spec(self):
-        return type(spec_of()).model_validate(self.store.get(self.id).spec)
-
     def launch(self, deadline=None):
         (waiting,) = (study for study in self.store.open_studies() if study.id == self.id)
-        spec = self._stored_spec().for_task(self.splits.info.task, has_rare_class(self.splits))
-        self.store.launch(waiting, spec, job="job", slots=1)
+        self.store.launch(waiting, job="job", slots=1)
         before = self.store.get(self.id).model_copy(update={"data": describe_data(self.splits)})
-        return StudyLoop(
-            spec, Journal(self._engine, self.id, waiting.attempt + 1), self.files, before, deadline
-        )
+        facts = DataFacts(self.splits.info.task, has_rare_class(self.splits))
+        writer = StudyWriter(self._engine, self.id, waiting.attempt + 1)
+        writer.heartbeat(plan=(plan := make_plan(Plan.model_validate(before.plan), facts, gpu=False)))
+        return StudyLoop(plan, writer, self.files, before, deadline)
 
     def resume(self, **more):
         resume(self.store, self.id, "test", Extension(**more))

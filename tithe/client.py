@@ -14,7 +14,9 @@ from tithe.code_archive import pack
 from tithe.errors import TitheError
 from tithe.files import filling
 from tithe.logs import Entry
-from tithe.records.studies import Insights, Page, Study, Trial
+from tithe.records.insights import Insights
+from tithe.records.studies import Page, Study
+from tithe.records.trials import Trial
 from tithe.reports.trial_table import flat_rows
 from tithe.settings import DEFAULT_PORT, Settings, is_loopback
 from tithe.spec import Problem, SpecError, StudySpec, load_spec, parse_spec

@@ -12,7 +12,7 @@ from pathlib import Path
 from benchmarks.race.plain_loop import load
 from benchmarks.race.setup import CORES, ETA, MAX_EPOCHS, MIN_EPOCHS, NETWORK, SPACE, TRIALS, Entry
 from tithe.executors.local_ray import private_environment
-from tithe.search.schedulers.brackets import plan
+from tithe.search.schedulers.brackets import plan_brackets
 from tithe.settings import Home
 from tithe.spec import StudySpec
 
@@ -62,7 +62,7 @@ def run_study(changes, entry, home):
     study = json.loads(output)
     scores = {split: study["final"][f"{split}_accuracy"] for split in ("validation", "test")}
     spec = StudySpec.model_validate(study["spec"])
-    epochs = sum(bracket.epochs for bracket in plan(spec.search)) * spec.subset.fraction
+    epochs = sum(bracket.epochs for bracket in plan_brackets(spec.search)) * spec.subset.fraction
     return scores | {
         "config": study["final"]["config"],
         "search_epochs": epochs,

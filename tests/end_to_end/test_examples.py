@@ -5,9 +5,11 @@ import pytest
 
 from tests.specs import ROOT
 from tests.synthetic import pattern_data
-from tithe.search.registry import start_search
+from tithe.search.searchers.random import Random
+from tithe.seeding import stream
 from tithe.selectors.glister import Glister
 from tithe.spec import load_spec
+from tithe.spec.plan import Plan
 from tithe.workers.trainables.training import Recipe, Training
 
 
@@ -16,7 +18,8 @@ def test_the_mnist_networks_train_across_their_spaces(name, monkeypatch):
     spec = load_spec(ROOT / "examples" / f"{name}.yaml")
     monkeypatch.syspath_prepend(spec.code)
     data = pattern_data(rows=50, classes=10, side=28, channels=1)
-    for suggestion in iter(start_search(spec.search, 0).ask, None):
+    for number in range(spec.search.trials):
+        suggestion = Random(Plan.of(spec)).at_random(stream(number))
         training = Training(Recipe(spec.model, suggestion.config, Glister(), 2, seed=0), data)
         training.train_until(2)
         assert training.harness.evaluate(data.validation).loss > 0

@@ -175,7 +175,7 @@ def test_every_space_and_selector_gives_an_architecture_and_a_network(service, e
         each in space.operations[edge] for edge, each in notation.read(space.family, study.best.architecture)
     )
     assert study.final.architecture == study.best.architecture
-    assert study.spec["search"]["cells"] != "auto"
+    assert study.plan["search"]["cells"] != "auto"
     kept = json.loads((folder / "model/model.json").read_text())
     assert kept["config"].get("auxiliary") == (0.4 if space.family == "darts" else None)
     assert "no_program" not in kept
@@ -198,5 +198,5 @@ def test_a_second_cpu_goes_to_a_runner_up_unless_the_leader_can_use_it(service, 
     space |= {"meet": str(tmp_path), "pairs": finalists}
     sections = {"search": {"space": space, "max_epochs": 1}, "resources": {"parallel": 2, "gpus": 0}}
     study, trials = service.run(spec_of(model="user_models:meeting", **sections))
-    assert study.spec["final"]["top"] == sum(trial.phase == "final" for trial in trials) == finalists
+    assert study.plan["final"]["top"] == sum(trial.phase == "final" for trial in trials) == finalists
     assert len({trial.worker.pid for trial in trials}) == 2, "a worker was ended while it waited"

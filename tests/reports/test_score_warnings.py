@@ -78,5 +78,5 @@ def test_by_default_the_winner_predicts_a_rare_class(engine, home, tmp_path, sel
     study, bench = study_of(engine, home, tmp_path, label, rows=3000, subset={"selector": selector})
     test = bench.splits.test
     predicted = tithe.load(bench.folder / "model").predict(test.examples.inputs[test.rows]) == "fraud"
-    assert study.spec["objective"] == "balanced-accuracy"
+    assert study.plan["objective"] == "balanced-accuracy"
     assert predicted[test.labels == 1].mean() > 0.5 > predicted[test.labels == 0].mean()

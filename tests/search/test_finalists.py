@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tests.bench import Bench
 from tests.specs import spec_of
-from tithe.records.studies import Trial, Worker
+from tithe.records.trials import Trial, Worker
 from tithe.search.schedulers.finalists import count_finalists
 
 SEARCH = {"algorithm": "hyperband", "trials": 5, "max_epochs": 1, "space": {"lr": {"low": 0.01, "high": 0.1}}}
@@ -23,9 +23,9 @@ def searched(workers=8, nodes=1, threads=1, paces=(1,) * 8, starts=0):
             config={"lr": number},
             origin="start" if number < starts else "random",
             epochs=9,
+            max_epochs=9,
             attempt=1,
             validation_score=1 - number / 100,
-            validation_loss=1,
             training_seconds=9 * pace,
             useful_threads=threads,
             worker=Worker(
@@ -102,12 +102,14 @@ def test_the_count_is_stored_and_outlasts_a_relaunch_with_fewer_workers(engine, 
     loop = bench.launch()
     loop.slots = 2
     while (job := loop.next_job()).phase == "search":
-        assert bench.store.get(bench.id).spec["final"]["top"] == "auto"
-        outcome = bench.work(job) | {"training_seconds": 1}
-        outcome["worker"]["pid"] = job.trial % 2
-        loop.record(job, outcome)
+        assert bench.store.get(bench.id).plan["final"]["top"] == "auto"
+        outcome = bench.work(job)
+        loop.record(
+            job, outcome.updated(training_seconds=1, worker=dict(outcome.worker) | {"pid": job.trial % 2})
+        )
     study, trials = bench.finish(bench.relaunch())
     finalists = [trial for trial in trials if trial.phase == "final"]
-    assert (study.spec["final"]["top"], [trial.epochs for trial in finalists]) == (2, [8, 8])
+    assert (study.plan["final"]["top"], [trial.epochs for trial in finalists]) == (2, [8, 8])
+    assert study.spec == spec_of(model="mlp", search=SEARCH, final={"epochs": 8}).model_dump(mode="json")
     assert study.final.validation_accuracy == max(trial.validation_accuracy for trial in finalists)
     assert study.progress.trials_done == study.progress.trials_planned == 7

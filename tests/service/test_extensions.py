@@ -5,6 +5,7 @@ import json
 import time
 import zipfile
 from contextlib import suppress
+from dataclasses import replace
 
 import pytest
 import torch
@@ -15,12 +16,13 @@ from tests.service.test_launcher import Scripted
 from tithe.cli.views import study_report
 from tithe.executors.cluster import JobState, Node
 from tithe.files import filling
+from tithe.records.trials import Failure, Outcome
 from tithe.reports.export import export_archive
 from tithe.service.launcher import Launcher
 from tithe.settings import Settings
 from tithe.store.files import STORAGE_MARKER, FolderFiles, WorkerFiles
-from tithe.store.journal import Journal
 from tithe.store.studies import ConflictError
+from tithe.store.writer import StudyWriter
 from tithe.study.driver import run_study
 
 SEARCH = {"algorithm": "hyperband", "trials": 2, "max_epochs": 1}
@@ -44,8 +46,12 @@ class Rigged(Bench):
 
     def work(self, job):
         if job.phase in self.broken:
-            return {"error": "NameError: name 'nn' is not defined"}
-        return super().work(job) | {"validation_score": self.score}
+            return Outcome.failed(Failure.EXCEPTION, "NameError: name 'nn' is not defined")
+        outcome = super().work(job)
+        scored = [
+            replace(each, metrics=each.metrics | {"accuracy": self.score}) for each in outcome.measurements
+        ]
+        return outcome.updated(measurements=scored)
 
     def steps(self, count):
         loop = self.launch()
@@ -137,7 +143,7 @@ def test_an_extension_that_runs_out_of_time_leaves_the_result(bench):
     assert (bench.result(), "limits.time ran out" in study.error) == (before, True)
     bench.resume(trials=2, time=60)
     study, _ = bench.finish()
-    assert (study.fulfilled, study.spec["search"]["trials"], study.spec["limits"]["time"]) == (True, 4, 1060)
+    assert (study.fulfilled, study.plan["search"]["trials"], study.plan["limits"]["time"]) == (True, 4, 1060)
 
 
 def test_trials_that_time_had_interrupted_are_not_lost_to_broken_code(engine, home):
@@ -167,7 +173,7 @@ def test_an_extension_that_finds_other_data_or_none_leaves_the_result(engine, ho
     bench.resume(trials=2)
     bench.launch()
     bench.files.write(STORAGE_MARKER, b"")
-    run_study(Settings(home=home.root), bench.study(), Journal(engine, bench.id, 2), 0, execute=None)
+    run_study(Settings(home=home.root), bench.study(), StudyWriter(engine, bench.id, 2), 0, execute=None)
     assert (bench.result(), cause in bench.study().error) == (before, True)
 
 
@@ -214,7 +220,7 @@ def test_a_kill_while_the_model_is_replaced_leaves_one_whole_model(bench, home, 
     with monkeypatch.context() as patch, suppress(Killed):
         for name in ("write", "delete"):
             patch.setattr(FolderFiles, name, mortal(getattr(FolderFiles, name)))
-        patch.setattr(Journal, "heartbeat", mortal(Journal.heartbeat))
+        patch.setattr(StudyWriter, "heartbeat", mortal(StudyWriter.heartbeat))
         patch.setattr(type(bench.folder), "rename", mortal(type(bench.folder).rename))
         loop.record(job, bench.work(job))
     study, exported = bench.store.cancel(bench.id), bench.exported()
@@ -264,7 +270,7 @@ def test_another_number_of_trials_takes_the_place_of_an_unfinished_one(bench, st
     bench.store.cancel(bench.id)
     bench.resume(trials=again)
     study, _ = bench.finish()
-    assert study.progress.configurations == study.spec["search"]["trials"] == 2 + added
+    assert study.progress.configurations == study.plan["search"]["trials"] == 2 + added
 
 
 @pytest.mark.parametrize("cause", ["final.top is 0", "cancelled", "files are missing"])

@@ -8,8 +8,8 @@ from tests.specs import spec_of
 from tithe.executors.cluster import Cluster, JobState, Node
 from tithe.service import launcher
 from tithe.settings import Settings
-from tithe.store.journal import Journal
 from tithe.store.studies import Store
+from tithe.store.writer import StudyWriter
 
 
 class Scripted(Cluster):
@@ -74,10 +74,10 @@ def test_a_driver_whose_heartbeats_stop_is_replaced(rig, engine, monkeypatch, he
     store, cluster, launch = rig
     cluster.alive, study_id = [Node(2, 0)], store.add(spec_of(), "test").id
     launch()
-    journal = Journal(engine, study_id, attempt=1)
+    writer = StudyWriter(engine, study_id, attempt=1)
     for _ in range(heartbeats):
         launch()
-        journal.heartbeat()
+        writer.heartbeat()
     launch()
     now = time.monotonic()
     for seconds, expected in [(launcher.SILENT_SECONDS - 5, 1), (launcher.SILENT_SECONDS + 5, launches)]:

@@ -1,4 +1,4 @@
-"""The store and the journal, on SQLite and on PostgreSQL."""
+"""The store and a driver's writes, on SQLite and on PostgreSQL."""
 
 import subprocess
 import sys
@@ -13,14 +13,16 @@ from tests.specs import spec_of
 from tithe.errors import TitheError
 from tithe.executors.cluster import Cluster, Node
 from tithe.executors.ray_job import runtime_environment
-from tithe.records.studies import Summary, Trial
+from tithe.records.jobs import Job
+from tithe.records.studies import Summary
+from tithe.records.trials import TrialState
 from tithe.service.launcher import check_shared
 from tithe.service.metrics import scrape
 from tithe.settings import Settings
 from tithe.store.files import FolderFiles
-from tithe.store.journal import Journal, SupersededError
 from tithe.store.schema import connect, metadata
 from tithe.store.studies import Store
+from tithe.store.writer import StudyWriter, SupersededError
 
 
 @pytest.fixture
@@ -41,30 +43,25 @@ def test_of_many_launches_one_wins_and_only_its_driver_can_write(engine):
     study_id = store.add(spec, "test").id
     (waiting,) = store.open_studies()
     with ThreadPoolExecutor(8) as pool:
-        assert sum(pool.map(lambda job: store.launch(waiting, spec, job=job, slots=1), "abcdefgh")) == 1
-    first = Journal(engine, study_id, 1)
-    first.ask(
-        trial := Trial(
-            number=0, phase="search", config_id=0, config={}, origin="random", epochs=1, attempt=1
-        ),
-        None,
-    )
+        assert sum(pool.map(lambda job: store.launch(waiting, job=job, slots=1), "abcdefgh")) == 1
+    first = StudyWriter(engine, study_id, 1)
+    first.add(trial := Job(0, "search", 0, {}, "random", 1, 1).as_trial(), None)
     store.requeue(study_id, 1)
-    store.launch(store.open_studies()[0], spec, job="next", slots=1)
+    store.launch(store.open_studies()[0], job="next", slots=1)
     for write in (
         first.heartbeat,
-        lambda: first.tell(trial, None),
+        lambda: first.update(trial, None),
         lambda: first.finish(Summary(), None, None),
     ):
         with pytest.raises(SupersededError):
             write()
-    second = Journal(engine, study_id, 2)
-    second.tell(trial.model_copy(update={"state": "failed", "error": "a\0b\udc80"}), None)
+    second = StudyWriter(engine, study_id, 2)
+    second.update(trial.model_copy(update={"state": TrialState.FAILED, "error": "a\0b\udc80"}), None)
     second.finish(Summary(), "a\0b\udc80", None)
-    assert (store.get(study_id).error, [kind for kind, _ in second.events()]) == ("ab?", ["ask", "tell"])
+    assert (store.get(study_id).error, [each.error for each in second.trials()]) == ("ab?", ["ab?"])
 
 
-def test_a_study_is_replayed_measured_and_deleted(engine, home):
+def test_a_study_is_resumed_measured_and_deleted(engine, home):
     sections = {
         "model": "mlp",
         "search": {"trials": 3, "min_epochs": 2, "max_epochs": 6},
@@ -73,7 +70,7 @@ def test_a_study_is_replayed_measured_and_deleted(engine, home):
     other, expected = Bench(engine, home, **sections).finish()
     bench = Bench(engine, home, **sections)
     loop = bench.launch()
-    loop.record(job := loop.next_job(), bench.work(job) | {"selections": 2, "selection_seconds": 1})
+    loop.record(job := loop.next_job(), bench.work(job).updated(selections=2, selection_seconds=1))
     loop.next_job()
     metrics = scrape(engine).decode().splitlines()
     assert {

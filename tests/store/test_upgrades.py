@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import tithe
-from tests.bench import Bench, results
+from tests.bench import Bench
 from tests.specs import TESTS
 from tithe.errors import TitheError
 from tithe.executors.job_log import read_log
@@ -56,15 +56,15 @@ def test_every_study_opens_whole(upgraded, answers):
         assert StudySpec.model_validate(study.spec).model_dump(mode="json") == study.spec
 
 
-def test_a_cancelled_study_resumes_to_the_result_that_it_would_have_had(upgraded, home, answers):
-    bench = Bench(upgraded, home, answers["cancelled"]["study"]["id"])
-    bench.resume()
-    study, trials = bench.finish()
-    twin = results(bench.store.all_trials(answers["tuned"]["study"]["id"]))
-    assert [each[:3] for each in results(trials)] == [each[:3] for each in twin]
-    assert study.final.validation_loss == pytest.approx(
-        answers["tuned"]["study"]["final"]["validation_loss"], 1e-3
-    )
+def test_a_cancelled_study_resumes_with_its_trials_and_a_finished_one_extends(upgraded, home, answers):
+    for name, more in [("cancelled", None), ("tuned", 3)]:
+        bench = Bench(upgraded, home, answers[name]["study"]["id"])
+        before = [trial for trial in bench.store.all_trials(bench.id) if trial.ended]
+        bench.resume(trials=more)
+        study, trials = bench.finish()
+        assert (study.fulfilled, trials[: len(before)]) == (True, before)
+        assert study.progress.configurations == bench.spec.search.trials + (more or 0)
+        assert study.final.validation_score == study.final.metrics["accuracy"] > 0.5
 
 
 def test_a_kept_model_and_log_still_open(upgraded, home, stored, answers):

@@ -8,9 +8,10 @@ import pytest
 from tests.bench import Bench, results
 from tithe.executors import job_log
 from tithe.logs import TRIAL_MARK
+from tithe.records.trials import Failure, Outcome
 from tithe.store.files import FolderFiles
 from tithe.store.studies import ConflictError
-from tithe.study import loop
+from tithe.study import endings, loop
 
 SMALL = {"lr": {"low": 0.01, "high": 0.1}, "layers": 0}
 TUNING = {
@@ -31,7 +32,7 @@ def test_a_study_whose_first_trials_fail_stops_early_and_can_be_begun_again(engi
         final={"top": 0},
     )
     study, trials = bench.finish()
-    assert (study.state, len(trials)) == ("failed", loop.HOPELESS_FAILURES)
+    assert (study.state, len(trials)) == ("failed", endings.HOPELESS_FAILURES)
     assert "FileNotFoundError" in study.error
     assert 'user_models.py", line' in study.error
     (tmp_path / "mended").touch()
@@ -47,7 +48,9 @@ def test_a_trial_that_keeps_killing_its_worker_or_exhausts_memory_fails_alone(en
     leader, deaths = bench.launch(), 0
     while job := leader.next_job():
         deaths += job.config["trouble"] == "die"
-        leader.record(job, None if job.config["trouble"] == "die" else bench.work(job))
+        leader.record(
+            job, Outcome.failed(Failure.DIED, "") if job.config["trouble"] == "die" else bench.work(job)
+        )
     study, trials = bench.finish(leader)
     errors = {trial.config["trouble"]: trial.error for trial in trials}
     assert (study.state, deaths) == ("succeeded", 1 + loop.RETRIES)
@@ -117,7 +120,7 @@ def test_an_extension_keeps_its_model_unless_it_finds_a_better_one(engine, home)
         bench.resume(trials=more)
         scores.append(bench.finish()[0].final)
     assert [each.validation_score for each in scores] == sorted(each.validation_score for each in scores)
-    assert sum(job.test for job in bench.jobs) == len({each.trial for each in scores})
+    assert sum(job.action == "test" for job in bench.jobs) == len({each.trial for each in scores})
 
 
 def test_when_time_runs_out_the_best_so_far_is_kept_and_more_time_finishes_the_study(engine, home):

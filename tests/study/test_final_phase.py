@@ -13,6 +13,7 @@ from tests.synthetic import pattern_data, same_weights, through_a_file
 from tithe.data.augment import contrast, rotate
 from tithe.data.dataset import DataInfo
 from tithe.models.build import build_model
+from tithe.records.trials import Failure, Outcome
 from tithe.search.schedulers.race import open_stages, stops
 from tithe.selectors.baselines import Full, Random
 from tithe.workers import harness
@@ -142,8 +143,11 @@ def test_the_next_best_stands_in_for_a_finalist_that_fails(engine, home, failure
     bench = Bench(engine, home, model="mlp", search={"trials": 5, "max_epochs": 1})
     leader, tried = bench.launch(), []
     while job := leader.next_job():
-        tried += [job.config_id] if job.phase == "final" and not job.test else []
-        leader.record(job, {"error": "diverged"} if 0 < len(tried) <= failures else bench.work(job))
+        tried += [job.config_id] if job.phase == "final" and job.action != "test" else []
+        leader.record(
+            job,
+            Outcome.failed(Failure.DIVERGED, "diverged") if 0 < len(tried) <= failures else bench.work(job),
+        )
     study, trials = bench.finish(leader)
     ranked = sorted(trials[:5], key=lambda trial: (-trial.validation_score, trial.validation_loss))
     assert (study.state, tried) == (state, [trial.config_id for trial in ranked[: min(failures + 1, 3)]])

@@ -10,7 +10,7 @@ import tithe
 from tests.bench import Bench, results
 from tithe.data.dataset import DataInfo
 from tithe.models.build import build_model
-from tithe.store.journal import SupersededError
+from tithe.store.writer import SupersededError
 from tithe.workers import runner
 from tithe.workers.trainables.darts_pt import DartsPt
 
@@ -31,7 +31,7 @@ def test_the_best_finalist_on_validation_is_tested_once_and_kept(engine, home, s
     assert len(finalists) == bench.spec.final.top
     assert finalists[0].config == study.best.config | bench.spec.final.config
     assert study.final.validation_accuracy == max(trial.validation_accuracy for trial in finalists)
-    assert [job.test for job in bench.jobs] == [False] * len(trials) + [True]
+    assert [job.action == "test" for job in bench.jobs] == [False] * len(trials) + [True]
     assert study.progress.trials_done == study.progress.trials_planned == len(trials)
     assert not bench.files.names("checkpoints")
 
@@ -70,7 +70,7 @@ def test_a_study_interrupted_in_every_trial_equals_an_unbroken_one(engine, home,
     unbroken, expected = Bench(engine, home, **sections).finish()
     bench = Bench(engine, home, **sections)
     loop = bench.launch()
-    while not (lost := loop.next_job()).test:
+    while (lost := loop.next_job()).action == "train":
         loop = bench.relaunch()
         assert loop.next_job() == lost
         loop.record(lost, bench.work(lost))

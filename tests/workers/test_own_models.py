@@ -53,7 +53,7 @@ def test_a_regression_on_a_table_is_reproduced_by_the_export_with_and_without_ti
         engine, home, data=data, model="mlp", search=BUDGET | {"space": RATES | {"hidden": 32}}, final=FINAL
     )
     study, trials = exported(bench, tmp_path / "out")
-    assert (study.spec["objective"], study.final.test_accuracy) == ("rmse", None)
+    assert (study.plan["objective"], study.final.test_accuracy) == ("rmse", None)
     assert study.final.test_score < test.price.std() / 4
     assert study.best.validation_score == min(
         trial.validation_score for trial in trials[:-1] if trial.epochs == 6

@@ -7,12 +7,14 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 
 from tithe.cli.views import config_line, table
-from tithe.search.schedulers.brackets import Bracket, needs_no_search, plan
-from tithe.search.schedulers.playoff import RepeatsAndPlayoff
-from tithe.search.schedulers.starts import start_brackets
+from tithe.records.measurements import as_epochs
+from tithe.search.schedulers.brackets import Bracket, needs_no_search
+from tithe.search.schedulers.study import StudyScheduler
+from tithe.search.trials import Trials
 from tithe.spec import StudySpec
 from tithe.spec.cell_defaults import sized_for
 from tithe.spec.final import MAX_AUTO_FINALISTS
+from tithe.spec.plan import Plan
 from tithe.spec.problems import printable
 from tithe.spec.search import ConfigSearch, DartsPtSearch
 from tithe.spec.space import Choice, Constant, Parameter, Space
@@ -22,11 +24,8 @@ MAX_BRACKETS_SHOWN = 12
 
 def _brackets(spec: StudySpec) -> list[Bracket]:
     """Sizes that are left to the hardware are taken for a CPU, unless the spec asks for a GPU."""
-    search = sized_for(spec, gpu=spec.resources.gpus not in ("auto", 0)).search
-    if isinstance(search, DartsPtSearch):
-        return RepeatsAndPlayoff(search).brackets
-    first = start_brackets(search) if isinstance(search, ConfigSearch) else []
-    return [] if needs_no_search(spec) else first + plan(search)
+    sized = sized_for(spec, gpu=spec.resources.gpus not in ("auto", 0))
+    return StudyScheduler(Plan.of(sized)).brackets(Trials())
 
 
 def budget_document(spec: StudySpec) -> dict[str, Any]:
@@ -38,7 +37,7 @@ def budget_document(spec: StudySpec) -> dict[str, Any]:
         "brackets": [asdict(bracket) for bracket in brackets],
         "configurations": configurations,
         "trials": sum(bracket.trials for bracket in brackets),
-        "epochs": sum(bracket.epochs for bracket in brackets),
+        "epochs": as_epochs(sum(bracket.epochs for bracket in brackets)),
         "finalists": min(spec.final.places, configurations or 1),
     }
 
@@ -108,7 +107,9 @@ def _brackets_table(brackets: list[Bracket]) -> Table:
         rungs = [f"{rung.size} @ {rung.epochs}" for rung in bracket.rungs]
         made.add_row(str(number), (" -> " if bracket.promotes else " + ").join(rungs), str(bracket.epochs))
     if hidden := brackets[MAX_BRACKETS_SHOWN:]:
-        made.add_row("...", f"{len(hidden)} more brackets", str(sum(bracket.epochs for bracket in hidden)))
+        made.add_row(
+            "...", f"{len(hidden)} more brackets", str(as_epochs(sum(each.epochs for each in hidden)))
+        )
     return made
 
 

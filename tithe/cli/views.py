@@ -7,7 +7,9 @@ from rich import box
 from rich.table import Table
 
 from tithe.hyperparameters import Config
-from tithe.records.studies import Best, Insights, Study, Trial
+from tithe.records.insights import Insights
+from tithe.records.studies import Best, Study
+from tithe.records.trials import Trial
 from tithe.spec.problems import printable
 from tithe.spec.space import identity
 
@@ -24,7 +26,7 @@ def duration(seconds: float) -> str:
 def score(value: float | None, study: Study) -> str:
     if value is None:
         return "-"
-    if study.spec["objective"] in ("accuracy", "balanced-accuracy"):
+    if study.plan["objective"] in ("accuracy", "balanced-accuracy"):
         return f"{value:.2%}"
     return f"{value:.4g}" if abs(value) < 1e4 else f"{value:,.0f}"
 
@@ -81,7 +83,7 @@ def study_report(study: Study, insights: Insights | None = None) -> str:
     if (extension := study.extension) and not study.active:
         trials = f" of {extension.trials} trials" if extension.trials else ""
         lines.append(f"Kept    the result below; `tithe resume {study.id}` finishes the extension{trials}")
-    objective = study.spec["objective"].rpartition(":")[2].replace("-", " ")
+    objective = study.plan["objective"].rpartition(":")[2].replace("-", " ")
     if final := study.final:
         tested = f"{objective} {score(final.test_score, study)}"
         tested = f"accuracy {final.test_accuracy:.2%}" if final.test_score is None else tested
@@ -113,7 +115,7 @@ def study_report(study: Study, insights: Insights | None = None) -> str:
     lines += [f"Data    {printable(note)}" for note in notes[:MAX_NOTES]]
     lines += [f"        and {len(notes) - MAX_NOTES} more, in `tithe logs`"] if notes[MAX_NOTES:] else []
     if progress.trials_done:
-        tried = "searches" if study.spec["search"]["algorithm"] == "darts-pt" else "configurations"
+        tried = "searches" if study.plan["search"]["algorithm"] == "darts-pt" else "configurations"
         failed = f", {progress.trials_failed} failed" if progress.trials_failed else ""
         lines.append(f"Tried   {progress.configurations} {tried} in {progress.trials_done} trials{failed}")
         selecting = cost.selection_seconds / cost.worker_seconds if cost.worker_seconds else 0
@@ -155,7 +157,7 @@ def _insight_lines(insights: Insights) -> list[str]:
 
 
 def _effort(best: Best, study: Study) -> str:
-    subset = study.spec["subset"]
+    subset = study.plan["subset"]
     if best.phase == "search" and subset["selector"] != "full":
         return f"{best.epochs} epochs on {subset['selector']} {subset['fraction'] * 100:g}% subsets"
     ratio = f" (Q {best.q:.3g})" if best.q and best.phase == "final" else ""
@@ -169,10 +171,10 @@ def _effort(best: Best, study: Study) -> str:
 
 def _configuration(best: Best, study: Study) -> list[str]:
     """What was found. The space's constants are in the spec already."""
-    space = study.spec["search"]["space"]
+    space = study.plan["search"]["space"]
     constants = (
         {name: each["value"] for name, each in space.items() if "value" in each}
-        if study.spec["model"]
+        if study.plan["model"]
         else {}
     )
     found = {
@@ -217,7 +219,7 @@ def trials_table(study: Study, trials: list[Trial]) -> Table:
             str(trial.number),
             trial.phase,
             f"{trial.start_epoch}-{trial.epochs}" if trial.start_epoch else str(trial.epochs),
-            score(trial.validation_score, study) if trial.state == "succeeded" else trial.state,
+            score(trial.validation_score, study) if trial.succeeded else trial.state,
             duration(trial.seconds),
             config_line(varied) + error,
         )

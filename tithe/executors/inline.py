@@ -14,13 +14,13 @@ from tithe.executors.job_log import JobLog
 from tithe.logs import EntryFormatter, configure_logging
 from tithe.masking import known_secrets
 from tithe.records.jobs import Assignment, Job
+from tithe.records.trials import Outcome, TrialState
 from tithe.selectors.base import LocalSolver
 from tithe.settings import Settings
 from tithe.spec import StudySpec
-from tithe.spec.cell_defaults import sized_for
 from tithe.store.files import STORAGE_MARKER, Files, WorkerFiles, study_files
-from tithe.store.journal import Journal, SupersededError
 from tithe.store.studies import Store
+from tithe.store.writer import StudyWriter, SupersededError
 from tithe.study.driver import run_study
 from tithe.study.loop import StudyLoop
 from tithe.workers.runner import JobRunner, TrialTimeError
@@ -40,22 +40,22 @@ def run_inline(store: Store, settings: Settings, study_id: str) -> None:
     files = study_files(settings.storage_root, study_id)
     files.create()
     files.write(STORAGE_MARKER, b"")
-    if store.launch(queued, sized_for(spec, gpu=gpus > 0), slots=1, gpus=gpus):
+    if store.launch(queued, slots=1, gpus=gpus):
         with (
             contextlib.chdir("."),
             contextlib.redirect_stdout(sys.stderr),  # stdout is for the command's answer
             _logging_to(files, study_id, attempt),
             contextlib.suppress(SupersededError),
         ):
-            journal = Journal(store.engine, study_id, attempt)
-            run_study(settings, store.get(study_id), journal, gpus, partial(run_jobs, settings))
+            writer = StudyWriter(store.engine, study_id, attempt)
+            run_study(settings, store.get(study_id), writer, gpus, partial(run_jobs, settings))
 
 
-def run_jobs(settings: Settings, loop: StudyLoop, journal: Journal, study: Assignment) -> None:
+def run_jobs(settings: Settings, loop: StudyLoop, writer: StudyWriter, study: Assignment) -> None:
     """Run the loop's jobs in turn. Nothing can be killed here, so limits are checked between epochs."""
     files, solver = WorkerFiles(study_files(settings.storage_root, study.study_id)), LocalSolver()
     try:
-        runner = JobRunner(study.spec, settings.paths, files, study.study_id, study.gpus, study.fingerprint)
+        runner = JobRunner(study.plan, settings.paths, files, study.study_id, study.gpus, study.fingerprint)
     except TitheError as error:
         loop.fail(str(error))
 
@@ -69,7 +69,7 @@ def run_jobs(settings: Settings, loop: StudyLoop, journal: Journal, study: Assig
         try:
             loop.record(job, runner.run(job, solver, before_epoch=partial(check_limits, job, time.time())))
         except _OutOfTime:
-            loop.record(job, None)
+            loop.record(job, Outcome(state=TrialState.CANCELLED))
     loop.finish()
 
 

@@ -15,20 +15,20 @@ from tithe.executors.ray_tune import run_tune
 from tithe.logs import configure_logging, mask_streams
 from tithe.records.jobs import Assignment
 from tithe.settings import Settings
-from tithe.store.journal import Journal, SupersededError
 from tithe.store.schema import connect
 from tithe.store.studies import NotFoundError, Store
+from tithe.store.writer import StudyWriter, SupersededError
 from tithe.study.driver import run_study
 from tithe.study.loop import StudyLoop
 
 logger = logging.getLogger("tithe.driver")
 
 
-def on_ray(loop: StudyLoop, journal: Journal, assignment: Assignment) -> None:
+def on_ray(loop: StudyLoop, writer: StudyWriter, assignment: Assignment) -> None:
     """Join the job's cluster, and run the study's jobs on Ray Tune."""
     ray.init(address=os.environ["RAY_ADDRESS"], logging_level=logging.WARNING)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # Ray's handler would log a cancel as a crash
-    run_tune(loop, journal, assignment)
+    run_tune(loop, writer, assignment)
 
 
 def main() -> None:
@@ -46,7 +46,7 @@ def main() -> None:
             run_study(
                 settings,
                 store.get(args.study_id),
-                Journal(engine, args.study_id, args.attempt),
+                StudyWriter(engine, args.study_id, args.attempt),
                 args.gpus,
                 on_ray,
             )

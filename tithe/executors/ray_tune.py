@@ -14,14 +14,15 @@ from ray.tune.search import Searcher
 from tithe.executors.ray_private import keep_idle_workers
 from tithe.executors.ray_worker import TitheTrial
 from tithe.records.jobs import Assignment, Job
+from tithe.records.trials import Failure, Outcome
 from tithe.selectors.actor import ActorPool
-from tithe.store.journal import Journal
+from tithe.store.writer import StudyWriter
 from tithe.study.loop import StudyLoop
 
 HEARTBEAT_SECONDS = 1.0
 TUNE_SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",  # the store is the record
-    "TUNE_GLOBAL_CHECKPOINT_S": "1e9",  # and the journal is the checkpoint
+    "TUNE_GLOBAL_CHECKPOINT_S": "1e9",  # and the checkpoint
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_MAX_PENDING_TRIALS_PG": "10000",  # the loop keeps to the study's slots
@@ -36,12 +37,12 @@ class _OverError(Exception):
 
 
 class LoopSearcher(Searcher):
-    def __init__(self, loop: StudyLoop, journal: Journal) -> None:
+    def __init__(self, loop: StudyLoop, writer: StudyWriter) -> None:
         super().__init__()
         self.ending: Exception | None = None  # kept here, because Tune wraps or swallows what it catches
         self._loop = loop
-        self._journal = journal
-        self._actors = ActorPool(journal.study_id)
+        self._writer = writer
+        self._actors = ActorPool(writer.study_id)
         self._jobs: dict[str, Job] = {}
         self._clocked_at = -HEARTBEAT_SECONDS
 
@@ -61,7 +62,7 @@ class LoopSearcher(Searcher):
         self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
     ) -> None:
         if job := self._jobs.pop(trial_id, None):
-            outcome = dict(result["outcome"]) if result and not error else None
+            outcome = result["outcome"] if result and not error else Outcome.failed(Failure.DIED, "")
             self._guarded(lambda: self._loop.record(job, outcome))
 
     def idle_slots(self) -> int:
@@ -72,7 +73,7 @@ class LoopSearcher(Searcher):
 
     def _find_job(self, trial_id: str) -> None:
         if time.monotonic() - self._clocked_at >= HEARTBEAT_SECONDS:
-            self._loop.slots, self._clocked_at = self._journal.heartbeat(), time.monotonic()
+            self._loop.slots, self._clocked_at = self._writer.heartbeat(), time.monotonic()
             self._actors.grow(len(self._jobs))
         if job := self._loop.next_job():
             self._jobs[trial_id] = job
@@ -88,20 +89,20 @@ class LoopSearcher(Searcher):
             self.ending = error
 
     def save(self, checkpoint_path: str) -> None:
-        """The journal already holds it all."""
+        """The store already holds it all."""
 
     def __getstate__(self) -> dict[str, Any]:
         """Tune pickles its searcher for a restore that never happens."""
         return {}
 
 
-def run_tune(loop: StudyLoop, journal: Journal, assignment: Assignment, trial: type = TitheTrial) -> None:
-    """Returns once the study's ending is in the journal."""
+def run_tune(loop: StudyLoop, writer: StudyWriter, assignment: Assignment, trial: type = TitheTrial) -> None:
+    """Returns once the study's ending is in the store."""
     os.environ.update(TUNE_SETTINGS)
     logging.getLogger("ray.tune.analysis").setLevel(logging.ERROR)  # it misses the loggers that are off
-    searcher = LoopSearcher(loop, journal)
+    searcher = LoopSearcher(loop, writer)
     keep_idle_workers(searcher.idle_slots)
-    resources = {"cpu": assignment.spec.resources.cpus, "gpu": assignment.gpus}
+    resources = {"cpu": assignment.plan.resources.cpus, "gpu": assignment.gpus}
     trainable = tune.with_resources(tune.with_parameters(trial, assignment=assignment), resources)
     trainable.__qualname__ = trial.__name__  # as Ray's dashboard shows it
     ray_folder = ray.get_runtime_context().get_temp_dir()

@@ -13,7 +13,8 @@ from ray import tune
 from tithe.errors import TitheError
 from tithe.executors.ray_private import setproctitle
 from tithe.logs import announce_trial, configure_logging, join_streams, mask_streams
-from tithe.records.jobs import Assignment, Job, Outcome
+from tithe.records.jobs import Assignment, Job
+from tithe.records.trials import Failure, Outcome, TrialState
 from tithe.selectors.actor import ActorSolver
 from tithe.settings import Settings
 from tithe.store.files import WorkerFiles, shared_files
@@ -36,7 +37,7 @@ class TitheTrial(tune.Trainable):
     def __repr__(self) -> str:
         """Ray's dashboard shows it, and asks only once."""
         return (
-            f"worker of {self._assignment.spec.name} [{self._assignment.study_id}]"
+            f"worker of {self._assignment.plan.name} [{self._assignment.study_id}]"
             if hasattr(self, "_assignment")
             else "worker"
         )
@@ -45,29 +46,28 @@ class TitheTrial(tune.Trainable):
         return True
 
     def step(self) -> dict[str, Any]:
-        # A tuple, because Tune flattens dictionaries.
-        return {"done": True, "outcome": tuple(self._run(self.config["job"], self.config["actor"]).items())}
+        return {"done": True, "outcome": self._run(self.config["job"], self.config["actor"])}
 
     def _run(self, job: Job, actor: int) -> Outcome:
         announce_trial(job.trial)
         setproctitle(f"ray::TitheTrial trial {job.trial} of {self._assignment.study_id}")
         if job.deadline and time.time() >= job.deadline:
-            return {}
+            return Outcome(state=TrialState.CANCELLED)
         try:
             if self._runner is None:
                 self._runner = self._start()
             if job.time_limit:
                 self._files.write(job.kill_time, str(time.time() + job.time_limit).encode())
         except Exception as error:
-            return {"error": explain(error), "fatal": True}
+            return Outcome.failed(Failure.FATAL, explain(error))
         solver = ActorSolver(actor)
         with _watchdog(job):
             outcome = self._runner.run(job, solver, self._threads(job))
-        return outcome | {"selections": solver.calls, "selection_actor": solver.answered_by}
+        return outcome.updated(selections=solver.calls, selection_actor=solver.answered_by)
 
     def _threads(self, job: Job) -> Callable[[], int] | None:
         """A finalist takes up its study's idle CPUs. Ray counts them by cluster, so only on a single node."""
-        cpus = self._assignment.spec.resources.cpus
+        cpus = self._assignment.plan.resources.cpus
         if job.slots == 1 or self._assignment.gpus or sum(node["Alive"] for node in ray.nodes()) > 1:
             return None
         # Tune holds on to one idle worker's CPUs. The others' may go to a later study.
@@ -83,7 +83,7 @@ class TitheTrial(tune.Trainable):
         settings.paths.create()
         self._files = WorkerFiles(shared_files(settings.storage_root, study.study_id))
         runner = JobRunner(
-            study.spec, settings.paths, self._files, study.study_id, study.gpus, study.fingerprint
+            study.plan, settings.paths, self._files, study.study_id, study.gpus, study.fingerprint
         )
         if runner.fingerprint != study.fingerprint:
             raise TitheError("a worker found other data than the study began with")

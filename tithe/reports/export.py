@@ -5,7 +5,8 @@ import json
 import secrets
 import zipfile
 
-from tithe.records.studies import Study, Trial
+from tithe.records.studies import Study
+from tithe.records.trials import Trial
 from tithe.reports.insights import insights
 from tithe.reports.pages import report_page
 from tithe.reports.trial_table import as_csv
@@ -53,7 +54,7 @@ def _study_and_model(store: Store, files: Files, study_id: str) -> tuple[Study, 
 def _why_no_model(study: Study) -> str:
     if study.final:
         return "its files are missing from the study's storage"
-    if not study.spec["final"]["top"]:
+    if not study.plan["final"]["top"]:
         return "final.top is 0, so it trains none"
     if study.active:
         return f"it is still {study.state}"

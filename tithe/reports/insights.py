@@ -6,16 +6,19 @@ from itertools import accumulate
 
 import numpy as np
 
-from tithe.records.studies import ClassShare, Insights, Placing, Saving, Study, TimeSpent, Trial
+from tithe.records.insights import ClassShare, Insights, Placing, Saving, TimeSpent
+from tithe.records.studies import Study
+from tithe.records.trials import Trial
 from tithe.search.ranking import contenders, objective_loss, ranking
 from tithe.spec import StudySpec
+from tithe.spec.plan import Plan
 
 FEWEST_FOR_IMPORTANCE, MAX_FOR_IMPORTANCE = 8, 2000
 
 
 def insights(study: Study, trials: Sequence[Trial], with_importance: bool = True) -> Insights:
-    spec = StudySpec.model_validate(study.spec)
-    searched = [trial for trial in trials if trial.phase == "search" and trial.state == "succeeded"]
+    spec = Plan.model_validate(study.plan)
+    searched = [trial for trial in trials if trial.phase == "search" and trial.succeeded]
     on_subsets = spec.subset.fraction < 1
     return Insights(
         time=_time_spent(study, trials),

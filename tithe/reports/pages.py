@@ -6,7 +6,9 @@ from pathlib import Path
 
 from pydantic_core import to_json
 
-from tithe.records.studies import Insights, Study, Trial
+from tithe.records.insights import Insights
+from tithe.records.studies import Study
+from tithe.records.trials import Trial
 
 WEB = Path(__file__).with_name("web")
 SHARED_SCRIPTS = ("elements.js", "charts.js", "cells.js", "trials.js", "study.js")

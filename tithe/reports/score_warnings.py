@@ -3,7 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from tithe.records.studies import Summary, Trial
+from tithe.records.studies import Summary
+from tithe.records.trials import Trial
 from tithe.spec import StudySpec
 
 STANDARD_ERRORS = 1.64  # by which luck beats a guess once in twenty times
@@ -28,7 +29,7 @@ def warning(summary: Summary, trials: Sequence[Trial], spec: StudySpec) -> str |
             for split, (score, baseline) in scores.items()
         ):
             found.append("the winner does not beat a constant guess")
-    searched = [trial for trial in trials if trial.phase != "final" and trial.state == "succeeded"]
+    searched = [trial for trial in trials if trial.phase != "final" and trial.succeeded]
     if (
         len({each.config_id for each in searched}) > 1
         and len({each.validation_score for each in searched}) == 1

@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 
-from tithe.records.studies import Cost, Progress, Summary, Trial
+from tithe.records.studies import Cost, Progress, Summary
+from tithe.records.trials import Trial, TrialState
 from tithe.search.ranking import as_best, contenders, ranking
 from tithe.search.schedulers.brackets import Bracket
 from tithe.search.schedulers.race import Stage, planned_stages, stops
@@ -12,6 +13,7 @@ from tithe.spec import StudySpec
 
 
 def summarise(trials: Sequence[Trial], spec: StudySpec, brackets: Sequence[Bracket], slots: int) -> Summary:
+    """A study's leaders, cost and progress. `brackets` are the search's, and `slots` its workers."""
     search = [trial for trial in trials if trial.phase != "final"]
     finals = [trial for trial in trials if trial.phase == "final"]
     ranked, finalists = contenders(search, spec), ranking(finals, "final", spec)
@@ -20,11 +22,11 @@ def summarise(trials: Sequence[Trial], spec: StudySpec, brackets: Sequence[Brack
     found = sum(bracket.configurations for bracket in brackets) if searching else len(ranked)
     racing = min(spec.final.places, max(found - starts, 1))
     stages = planned_stages(racing, starts, stops(spec.final.total_epochs, spec.final.race))
-    planned = sum(bracket.trials for bracket in brackets) if searching else len(search)
+    planned = max(sum(bracket.trials for bracket in brackets) if searching else 0, len(search))
     progress = Progress(
         phase=trials[-1].phase if trials else "starting",
         trials_done=len(_ended(trials)),
-        trials_failed=sum(trial.state == "failed" for trial in trials),
+        trials_failed=sum(trial.state is TrialState.FAILED for trial in trials),
         trials_planned=planned + max(len(stages), len(finals)),
         configurations=len(
             {trial.config_id for trial in trials if trial.phase == ("search" if search else "final")}
@@ -32,7 +34,7 @@ def summarise(trials: Sequence[Trial], spec: StudySpec, brackets: Sequence[Brack
     )
     if ranked:
         epochs_left = (
-            sum(bracket.epochs for bracket in brackets) - _epochs(_ended(search)) if searching else 0
+            max(sum(bracket.epochs for bracket in brackets) - _epochs(_ended(search)), 0) if searching else 0
         )
         seconds = _seconds_left(search, finals, epochs_left, stages[len(_ended(finals)) :], spec, slots)
         progress.expected_end = datetime.now(UTC) + timedelta(seconds=seconds)
@@ -45,7 +47,7 @@ def summarise(trials: Sequence[Trial], spec: StudySpec, brackets: Sequence[Brack
     )
     furthest = {trial.config_id: trial for trial in ranked + finalists if trial.origin == "start"}
     return Summary(
-        best=next(map(as_best, ranked or finalists), None),
+        best=next(map(as_best, ranked or finalists or [each for each in finals if each.measurements]), None),
         starts=[as_best(furthest[config_id]) for config_id in sorted(furthest)],
         baseline=next((trial.baseline for trial in trials if trial.baseline is not None), None),
         cost=cost,
@@ -54,22 +56,22 @@ def summarise(trials: Sequence[Trial], spec: StudySpec, brackets: Sequence[Brack
 
 
 def _ended(trials: Iterable[Trial]) -> list[Trial]:
-    return [trial for trial in trials if trial.state != "running"]
+    return [trial for trial in trials if trial.ended]
 
 
-def _epochs(trials: Iterable[Trial]) -> int:
+def _epochs(trials: Iterable[Trial]) -> float:
     return sum(trial.epochs - trial.start_epoch for trial in trials)
 
 
 def _seconds_left(
     search: list[Trial],
     finals: list[Trial],
-    epochs_left: int,
+    epochs_left: float,
     stages_left: list[Stage],
     spec: StudySpec,
     slots: int,
 ) -> float:
-    timed = [trial for trial in search if trial.state == "succeeded"]
+    timed = [trial for trial in search if trial.succeeded]
     timed = [trial for trial in timed if trial.phase == timed[-1].phase]  # their epochs differ in cost
     share = 1 if timed[-1].phase == "playoff" else spec.subset.fraction
     epoch_seconds = sum(trial.seconds for trial in timed) / _epochs(timed)
@@ -80,7 +82,7 @@ def _seconds_left(
         on_subsets = max(0, min(stage.epochs, spec.final.pretraining_epochs) - stage.start_epoch)
         return stage.epochs - stage.start_epoch - on_subsets * (1 - subset)
 
-    if measured := [trial for trial in finals if trial.state == "succeeded"]:
+    if measured := [trial for trial in finals if trial.succeeded]:
         full_epoch_seconds = sum(trial.seconds for trial in measured) / sum(map(full_epochs, measured))
     rounds = (
         [stage for stage in stages_left if stage.epochs == end]

@@ -5,9 +5,9 @@ import io
 from collections.abc import Iterable
 from typing import Any
 
-from tithe.records.studies import Trial
+from tithe.records.trials import Trial
 
-NESTED = {"config", "decisions", "alpha", "worker", "subset_classes", "pretraining"}
+NESTED = {"config", "measurements", "decisions", "alpha", "worker", "subset_classes", "pretraining"}
 FORMULA_STARTS = ("=", "+", "-", "@")
 
 
@@ -15,6 +15,7 @@ def flat_rows(trials: Iterable[Trial]) -> list[dict[str, Any]]:
     return [
         trial.model_dump(mode="json", exclude=NESTED)
         | {f"config.{name}": each for name, each in trial.config.items()}
+        | {f"metrics.{name}": each for name, each in trial.metrics.items()}
         for trial in trials
     ]
 

@@ -1,1 +1,1 @@
-"""Ask/tell search algorithms. They decide what to train, and know nothing of how."""
+"""Searchers and schedulers: functions of a study's trials, with no Ray, store or clock."""

@@ -1,25 +1,29 @@
 """Putting trials in order by the study's objective."""
 
+import math
 from collections.abc import Iterable, Sequence
 
-from tithe.records.studies import Best, Trial
+from tithe.hyperparameters import Config
+from tithe.records.studies import Best
+from tithe.records.trials import Phase, Trial
 from tithe.spec import StudySpec
 
 TIE_BREAK = 1e-9  # far under one row's worth of accuracy
 
 
-def objective_loss(trial: Trial, spec: StudySpec) -> float | None:
-    """What the search minimises. Equal accuracies are told apart by their loss."""
-    if trial.validation_score is None or trial.validation_loss is None:
-        return None
+def objective_loss(scored: Trial | Best, spec: StudySpec) -> float:
+    """What the search minimises; infinite without a finite score. The loss separates equal accuracies."""
+    score = scored.validation_score
+    if score is None or not math.isfinite(score):
+        return math.inf
     if "accuracy" in spec.objective and not spec.direction:
-        return 1 - trial.validation_score + TIE_BREAK * min(trial.validation_loss, 100)
-    return -trial.validation_score if spec.direction == "max" else trial.validation_score
+        return 1 - score + TIE_BREAK * min(scored.metrics.get("loss", 0), 100)
+    return -score if spec.direction == "max" else score
 
 
-def ranking(trials: Iterable[Trial], phase: str, spec: StudySpec) -> list[Trial]:
+def ranking(trials: Iterable[Trial], phase: Phase, spec: StudySpec) -> list[Trial]:
     """Each configuration's longest successful trial, best first. Scores compare only at equal epochs."""
-    scored = [trial for trial in trials if trial.phase == phase and trial.state == "succeeded"]
+    scored = [trial for trial in trials if trial.phase == phase and trial.succeeded]
     longest: dict[int, Trial] = {}
     for trial in sorted(scored, key=lambda trial: (-trial.epochs, objective_loss(trial, spec), trial.number)):
         longest.setdefault(trial.config_id, trial)
@@ -35,6 +39,14 @@ def contenders(trials: Sequence[Trial], spec: StudySpec) -> list[Trial]:
     return list(distinct.values())
 
 
+def found_config(trial: Trial) -> Config:
+    """The configuration that trains what the trial found."""
+    return ({"architecture": trial.architecture} if trial.architecture else {}) | trial.config
+
+
 def as_best(trial: Trial) -> Best:
-    config = ({"architecture": trial.architecture} if trial.architecture else {}) | trial.config
-    return Best.model_validate({**dict(trial), "trial": trial.number, "config": config})
+    """A trial with a score, as a study's result shows it."""
+    epochs = trial.epochs if trial.succeeded else trial.measurements[-1].epochs
+    shown = {"trial": trial.number, "config": found_config(trial), "epochs": epochs, "metrics": trial.metrics}
+    scores = {"validation_accuracy": trial.validation_accuracy, "validation_loss": trial.validation_loss}
+    return Best.model_validate(dict(trial) | shown | scores)

@@ -15,7 +15,6 @@ from tithe.executors.cluster import Cluster, ClusterError, Node
 from tithe.executors.ray_job import driver_command, runtime_environment
 from tithe.service.allocation import Demand, allocate
 from tithe.settings import Settings
-from tithe.spec.cell_defaults import sized_for
 from tithe.spec.study import ResourcesSpec, StudySpec
 from tithe.store.files import STORAGE_MARKER, study_files
 from tithe.store.model_files import publish
@@ -236,9 +235,9 @@ class Launcher:
     def _launch(self, study: OpenStudy, demand: Demand, slots: int, status: str | None) -> None:
         attempt, files = study.attempt + 1, study_files(self._settings.storage_root, study.id)
         job = job_name(study.name, study.id, attempt)
-        spec = sized_for(StudySpec.model_validate(study.spec), gpu=demand.gpus > 0)
+        spec = StudySpec.model_validate(study.spec)
         values = {"job": job, "slots": slots, "gpus": demand.gpus, "status": status}
-        if not self._store.launch(study, spec, **values):
+        if not self._store.launch(study, **values):
             return
         try:
             files.create()

@@ -59,15 +59,15 @@ def _totals(connection: sa.Connection) -> Iterator[GaugeMetricFamily]:
         for key in ("trials_done", "trials_failed")
     )
     done, failed = list(connection.execute(sa.select(*sums)).one())
-    untold = (
+    running = (
         sa.select(sa.func.count())
         .select_from(studies.join(trials))
-        .where(studies.c.state == "running", trials.c.told.is_(None))
+        .where(studies.c.state == "running", trials.c.state == "running")
     )
     states: Samples = {
         ("succeeded",): done - failed,
         ("failed",): failed,
-        ("running",): connection.execute(untold).scalar_one(),
+        ("running",): connection.execute(running).scalar_one(),
     }
     yield _gauge("trials", "Trials in the store.", ["state"], states)
     oldest = connection.execute(

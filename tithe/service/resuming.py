@@ -5,15 +5,19 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from tithe.records.studies import Event, Resumption, Study, Summary
+from tithe.records.jobs import Job
+from tithe.records.studies import Resumption, Study, Summary
+from tithe.records.trials import Trial
 from tithe.search.schedulers.brackets import count_configurations
-from tithe.spec import StudySpec
 from tithe.spec.fields import LONGEST_SECONDS, Seconds, Section, Whole
+from tithe.spec.plan import AddedTrials, Plan
 from tithe.spec.search import MAX_REPEATS, MAX_TRIALS, ConfigSearch, DartsPtSearch, budget_key
 from tithe.store.studies import ConflictError, Store
 
 
 class Extension(Section):
+    """What a resume adds to a study's budget."""
+
     trials: Annotated[Whole, Field(ge=1, le=MAX_TRIALS)] | None = Field(
         None, description="More configurations to try."
     )
@@ -23,7 +27,7 @@ class Extension(Section):
 def resume(store: Store, study_id: str, owner: str, more: Extension) -> Study:
     """Queue a study again. What an unfinished resumption added counts towards `more`."""
     study = store.get(study_id)
-    spec, unfinished = StudySpec.model_validate(study.spec), study.resumption
+    plan = Plan.model_validate(study.plan)
     if study.active:
         raise ConflictError(f"study {study_id} is {study.state} already")
     if study.fulfilled and not more.trials and not (more.time and study.status):
@@ -31,26 +35,29 @@ def resume(store: Store, study_id: str, owner: str, more: Extension) -> Study:
             f"study {study_id} has succeeded; to extend it, "
             f"give it more {'time' if study.status else 'trials'}"
         )
-    events, extensions = store.history(study_id)
-    resumption = unfinished or Resumption(trials=0, time=0, earlier=_earlier(study), position=len(events))
-    since, position = resumption.position, len(events)
-    if study.error or study.extension:
-        position = min(_worth_keeping(events, 0), _worth_keeping(events, since))
+    trials = store.all_trials(study_id)
+    attempt = max((trial.attempt for trial in trials), default=0) + 1
+    resumption = study.resumption or Resumption(trials=0, time=0, earlier=_earlier(study), attempt=attempt)
+    latest = [trial for trial in trials if trial.attempt >= resumption.attempt]
+    undone = _failed_phases(trials) | _failed_phases(latest) if study.error or study.extension else set()
     change = more.trials - resumption.trials if more.trials else 0
-    if change < 0 and not _any_in(events[since:], "succeeded"):
-        position = min(position, since)
+    if change < 0 and not any(trial.succeeded for trial in latest):
+        undone |= {trial.number for trial in latest}
     if change > 0:
-        _check_room(spec, study, change)
-    extensions, change = _extended(extensions, position, change)
-    if change:
-        study.spec["search"][budget_key(spec.search)] += change
-    study.spec["limits"]["time"] = _time_limit(spec, study, more.time, resumption.time)
-    if not position:  # nothing of it is left, so even its data may have changed
+        _check_room(plan, study, change)
+    kept = len(trials)
+    while kept - 1 in undone and not (study.final and study.final.trial == kept - 1):
+        kept -= 1
+    plan, change = _extended(plan, kept, change)
+    plan = plan.with_values("limits", time=_time_limit(plan, study, more.time, resumption.time))
+    if not kept:  # nothing of it is left, so even its data may have changed
         study = study.model_copy(update=dict(Summary()))
+    study.plan = plan.model_dump(mode="json")
     study.progress = study.progress.model_copy(update={"phase": "starting"})
     added = {"trials": resumption.trials + change, "time": more.time or resumption.time}
-    study.resumption = resumption.model_copy(update=added | {"position": position})
-    return store.resume(study, owner, extensions)
+    study.resumption = resumption.model_copy(update=added | {"attempt": attempt})
+    again = [Job.of(trial).as_trial(trial.attempt) for trial in trials[:kept] if trial.number in undone]
+    return store.resume(study, owner, kept, again)
 
 
 def _earlier(study: Study) -> Literal["complete", "stopped early"] | None:
@@ -59,19 +66,19 @@ def _earlier(study: Study) -> Literal["complete", "stopped early"] | None:
     return "stopped early" if study.status else "complete"
 
 
-def _extended(
-    extensions: list[dict[str, int]], position: int, change: int
-) -> tuple[list[dict[str, int]], int]:
-    """The extensions with `change` more trials, and the change made: those that have begun cannot shrink."""
-    begun = [each for each in extensions if each["at"] < position]
-    waiting = [each["trials"] for each in extensions if each["at"] >= position]
-    change = max(change, -sum(waiting))
-    trials = sum(waiting) + change
-    return begun + ([{"at": position, "trials": trials}] if trials else []), change
+def _extended(plan: Plan, kept: int, change: int) -> tuple[Plan, int]:
+    """The plan with `change` more trials, and the change made: an extension that has begun cannot shrink."""
+    begun = [each for each in plan.extensions if each.at < kept]
+    waiting = sum(each.trials for each in plan.extensions if each.at >= kept)
+    if change := max(change, -waiting):
+        key = budget_key(plan.search)
+        plan = plan.with_values("search", **{key: getattr(plan.search, key) + change})
+    added = [AddedTrials(at=kept, trials=waiting + change)] if waiting + change else []
+    return plan.model_copy(update={"extensions": begun + added}), change
 
 
-def _time_limit(spec: StudySpec, study: Study, more: float | None, added_before: float) -> float | None:
-    limit, used = spec.limits.time, study.cost.wall_seconds
+def _time_limit(plan: Plan, study: Study, more: float | None, added_before: float) -> float | None:
+    limit, used = plan.limits.time, study.cost.wall_seconds
     if limit and more:
         return min(max(limit - added_before, used) + more, LONGEST_SECONDS)
     if limit and used >= limit and study.state == "succeeded":
@@ -81,8 +88,8 @@ def _time_limit(spec: StudySpec, study: Study, more: float | None, added_before:
     return limit
 
 
-def _check_room(spec: StudySpec, study: Study, trials: int) -> None:
-    search = spec.search
+def _check_room(plan: Plan, study: Study, trials: int) -> None:
+    search = plan.search
     so_far: Any = getattr(search, budget_key(search))
     most = MAX_REPEATS if isinstance(search, DartsPtSearch) else MAX_TRIALS
     if so_far == "auto":
@@ -93,18 +100,15 @@ def _check_room(spec: StudySpec, study: Study, trials: int) -> None:
         raise ConflictError(f"study {study.id} already covers its whole space")
 
 
-def _worth_keeping(events: list[Event], since: int) -> int:
-    """The journal's length without its last phases after `since` in which nothing succeeded.
+def _failed_phases(trials: list[Trial]) -> set[int]:
+    """The numbers of the trials in the last phases in which nothing succeeded, if any of them failed.
 
     They are begun again, since their cause may have been mended.
     """
-    position = len(events)
-    for _, group in groupby(reversed(events[since:]), key=lambda event: event[1].phase):
-        if _any_in(phase := list(group), "succeeded"):
+    found: list[Trial] = []
+    for _, group in groupby(reversed(trials), key=lambda trial: trial.phase):
+        phase = list(group)
+        if any(trial.succeeded for trial in phase):
             break
-        position -= len(phase)
-    return position if _any_in(events[position:], "failed") else len(events)
-
-
-def _any_in(events: list[Event], state: str) -> bool:
-    return any(trial.state == state for _, trial in events)
+        found += phase
+    return {trial.number for trial in found} if any(trial.ended for trial in found) else set()

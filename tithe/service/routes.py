@@ -9,7 +9,9 @@ from pydantic import BaseModel, ValidationError
 
 from tithe.executors.job_log import read_log
 from tithe.logs import as_text
-from tithe.records.studies import Insights, Page, Study, Trial
+from tithe.records.insights import Insights
+from tithe.records.studies import Page, Study
+from tithe.records.trials import Trial
 from tithe.reports.export import export_archive, report
 from tithe.reports.insights import insights
 from tithe.service.resuming import Extension, resume

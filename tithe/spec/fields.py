@@ -12,6 +12,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    PlainSerializer,
     StringConstraints,
     ValidationError,
     ValidationInfo,
@@ -120,6 +121,12 @@ Whole = Annotated[int, BeforeValidator(_refuse_booleans)]
 Number = Annotated[float, BeforeValidator(_refuse_booleans)]
 Count = Annotated[int, Field(ge=1, le=10**9), BeforeValidator(_refuse_booleans)]
 Epochs = Annotated[int, Field(ge=1, le=MAX_EPOCHS), BeforeValidator(_refuse_booleans)]
+Budget = Annotated[  # epochs, which may be a fraction
+    Number,
+    Field(ge=0.01, le=MAX_EPOCHS),
+    AfterValidator(lambda epochs: int(epochs) if epochs.is_integer() else round(epochs, 4)),
+    PlainSerializer(lambda epochs: epochs, int | float),
+]
 Line = Annotated[str, StringConstraints(min_length=1, max_length=1000), AfterValidator(_check_printable)]
 Folder = Annotated[Line, AfterValidator(from_spec_folder)]
 Seconds = Annotated[

@@ -33,7 +33,7 @@ def _switched(section: Any) -> Any:
 
 class FinalSpec(Section):
     top: Annotated[Annotated[Whole, Field(ge=0, le=100)] | Literal["auto"], *or_auto("from 0 to 100")] = (
-        Field("auto", description="`auto` becomes a number when the search ends.")
+        Field("auto", description="`auto` becomes a number in the plan when the search ends.")
     )
     epochs: Epochs | None = Field(
         None, description="On all the data. docs/final-training.md gives the default."

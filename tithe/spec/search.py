@@ -6,7 +6,19 @@ from pydantic import BeforeValidator, Discriminator, Field, Tag, ValidationInfo,
 
 from tithe.models.cell_spaces import CELL_SPACES
 from tithe.models.darts_method import Method
-from tithe.spec.fields import MAX_EPOCHS, AnyCase, Epochs, Number, Section, Whole, lower_case, named, or_auto
+from tithe.spec.algorithms import ALGORITHMS
+from tithe.spec.fields import (
+    MAX_EPOCHS,
+    AnyCase,
+    Budget,
+    Epochs,
+    Number,
+    Section,
+    Whole,
+    lower_case,
+    named,
+    or_auto,
+)
 from tithe.spec.space import MAX_PARAMETERS, Scalar, Space
 
 MAX_TRIALS = 10_000
@@ -14,14 +26,15 @@ MAX_REPEATS = 1000
 MAX_STARTS = 20
 FEWEST_DARTS_CELLS = 3
 
-KnownAlgorithm = named("algorithm", ["bohb", "dehb", "hyperband", "evolution", "darts-pt"])
+KnownAlgorithm = named("algorithm", ALGORITHMS)
+SEARCHERS: list[Any] = [name for name, algorithm in ALGORITHMS.items() if algorithm.searcher]
 
 
 class BracketSearch(Section):
-    algorithm: Annotated[Literal["bohb", "dehb", "hyperband", "evolution"], KnownAlgorithm] = "bohb"
+    algorithm: Annotated[str, KnownAlgorithm, Field(json_schema_extra={"enum": SEARCHERS})] = "bohb"
     trials: Annotated[Whole, Field(ge=1, le=MAX_TRIALS)] = 40
-    max_epochs: Epochs = 27
-    min_epochs: Epochs | None = Field(None, description="3 by default, or max_epochs if that is less.")
+    max_epochs: Budget = 27
+    min_epochs: Budget | None = Field(None, description="3 by default, or max_epochs if that is less.")
     eta: Annotated[Whole, Field(ge=2, le=10)] = 3
     population: Annotated[Whole, Field(ge=2, le=MAX_TRIALS)] | None = Field(
         None, description="For evolution."
@@ -29,8 +42,8 @@ class BracketSearch(Section):
 
     @field_validator("min_epochs")
     @classmethod
-    def _check_epochs(cls, min_epochs: int | None, info: ValidationInfo) -> int:
-        max_epochs: int = info.data.get("max_epochs", MAX_EPOCHS)
+    def _check_epochs(cls, min_epochs: float | None, info: ValidationInfo) -> float:
+        max_epochs: float = info.data.get("max_epochs", MAX_EPOCHS)
         if min_epochs is not None and min_epochs > max_epochs:
             raise ValueError(f"must not be above max_epochs ({max_epochs})")
         return max_epochs if info.data.get("algorithm") == "evolution" else min_epochs or min(3, max_epochs)

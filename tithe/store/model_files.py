@@ -11,13 +11,18 @@ from tithe.store.files import MODEL, STAGED, Files
 LABEL = f"{STAGED}-trial"
 
 
-def label_staged(files: Files, trial: int) -> None:
-    files.write(LABEL, str(trial).encode())
+def _label(final: Final) -> bytes:
+    return f"{final.trial} at {final.epochs}".encode()  # a part-trained model has its trial's number too
+
+
+def label_staged(files: Files, final: Final) -> None:
+    """Say which model the staged files are."""
+    files.write(LABEL, _label(final))
 
 
 def model_folder(files: Files, final: Final | None) -> str:
     """The folder that holds the model that the store records."""
-    staged = final and files.read(LABEL) == str(final.trial).encode() and files.names(STAGED)
+    staged = final and files.read(LABEL) == _label(final) and files.names(STAGED)
     return STAGED if staged else MODEL
 
 

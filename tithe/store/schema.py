@@ -37,8 +37,7 @@ studies = sa.Table(
     sa.Column("gpus", sa.Double),  # of each trial, in this launch
     sa.Column("crashes", sa.Integer, nullable=False, server_default="0"),  # since a trial last finished
     sa.Column("unmet_since", sa.Double),  # since when no node can take its trials
-    # Each is {at: a place in the journal, trials}.
-    sa.Column("extensions", sa.JSON, nullable=False, server_default="[]"),
+    sa.Column("plan", sa.JSON, nullable=False),
     sa.Column("request_key", sa.String, index=True, unique=True),
     sa.Column("request_digest", sa.String),
 )
@@ -48,8 +47,7 @@ trials = sa.Table(
     metadata,
     sa.Column("study_id", sa.String, sa.ForeignKey("studies.id", ondelete="CASCADE"), primary_key=True),
     sa.Column("number", sa.Integer, primary_key=True),
-    sa.Column("asked", sa.Integer, nullable=False),  # its two places in the study's journal
-    sa.Column("told", sa.Integer),
+    sa.Column("state", sa.String, nullable=False),
     sa.Column("record", sa.JSON, nullable=False),  # a Trial
 )
 

@@ -3,15 +3,17 @@
 import re
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
 
 from tithe.errors import TitheError
-from tithe.records.studies import Event, Page, Study, StudyState, Summary, Trial
+from tithe.records.studies import Page, Study, StudyState, Summary
+from tithe.records.trials import Trial, TrialState
 from tithe.spec import StudySpec
+from tithe.spec.plan import Plan
 from tithe.store.schema import studies, trials
 from tithe.store.text import storable
 
@@ -66,24 +68,10 @@ def job_name(name: str, study_id: str, attempt: int) -> str:
     return "-".join([*(words or ["study"]), study_id, str(attempt)])
 
 
-def journal_length(study_id: str) -> sa.Select[Any]:
-    return sa.select(sa.func.count(trials.c.asked) + sa.func.count(trials.c.told)).where(
-        trials.c.study_id == study_id
-    )
-
-
-def read_events(connection: sa.Connection, study_id: str) -> list[Event]:
-    entries: dict[int, Event] = {}
-    for row in connection.execute(trials.select().where(trials.c.study_id == study_id)):
-        trial = Trial.model_validate(row.record)
-        entries[row.asked] = ("ask", trial)
-        if row.told is not None:
-            entries[row.told] = ("tell", trial)
-    return [entries[position] for position in sorted(entries)]
-
-
-def read_extensions(connection: sa.Connection, study_id: str) -> list[dict[str, int]]:
-    return list(connection.scalar(sa.select(studies.c.extensions).where(studies.c.id == study_id)) or [])
+def trial_columns(trial: Trial) -> dict[str, Any]:
+    """The values that store a trial."""
+    record = trial.model_dump(mode="json", exclude={"error", *Trial.model_computed_fields})
+    return {"state": trial.state.value, "record": record | {"error": storable(trial.error)}}
 
 
 def summary_column(summary: Summary) -> dict[str, Any]:
@@ -135,7 +123,7 @@ class Store:
         study_id, now = study_id or new_study_id(), time.time()
         row: dict[str, Any] = {"id": study_id, "name": spec.name, "spec": spec.model_dump(mode="json")}
         row |= {"owner": owner, "state": "queued", "summary": {}, "attempt": 0, "slots": 0}
-        row |= {"request_key": key, "request_digest": digest}
+        row |= {"plan": Plan.of(spec).model_dump(mode="json"), "request_key": key, "request_digest": digest}
         try:
             with self.engine.begin() as connection:
                 connection.execute(
@@ -172,20 +160,11 @@ class Store:
         study = self.get(study_id)
         query = trials.select().where(trials.c.study_id == study_id, trials.c.number >= (cursor or 0))
         rows = self._read(query.order_by(trials.c.number).limit(limit + 1))
-        items = [Trial.model_validate(row.record) for row in rows[:limit]]
-        for trial in items:
-            trial.error = storable(trial.error)  # earlier releases masked nothing
-            if trial.state == "running" and study.state != "running":
-                trial.state = "cancelled"  # until a resumed study runs it again
+        items = [_trial(row.record, study) for row in rows[:limit]]
         return Page(items=items, next=rows[limit].number if rows[limit:] else None)
 
     def all_trials(self, study_id: str) -> list[Trial]:
         return self.list_trials(study_id, 2**30, None).items
-
-    def history(self, study_id: str) -> tuple[list[Event], list[dict[str, int]]]:
-        """The study's journal, and where in it trials were added to the budget."""
-        with self.engine.connect() as connection:
-            return read_events(connection, study_id), read_extensions(connection, study_id)
 
     def cancel(self, study_id: str) -> Study:
         with self.engine.begin() as connection:
@@ -195,25 +174,25 @@ class Store:
             raise ConflictError(f"study {study_id} has already {study.state}")
         return study
 
-    def resume(self, study: Study, owner: str, extensions: list[dict[str, int]]) -> Study:
-        """Queue it with the spec and summary that `study` now has, unless it has changed since it was read.
+    def resume(self, study: Study, owner: str, kept: int, again: Iterable[Trial]) -> Study:
+        """Queue it with the plan and summary that `study` now has, unless it has changed since it was read.
 
-        Its journal is cut back to the position of its resumption.
+        It keeps its first `kept` trials, and those in `again` take the places of the stored ones.
         """
-        assert study.resumption
         self._check_queue()
-        position, own = study.resumption.position, trials.c.study_id == study.id
+        own = trials.c.study_id == study.id
         values: dict[str, Any] = dict.fromkeys(["status", "error", "finished_at", "unmet_since"])
         values |= {"clocked_at": time.time(), "state": "queued", "owner": owner, "crashes": 0}
-        values |= {"spec": study.spec, "summary": summary_column(study), "extensions": extensions}
+        values |= {"plan": study.plan, "summary": summary_column(study)}
         unchanged = sa.and_(studies.c.id == study.id, studies.c.state == study.state)
         with self.engine.begin() as connection:
             if not connection.execute(studies.update().where(unchanged).values(values)).rowcount:
                 raise ConflictError(f"study {study.id} has just been resumed or deleted")
-            connection.execute(trials.delete().where(own, trials.c.asked >= position))
-            for row in connection.execute(trials.select().where(own, trials.c.told >= position)).all():
-                again = {"told": None, "record": row.record | {"state": "running", "error": None}}
-                connection.execute(trials.update().where(own, trials.c.number == row.number).values(again))
+            connection.execute(trials.delete().where(own, trials.c.number >= kept))
+            for trial in again:
+                connection.execute(
+                    trials.update().where(own, trials.c.number == trial.number), trial_columns(trial)
+                )
         return self.get(study.id)
 
     def delete(self, study_id: str) -> None:
@@ -232,13 +211,13 @@ class Store:
         )
         return [OpenStudy(*row) for row in self._read(query)]
 
-    def launch(self, study: OpenStudy, spec: StudySpec, **values: Any) -> bool:
+    def launch(self, study: OpenStudy, **values: Any) -> bool:
         """Begin the next attempt, unless the study has changed since it was read."""
         waiting = sa.and_(
             studies.c.id == study.id, studies.c.attempt == study.attempt, studies.c.state == "queued"
         )
         values |= {"state": "running", "attempt": study.attempt + 1}
-        return self._update(waiting, **values, spec=spec.model_dump(mode="json"), **clocked())
+        return self._update(waiting, **values, **clocked())
 
     def requeue(self, study_id: str, attempt: int, crashed: bool = False) -> None:
         """The driver went at some time after its last heartbeat, so the time since then does not count."""
@@ -274,6 +253,13 @@ class Store:
     def _update(self, condition: sa.ColumnElement[bool], **values: Any) -> bool:
         with self.engine.begin() as connection:
             return connection.execute(studies.update().where(condition).values(**values)).rowcount > 0
+
+
+def _trial(record: dict[str, Any], study: Study) -> Trial:
+    shown = {"error": storable(record.get("error"))}  # earlier releases masked nothing
+    if record["state"] == TrialState.RUNNING and study.state != "running":
+        shown["state"] = TrialState.CANCELLED
+    return Trial.model_validate(record | shown)
 
 
 def _study(row: Any, dashboard: str | None) -> Study:

@@ -6,22 +6,22 @@ from tithe.data.dataset import Splits
 from tithe.errors import TitheError
 from tithe.records.studies import MAX_CLASSES_COUNTED, DataSummary, Study
 from tithe.settings import Home
-from tithe.spec import StudySpec
+from tithe.spec.plan import DataFacts, Plan, make_plan
 from tithe.workers.study_data import enter_code, load_splits
 
 RARE_RATIO = 0.2  # of the largest class's rows
 
 
-def prepare_data(study: Study, home: Home) -> tuple[StudySpec, Splits]:
-    """The study's splits, and its spec with the task and objective that follow from them."""
-    spec = StudySpec.model_validate(study.spec)
+def prepare_data(study: Study, home: Home, gpu: bool) -> tuple[Plan, Splits]:
+    """The study's splits, and the plan that follows from them."""
+    spec = Plan.model_validate(study.plan)
     enter_code(spec)
     # The first release recorded no fingerprint.
     began_with = (study.data.fingerprint if study.data else "") if study.progress.trials_done else None
     splits = load_splits(spec, home, study.id, began_with)
     if began_with and began_with != splits.fingerprint:
         raise TitheError("the data has changed since the study began. Restore it, or submit a new study")
-    return spec.for_task(splits.info.task, has_rare_class(splits)), splits
+    return make_plan(spec, DataFacts(splits.info.task, has_rare_class(splits)), gpu), splits
 
 
 def has_rare_class(splits: Splits) -> bool:

@@ -12,25 +12,25 @@ import sqlalchemy as sa
 from tithe.records.jobs import Assignment
 from tithe.records.studies import Study, Summary
 from tithe.settings import Settings
-from tithe.spec import StudySpec
+from tithe.spec.plan import Plan
 from tithe.store.files import shared_files
-from tithe.store.journal import Journal, SupersededError
+from tithe.store.writer import StudyWriter, SupersededError
 from tithe.study.data import describe_data, prepare_data
 from tithe.study.loop import OVERDUE_SECONDS, StudyLoop
 from tithe.user_code import explain
 
 logger = logging.getLogger("tithe.driver")
 
-Executor = Callable[[StudyLoop, Journal, Assignment], None]
+Executor = Callable[[StudyLoop, StudyWriter, Assignment], None]
 
 
 @contextmanager
-def _giving_up(deadline: float | None, study: Study, journal: Journal) -> Iterator[None]:
+def _giving_up(deadline: float | None, study: Study, writer: StudyWriter) -> Iterator[None]:
     """The user's data function may never return."""
 
     def give_up() -> None:
         try:
-            journal.finish(study, "limits.time ran out while the data was being prepared", None)
+            writer.finish(study, "limits.time ran out while the data was being prepared", None)
         finally:
             os._exit(1)
 
@@ -43,26 +43,26 @@ def _giving_up(deadline: float | None, study: Study, journal: Journal) -> Iterat
         timer.cancel()
 
 
-def run_study(settings: Settings, study: Study, journal: Journal, gpus: float, execute: Executor) -> None:
-    """Run the study until its ending is in the journal."""
-    spec, summary = StudySpec.model_validate(study.spec), Summary.model_validate(dict(study))
-    deadline = spec.limits.time and time.time() + spec.limits.time - study.cost.wall_seconds
-    logger.info("%s, launch %d", study.name, journal.attempt)
+def run_study(settings: Settings, study: Study, writer: StudyWriter, gpus: float, execute: Executor) -> None:
+    """Run the study until its ending is in the store."""
+    plan, summary = Plan.model_validate(study.plan), Summary.model_validate(dict(study))
+    deadline = plan.limits.time and time.time() + plan.limits.time - study.cost.wall_seconds
+    logger.info("%s, launch %d", study.name, writer.attempt)
     try:  # bad data fails the study once, instead of every trial
         settings.paths.create()
         files = shared_files(settings.storage_root, study.id)
-        with _giving_up(deadline, study, journal):
-            spec, splits = prepare_data(study, settings.paths)
+        with _giving_up(deadline, study, writer):
+            plan, splits = prepare_data(study, settings.paths, gpus > 0)
         summary.data = describe_data(splits)
         for note in splits.notes:
             logger.info("%s", note)
-        loop = StudyLoop(spec, journal, files, summary, deadline, gpus)
+        loop = StudyLoop(plan, writer, files, summary, deadline, gpus)
     except (SupersededError, sa.exc.SQLAlchemyError):
         raise
     except (Exception, SystemExit) as error:  # user code may raise anything
         logger.error("the %s failed: %s", "extension" if study.extension else "study", explain(error))
-        journal.finish(study, explain(error), None)
+        writer.finish(study, explain(error), None)
         return
     summary.progress.phase = "starting"
-    journal.heartbeat(summary, spec)
-    execute(loop, journal, Assignment(study.id, spec, gpus, splits.fingerprint))
+    writer.heartbeat(summary, plan)
+    execute(loop, writer, Assignment(study.id, plan, gpus, splits.fingerprint))

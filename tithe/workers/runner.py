@@ -1,6 +1,7 @@
 """Runs a study's jobs one after another in a worker process, with the data loaded once."""
 
 import io
+import math
 import os
 import resource
 import socket
@@ -21,8 +22,10 @@ from tithe.data.dataset import Rules
 from tithe.data.device import DeviceData, DeviceSplit
 from tithe.errors import TitheError
 from tithe.models.catalog import BUILTIN_MODELS
-from tithe.records.jobs import CHECKPOINTS, Job, Outcome
-from tithe.records.studies import MAX_CLASSES_COUNTED, Failure
+from tithe.records.jobs import CHECKPOINTS, Job
+from tithe.records.measurements import Measurement
+from tithe.records.studies import MAX_CLASSES_COUNTED
+from tithe.records.trials import Failure, Outcome, TrialState
 from tithe.seeding import derive_seed
 from tithe.selectors.base import Solver
 from tithe.selectors.baselines import Full
@@ -59,7 +62,12 @@ class TrialTimeError(TitheError):
     pass
 
 
-FAILURES: dict[type[BaseException], Failure] = {DivergedError: "diverged", TrialTimeError: "timeout"}
+FAILURES: dict[type[BaseException], Failure] = {
+    DivergedError: Failure.DIVERGED,
+    TrialTimeError: Failure.TIMEOUT,
+    StorageError: Failure.FATAL,
+    RefusedError: Failure.FATAL,
+}
 
 
 class JobRunner:
@@ -95,25 +103,22 @@ class JobRunner:
 
         `threads` is asked before each epoch how many the job may use. `before_epoch` may raise to stop it.
         """
-        outcome: Outcome = {"started_at": datetime.now(UTC)}
+        outcome: dict[str, Any] = {"started_at": datetime.now(UTC)}
         started = time.perf_counter()
         run = None
         try:
             self._check_study()
             run = self._begin(job, solver)
-            self._train(job, run, threads, before_epoch)
-            outcome |= self._test(job, run) if job.test else self._validate(job, run)
+            if job.action != "measure":
+                self._train(job, run, threads, before_epoch)
+            outcome |= self._test(job, run) if job.action == "test" else self._validate(job, run)
         except (Exception, SystemExit) as error:  # user code may raise anything
-            fatal = isinstance(error, StorageError | RefusedError)
-            outcome |= {
-                "error": explain(error),
-                "failure": FAILURES.get(type(error), "exception"),
-                "fatal": fatal,
-            }
+            failure = FAILURES.get(type(error), Failure.EXCEPTION)
+            outcome |= {"state": TrialState.FAILED, "error": explain(error), "failure": failure}
         torch.set_num_threads(self._spec.resources.cpus)
         if run is not None:
             outcome |= self._facts(run)
-        return outcome | {"seconds": time.perf_counter() - started}
+        return Outcome(**outcome, seconds=time.perf_counter() - started)
 
     def _check_study(self) -> None:
         if self._checked:
@@ -161,12 +166,14 @@ class JobRunner:
             model=spec.network,
             config=job.config,
             selector=spec.subset.build() if job.phase == "search" else Full(),
-            total_epochs=job.epochs,
+            total_epochs=math.ceil(job.max_epochs),
             seed=derive_seed(spec.seed, "configuration", job.config_id),
             selection_seed=spec.seed,
             class_shares=self._class_shares(job),
             augment=spec.data.augment or (),
-            precision="float32" if job.test else spec.resources.precision,  # as the exported model runs
+            precision="float32"
+            if job.action == "test"
+            else spec.resources.precision,  # as the exported model runs
             hooks=Hooks(
                 **{name: find_function(path) for name, path in functions.items() if path},
                 last_layer=spec.last_layer,
@@ -183,7 +190,7 @@ class JobRunner:
             )
         if isinstance(search, DartsPtSearch):
             return DartsPt(replace(recipe, model=search.space, config=search.method()), self._data, solver)
-        recipe = replace(recipe, total_epochs=search.max_epochs, first_rung=search.min_epochs)
+        recipe = replace(recipe, first_rung=math.ceil(search.min_epochs or 1))
         return Training(recipe, self._data, solver)
 
     def _class_shares(self, job: Job) -> ClassShares | None:
@@ -204,23 +211,21 @@ class JobRunner:
                 torch.set_num_threads(
                     max(self._spec.resources.cpus, min(threads(), run.harness.useful_threads))
                 )
-            run.advance() if isinstance(run, DartsPt) else run.advance(job.epochs)
+            run.advance() if isinstance(run, DartsPt) else run.advance(math.ceil(job.epochs))
 
-    def _validate(self, job: Job, run: Run) -> Outcome:
+    def _validate(self, job: Job, run: Run) -> dict[str, Any]:
         started = time.perf_counter()
         with _evaluating(run):
             scores = run.harness.evaluate(self._data.validation)
-        outcome: Outcome = {
-            "validation_score": scores.of(self._spec.objective),
-            "validation_accuracy": scores.accuracy,
-            "validation_loss": scores.loss,
+        outcome: dict[str, Any] = {
+            "measurements": [self._measurement(run, scores)],
             "validation_seconds": time.perf_counter() - started,
             "architecture": run.architecture,
             "baseline": self._baseline(run, self._data.validation),
         }
         if self._sizes_the_final(job):
             outcome["useful_threads"] = run.harness.useful_threads
-        if job.save_to:
+        if job.action == "train":
             self._save(run, job.save_to)
         return outcome | (
             {"decisions": run.decisions, "alpha": run.alpha} if isinstance(run, DartsPt) else {}
@@ -231,7 +236,7 @@ class JobRunner:
         longest = isinstance(spec.search, ConfigSearch) and job.epochs == spec.search.max_epochs
         return longest and (job.phase, spec.final.top, self._data.device.type) == ("search", "auto", "cpu")
 
-    def _test(self, job: Job, run: Run) -> Outcome:
+    def _test(self, job: Job, run: Run) -> dict[str, Any]:
         with _evaluating(run), tempfile.TemporaryDirectory() as scratch:
             scores, form = run.harness.evaluate(self._data.test), run.harness.behaviour.form
             baseline = self._baseline(run, self._data.test)
@@ -254,20 +259,20 @@ class JobRunner:
                 "its export does not predict as the trained model does. The weights are in the study's "
                 f"storage, under {UNVERIFIED}/. The cause: {fault}"
             )
-        return {
-            "test_score": scores.of(self._spec.objective),
-            "test_accuracy": scores.accuracy,
-            "test_baseline": baseline,
-        }
+        return {"measurements": [self._measurement(run, scores)], "baseline": baseline}
+
+    def _measurement(self, run: Run, scores: Any) -> Measurement:
+        objective = self._spec.objective
+        return Measurement(scores.metrics | {"loss": scores.loss, objective: scores.of(objective)}, run.epoch)
 
     def _baseline(self, run: Run, split: DeviceSplit) -> float | None:
         if split not in self._baselines:
             self._baselines[split] = constant_score(run.harness, split, self._spec.objective)
         return self._baselines[split]
 
-    def _facts(self, run: Run) -> Outcome:
+    def _facts(self, run: Run) -> dict[str, Any]:
         peak, info = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, self._data.info
-        facts: Outcome = {
+        facts: dict[str, Any] = {
             "selection_seconds": run.subset.clock.seconds,
             "training_seconds": run.clock.seconds,
         }

@@ -45,11 +45,11 @@ function duration(seconds) {
   return `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
 }
 
-function objectiveOf({ spec }) {
-  const share = ["accuracy", "balanced-accuracy"].includes(spec.objective);
-  const sign = share || spec.direction === "max" ? 1 : -1;
+function objectiveOf({ plan }) {
+  const share = ["accuracy", "balanced-accuracy"].includes(plan.objective);
+  const sign = share || plan.direction === "max" ? 1 : -1;
   return {
-    name: spec.objective.split(":").pop().replace("-", " ").replace("auto", "score"),
+    name: plan.objective.split(":").pop().replace("-", " ").replace("auto", "score"),
     gain: (trial) => sign * trial.validation_score,
     higherIsBetter: sign > 0,
     show: (value) => (value == null ? "–" : share ? `${(100 * value).toFixed(2)}%` : String(Number(value.toPrecision(4)))),

@@ -18,18 +18,18 @@ function progressText({ state, status, progress, data, resumption }) {
 const tile = (name, value, note) => el("div", { class: "tile" }, el("span", {}, name), el("b", {}, value), el("span", {}, note));
 
 function headline(study, insights, actions) {
-  const { spec, progress, best, final, cost } = study, objective = objectiveOf(study);
-  const subset = spec.subset.selector === "full" ? "all the data" : `${spec.subset.selector} ${number(100 * spec.subset.fraction)}% subsets`;
+  const { plan, progress, best, final, cost } = study, objective = objectiveOf(study);
+  const subset = plan.subset.selector === "full" ? "all the data" : `${plan.subset.selector} ${number(100 * plan.subset.fraction)}% subsets`;
   return [
     el("div", { class: "title" }, el("h1", {}, study.name), badge(study.state), el("div", { class: "actions" }, actions)),
     study.warning && !isActive(study) && el("div", { class: "alert", role: "alert", id: "warning" }, `Take care: ${study.warning}.`),
-    el("p", { class: "note" }, `${spec.search.algorithm} over ${spec.model ?? spec.search.space} on ${spec.data.source}, with ${subset} · ${study.id}`),
+    el("p", { class: "note" }, `${plan.search.algorithm} over ${plan.model ?? plan.search.space} on ${plan.data.source}, with ${subset} · ${study.id}`),
     study.error && el("div", { class: "alert", role: "alert" }, errorDetails("study", study.error)),
     el("div", { class: "tiles" },
       el("div", { class: "tile" }, el("span", {}, study.state === "running" ? `Progress: ${progress.phase}` : "Progress"),
         el("progress", { max: progress.trials_planned || 1, value: progress.trials_done }), el("span", { id: "progress" }, progressText(study))),
       tile(`Best search ${objective.name}`, objective.show(best?.validation_score), best ? `validation, trial ${best.trial}` : isActive(study) ? "no result yet" : "no result"),
-      spec.final.top !== 0 && tile(`Model's test ${objective.name}`, objective.show(final?.test_score),
+      plan.final.top !== 0 && tile(`Model's test ${objective.name}`, objective.show(final?.test_score),
         final ? `validation ${objective.show(final.validation_score)}, trial ${final.trial}` : isActive(study) ? "after the final training" : "no model was kept"),
       study.baseline != null && tile("Baseline", objective.show(final?.test_baseline ?? study.baseline),
         final?.test_baseline == null ? "a constant guess, on validation" : `a constant guess; validation ${objective.show(study.baseline)}`),
@@ -84,7 +84,7 @@ function details(study, trials, insights) {
     finalistCard(insights.finalists, study, objective),
     classCard(insights.classes),
     architecture?.scores,
-    card("Parallel coordinates", "Each line is a configuration at its last rung. The best are dark.", parallelChart(searched, objective, study.spec.search.space, insights.importance), true),
+    card("Parallel coordinates", "Each line is a configuration at its last rung. The best are dark.", parallelChart(searched, objective, study.plan.search.space, insights.importance), true),
     card("Workers", "Each row is a process, and each bar a trial.", timelineChart(trials, starts, objective), true),
     card("Trials", "Click a heading to sort.", trialTable(trials, objective), true),
   ];

@@ -1,9 +1,11 @@
-"""What a budget buys: Hyperband's brackets, planned in whole numbers."""
+"""What a budget buys: Hyperband's brackets."""
 
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from tithe.records.measurements import Epochs, as_epochs
 from tithe.spec import StudySpec
 from tithe.spec.search import BracketSearch, ConfigSearch
 from tithe.spec.space import Space, active_only, values_of
@@ -13,12 +15,16 @@ MAX_COMBINATIONS_COUNTED = 20_000
 
 @dataclass(frozen=True)
 class Rung:
-    epochs: int
+    """So many trials of one length."""
+
+    epochs: Epochs
     size: int
 
 
 @dataclass(frozen=True)
 class Bracket:
+    """Rungs of rising length."""
+
     rungs: tuple[Rung, ...]
     promotes: bool = True  # otherwise every rung trains new configurations, as DEHB's later brackets do
 
@@ -31,26 +37,41 @@ class Bracket:
         return sum(rung.size for rung in self.rungs)
 
     @property
-    def epochs(self) -> int:
+    def epochs(self) -> Epochs:
         """Epochs trained in all; a promoted configuration pays only for the further ones."""
         starts = [0, *(rung.epochs if self.promotes else 0 for rung in self.rungs)]
-        return sum(rung.size * (rung.epochs - start) for rung, start in zip(self.rungs, starts, strict=False))
+        spans = zip(self.rungs, starts, strict=False)
+        return as_epochs(sum(rung.size * (rung.epochs - start) for rung, start in spans))
 
 
-def ladder(search: BracketSearch) -> list[int]:
-    """The epochs of each rung, rising to max_epochs."""
-    levels = 1
-    while (search.min_epochs or 1) * search.eta**levels <= search.max_epochs:
+def ladder(search: BracketSearch) -> list[Epochs]:
+    """The epochs of each rung, rising to max_epochs. They are whole unless the search gives a fraction."""
+    least, levels = search.min_epochs or 1, 1
+    while as_epochs(least * search.eta**levels) <= search.max_epochs:
         levels += 1
-    return [round(search.max_epochs / search.eta**drop) for drop in reversed(range(levels))]
+    digits = 4 if least % 1 or search.max_epochs % 1 else 0
+    lower = [
+        as_epochs(round(search.max_epochs / search.eta**drop, digits)) for drop in range(levels - 1, 0, -1)
+    ]
+    return [*lower, search.max_epochs]
 
 
-def plan(search: BracketSearch, tried: int = 0) -> list[Bracket]:
-    """Brackets that end at max_epochs and try `trials` configurations, or all that a small space has."""
+def plan_brackets(search: BracketSearch, extensions: Sequence[int] = ()) -> list[Bracket]:
+    """Brackets that end at max_epochs and try `trials` configurations, or all that a small space has.
+
+    `extensions` are the parts of `trials` that were added later. Each begins a new round of brackets.
+    """
+    # Every cell space is larger than the largest budget.
+    room = count_configurations(search.space) if isinstance(search, ConfigSearch) else search.trials
+    brackets = []
+    for trials in (search.trials - sum(extensions), *extensions):
+        brackets += _brackets(search, min(trials, room))
+        room -= min(trials, room)
+    return brackets
+
+
+def _brackets(search: BracketSearch, left: int) -> list[Bracket]:
     epochs = ladder(search)
-    left = search.trials  # every cell space is larger than the largest budget
-    if isinstance(search, ConfigSearch):
-        left = min(left, count_configurations(search.space) - tried)
     if len(epochs) == 1 and left:
         return [Bracket((Rung(epochs[0], left),))]
     brackets: list[Bracket] = []
@@ -67,7 +88,7 @@ def plan(search: BracketSearch, tried: int = 0) -> list[Bracket]:
 
 
 def needs_no_search(spec: StudySpec) -> bool:
-    """A space of one configuration goes straight to the final training."""
+    """Whether the space has one configuration, which goes straight to the final training."""
     return (
         isinstance(spec.search, ConfigSearch)
         and spec.final.places > 0
@@ -75,7 +96,7 @@ def needs_no_search(spec: StudySpec) -> bool:
     )
 
 
-def _halving(size: int, epochs: list[int], eta: int) -> tuple[Rung, ...]:
+def _halving(size: int, epochs: list[Epochs], eta: int) -> tuple[Rung, ...]:
     return tuple(Rung(budget, max(1, size // eta**level)) for level, budget in enumerate(epochs))
 
 

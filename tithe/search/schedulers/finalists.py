@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import takewhile
 
-from tithe.records.studies import Trial
+from tithe.records.trials import Trial
 from tithe.search.ranking import contenders
 from tithe.spec import StudySpec
 from tithe.spec.final import MAX_AUTO_FINALISTS
@@ -13,7 +13,7 @@ SLOWEST_RUNNER_UP = 1.5  # against the leader; the study waits for them all
 
 
 def count_finalists(trials: Sequence[Trial], spec: StudySpec, slots: int, gpus: float) -> int:
-    """From a search that has ended. `gpus` is each trial's share."""
+    """The number of finalists after a search that has ended. `gpus` is each trial's share."""
     ranked = contenders(trials, spec)
     found = [trial for trial in ranked if trial.origin != "start"]
     if not found or 0 < gpus < 1:  # trials that share a card slow each other

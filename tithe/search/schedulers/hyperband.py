@@ -1,135 +1,144 @@
-"""Successive halving over planned brackets, behind ask and tell.
-
-The same asks and tells in the same order rebuild the same state, so a journal is all that resuming needs.
-"""
+"""Successive halving over planned brackets, after the user's starting configurations."""
 
 import math
 import pkgutil
-from collections import deque
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
 
-from tithe.hyperparameters import Config
-from tithe.search.base import Suggestion
-from tithe.search.schedulers.brackets import Bracket, plan
-from tithe.search.searchers.cell_encoding import cell_config, cell_parameters
-from tithe.search.searchers.encoding import config_space, decode
-from tithe.search.searchers.proposer import Proposal, Proposer, RandomProposer
-from tithe.seeding import derive_seed
-from tithe.spec.search import CellSearch, ConfigSearch
+from tithe.records.jobs import Job
+from tithe.records.trials import Trial
+from tithe.search.ranking import objective_loss
+from tithe.search.schedulers.base import Scheduler
+from tithe.search.schedulers.brackets import Bracket, Rung, plan_brackets
+from tithe.search.searchers.base import Request, Searcher, Suggestion
+from tithe.search.searchers.random import Random
+from tithe.search.trials import Trials
+from tithe.seeding import stream
+from tithe.spec.algorithms import ALGORITHMS
+from tithe.spec.plan import Plan
+from tithe.spec.search import MAX_TRIALS, BracketSearch, ConfigSearch
 
-# By name, because each library takes seconds to import.
-PROPOSERS = {
-    "bohb": "tithe.search.searchers.bohb:BohbProposer",
-    "dehb": "tithe.search.searchers.dehb:DehbProposer",
-    "evolution": "tithe.search.searchers.evolution:EvolutionProposer",
-    "hyperband": "tithe.search.searchers.proposer:RandomProposer",
-}
-PROPOSER_ATTEMPTS = 10
+FIRST_START_ID = 10 * MAX_TRIALS  # clear of the searcher's own
+SEARCHER_ATTEMPTS = 10
 RANDOM_ATTEMPTS = 1000
 
 
+class _Opening(NamedTuple):
+    """A place in a rung, for a promoted trial or else for a new configuration."""
+
+    level: int
+    promoted: Trial | None = None
+
+
 @dataclass
-class _Progress:
-    bracket: Bracket
-    level: int = 0
-    unasked: deque[int | None] = field(default_factory=deque)  # promoted configurations; None is a new one
-    running: int = 0
-    results: list[tuple[float, int]] = field(default_factory=list)
+class _Standing:
+    """What follows from one bracket's trials."""
+
+    trials: Sequence[Trial]
+    due: _Opening | None = None
+    early: _Opening | None = None  # while a lower rung lacks results
+    promotable: list[Trial] = field(default_factory=list)
 
 
-class Hyperband:
-    def __init__(self, search: ConfigSearch | CellSearch, seed: int) -> None:
-        self.brackets: list[Bracket] = []
-        self._search = search
-        self._space = search.space if isinstance(search, ConfigSearch) else cell_parameters(search)
-        self._random = RandomProposer(config_space(self._space, derive_seed(seed, "spare")), search, seed)
-        encoded = config_space(self._space, derive_seed(seed, "space"))
-        build = pkgutil.resolve_name(PROPOSERS[search.algorithm]) if len(encoded) else RandomProposer
-        self._proposer: Proposer = build(encoded, search, derive_seed(seed, "proposer"))
-        self._open: dict[int, _Progress] = {}
-        self._proposals: list[Proposal] = []
-        self._stand_ins: set[int] = set()
-        self._seen: set[str] = set()
-        self.extend(search.trials)
+class Hyperband(Scheduler):
+    """Fills the earliest bracket first.
 
-    def extend(self, trials: int) -> None:
-        tried = sum(bracket.configurations for bracket in self.brackets)
-        for bracket in plan(self._search.model_copy(update={"trials": trials}), tried):
-            self._open[len(self.brackets)] = _Progress(bracket, unasked=deque([None] * bracket.rungs[0].size))
-            self.brackets.append(bracket)
+    A worker that would otherwise idle takes a trial that leads its unfinished rung. Whichever overtakes that
+    one is promoted too, so an early promotion never takes a better trial's place.
+    """
 
-    def promotable(self) -> set[int]:
-        waiting: set[int] = set()
-        for progress in self._open.values():
-            if progress.bracket.promotes and progress.level + 1 < len(progress.bracket.rungs):
-                size = progress.bracket.rungs[progress.level + 1].size
-                waiting.update(config_id for _, config_id in sorted(progress.results)[:size])
-            if progress.level:
-                waiting.update(config_id for config_id in progress.unasked if config_id is not None)
-        return waiting
+    def __init__(self, plan: Plan) -> None:
+        super().__init__(plan)
+        assert isinstance(plan.search, BracketSearch)
+        self._search = plan.search
+        self._starts = plan.search.start if isinstance(plan.search, ConfigSearch) else []
+        self._brackets = plan_brackets(plan.search, [each.trials for each in plan.extensions])
+        self._standings: dict[int, _Standing] = {}  # a cache
 
-    @property
-    def finished(self) -> bool:
-        return not self._open
+    def next_job(self, trials: Trials) -> Job | None:
+        if (started := len(trials.group("search"))) < len(self._starts):
+            config, epochs = self._starts[started], self._search.max_epochs
+            return Job(len(trials), "search", FIRST_START_ID + started, config, "start", epochs, epochs)
+        early = None
+        for number in range(len(self._brackets)):
+            standing = self._standing(trials, number)
+            if standing.due:
+                return self._job(trials, number, standing.due)
+            if standing.early and not early:
+                early = number, standing.early
+        return self._job(trials, *early) if early else None
 
-    def ask(self) -> Suggestion | None:
-        """The earliest bracket's next trial. None, with no change of state, while all wait for results."""
-        number = next((number for number, progress in self._open.items() if progress.unasked), None)
-        if number is None:
-            return None
-        progress = self._open[number]
-        bracket, level = progress.bracket, progress.level
-        promoted = progress.unasked.popleft()
-        config_id = self._propose(bracket, level) if promoted is None else promoted
-        progress.running += 1
-        return Suggestion(
-            phase="search",
-            config_id=config_id,
-            config=self._config(self._proposals[config_id]),
-            origin=self._proposals[config_id].origin,
-            bracket=number,
-            start_epoch=0 if promoted is None else bracket.rungs[level - 1].epochs,
-            epochs=bracket.rungs[level].epochs,
+    def brackets(self, trials: Trials) -> list[Bracket]:
+        starts = [Bracket((Rung(self._search.max_epochs, len(self._starts)),))] if self._starts else []
+        return starts + self._brackets
+
+    def needed(self, trials: Trials) -> list[Trial]:
+        standings = (self._standing(trials, number) for number in range(len(self._brackets)))
+        return [trial for standing in standings for trial in standing.promotable]
+
+    def _standing(self, trials: Trials, number: int) -> _Standing:
+        own, cached = trials.group("search", number), self._standings.get(number)
+        if cached is None or cached.trials is not own:
+            cached = self._standings[number] = self._assess(self._brackets[number], own)
+        return cached
+
+    def _assess(self, bracket: Bracket, trials: Sequence[Trial]) -> _Standing:
+        standing, settled = _Standing(trials), True  # whether the rungs so far have all their results
+        below: list[Trial] = []
+        for level, rung in enumerate(bracket.rungs):
+            own = [trial for trial in trials if trial.epochs == rung.epochs]
+            if level and bracket.promotes:
+                leaders, begun = self._ranked(below)[: rung.size], {trial.config_id for trial in own}
+                standing.promotable += [trial for trial in leaders if trial.config_id not in begun]
+                ended = sum(trial.ended for trial in below) / bracket.rungs[level - 1].size
+                places = rung.size if settled else int(ended * rung.size + 0.5)
+                waiting = (trial for trial in leaders[:places] if trial.config_id not in begun)
+                opening = next((_Opening(level, trial) for trial in waiting), None)
+            else:
+                opening = _Opening(level) if len(own) < rung.size else None
+            if settled:
+                standing.due = opening
+            else:
+                standing.early = standing.early or opening
+            settled, below = settled and not opening and all(trial.ended for trial in own), own
+        return standing
+
+    def _ranked(self, trials: Sequence[Trial]) -> list[Trial]:
+        scored = [
+            (objective_loss(each, self.plan), each.config_id, each) for each in trials if each.succeeded
+        ]
+        return [trial for loss, _, trial in sorted(scored, key=lambda entry: entry[:2]) if loss < math.inf]
+
+    def _job(self, trials: Trials, number: int, opening: _Opening) -> Job:
+        bracket = self._brackets[number]
+        epochs = bracket.rungs[opening.level].epochs
+        if promoted := opening.promoted:
+            return replace(Job.of(promoted), trial=len(trials), start_epoch=promoted.epochs, epochs=epochs)
+        config, origin = self._untried(trials, bracket, opening.level)
+        longest = self._search.max_epochs
+        return Job(
+            len(trials), "search", trials.next_config_id, config, origin, epochs, longest, bracket=number
         )
 
-    def tell(self, suggestion: Suggestion, loss: float | None, architecture: str | None = None) -> None:
-        """Less is better. A trial without a finite loss has failed, and is never promoted."""
-        if loss is None or not math.isfinite(loss):
-            loss = math.inf
-        if suggestion.config_id not in self._stand_ins:
-            self._proposer.observe(self._proposals[suggestion.config_id], suggestion.epochs, loss)
-        assert suggestion.bracket is not None
-        progress = self._open[suggestion.bracket]
-        progress.running -= 1
-        if loss < math.inf:
-            progress.results.append((loss, suggestion.config_id))
-        if not progress.running and not progress.unasked:
-            self._close_rung(suggestion.bracket)
-
-    def _config(self, proposal: Proposal) -> Config:
-        values = decode(self._space, proposal.point)
-        return values if isinstance(self._search, ConfigSearch) else cell_config(self._search, values)
-
-    def _close_rung(self, number: int) -> None:
-        progress = self._open[number]
-        progress.level += 1
-        if progress.level < len(progress.bracket.rungs):
-            size = progress.bracket.rungs[progress.level].size
-            best = [config_id for _, config_id in sorted(progress.results)[:size]]
-            progress.unasked.extend(best if progress.bracket.promotes else [None] * size)
-            progress.results = []
-        if not progress.unasked:
-            del self._open[number]
-
-    def _propose(self, bracket: Bracket, level: int) -> int:
-        """A configuration not tried before. If the proposer only repeats itself, a random one stands in."""
-        for attempt in range(PROPOSER_ATTEMPTS + RANDOM_ATTEMPTS):
-            proposer = self._proposer if attempt < PROPOSER_ATTEMPTS else self._random
-            proposal = proposer.propose(bracket, level)
-            if (key := repr(self._config(proposal))) not in self._seen:
+    def _untried(self, trials: Trials, bracket: Bracket, level: int) -> Suggestion:
+        """A new configuration. If the searcher only repeats itself, a random one is taken."""
+        request = Request(bracket, level, stream(self.plan.seed, "suggestion", trials.next_config_id))
+        for attempt in range(SEARCHER_ATTEMPTS + RANDOM_ATTEMPTS):
+            searcher = self._searcher if attempt < SEARCHER_ATTEMPTS else self._random
+            if not trials.has_tried((suggestion := searcher.suggest(trials, request)).config):
                 break
-        self._seen.add(key)
-        if proposer is self._random:
-            self._stand_ins.add(len(self._proposals))
-        self._proposals.append(proposal)
-        return len(self._proposals) - 1
+        return suggestion
+
+    @cached_property
+    def _random(self) -> Searcher:
+        return Random(self.plan)
+
+    @cached_property
+    def _searcher(self) -> Searcher:
+        if not self._random.encoding.axes:
+            return self._random
+        name = ALGORITHMS[self._search.algorithm].searcher
+        searcher: Searcher = pkgutil.resolve_name(f"tithe.search.searchers.{name}")(self.plan)
+        return searcher

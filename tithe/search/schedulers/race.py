@@ -9,12 +9,15 @@ CHECKS = (1 / 8, 1 / 4)  # shares of the epochs
 
 @dataclass(frozen=True)
 class Stage:
+    """One finalist's training between two checks."""
+
     config_id: int
     start_epoch: int
     epochs: int
 
 
 def stops(epochs: int, race: bool) -> list[int]:
+    """The epochs at which a stage may end."""
     return sorted({epochs, *(math.ceil(share * epochs) for share in CHECKS if race)})
 
 

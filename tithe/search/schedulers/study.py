@@ -1,132 +1,98 @@
-"""A whole study's scheduler: the search's trials, then the finalists'. It is rebuilt from their history."""
+"""A whole study's scheduler: its algorithm's jobs, then the finalists'; and which model wins."""
 
-import math
-from collections.abc import Sequence
-from typing import Any
+import pkgutil
 
-from tithe.errors import TitheError
-from tithe.records.studies import Event, Trial
-from tithe.search.base import Suggestion
-from tithe.search.ranking import as_best, contenders, objective_loss
-from tithe.search.registry import start_search
+from tithe.hyperparameters import Config
+from tithe.records.jobs import Job
+from tithe.records.trials import Trial, TrialState
+from tithe.search.ranking import contenders, found_config, objective_loss, ranking
+from tithe.search.schedulers.base import Scheduler
 from tithe.search.schedulers.brackets import Bracket, needs_no_search
 from tithe.search.schedulers.race import Stage, open_stages, stops
-from tithe.spec import StudySpec
-from tithe.spec.search import budget_key
+from tithe.search.trials import Trials
+from tithe.spec.algorithms import ALGORITHMS
+from tithe.spec.plan import Plan
 
 MAX_STAND_INS = 2  # for finalists that fail, as a rate that suits a subset may on all the data
 
-Entrant = dict[str, Any]  # a finalist's config_id, origin and config
 
+class StudyScheduler(Scheduler):
+    """Runs the plan's search algorithm to its end, and then trains the best that it found."""
 
-class StudyScheduler:
-    def __init__(
-        self, spec: StudySpec, events: Sequence[Event], extensions: Sequence[dict[str, int]], attempt: int
-    ) -> None:
-        self.trials: list[Trial] = []
-        self._spec = spec
-        self._attempt = attempt
-        self._suggestions: dict[int, Suggestion] = {}
-        key = budget_key(spec.search)
-        at_first = getattr(spec.search, key) - sum(extension["trials"] for extension in extensions)
-        self._search = start_search(spec.search.model_copy(update={key: at_first}), spec.seed)
-        self._unsearched = needs_no_search(spec) and all(trial.phase == "final" for _, trial in events)
-        for position in range(len(events) + 1):
-            for extension in extensions:
-                if extension["at"] == position:
-                    self._search.extend(extension["trials"])
-            if position < len(events):
-                self._replay(*events[position])
+    def __init__(self, plan: Plan) -> None:
+        super().__init__(plan)
+        name = ALGORITHMS[plan.search.algorithm].scheduler
+        self._search: Scheduler = pkgutil.resolve_name(f"tithe.search.schedulers.{name}")(plan)
+        self._needs_no_search = needs_no_search(plan)
 
-    @property
-    def brackets(self) -> list[Bracket]:
-        return [] if self._unsearched else self._search.brackets
-
-    @property
-    def searched(self) -> bool:
-        return self._unsearched or self._search.finished
-
-    @property
-    def complete(self) -> bool:
-        return self.searched and not self.due_stages()
-
-    def ask(self) -> Trial | None:
-        fields: dict[str, Any]
-        if not self._unsearched and (suggestion := self._search.ask()):
-            self._suggestions[len(self.trials)] = suggestion
-            fields = vars(suggestion)
-        elif self.searched:
-            begun = {(trial.config_id, trial.epochs) for trial in self.trials if trial.phase == "final"}
-            stage = next(
-                (stage for stage in self.due_stages() if (stage.config_id, stage.epochs) not in begun), None
-            )
-            if stage is None:
-                return None
-            fields = self._entrants()[stage.config_id] | vars(stage) | {"phase": "final"}
-        else:
+    def next_job(self, trials: Trials) -> Job | None:
+        if not self._skips_search(trials) and (job := self._search.next_job(trials)):
+            return job
+        if any(trial.phase != "final" for trial in trials.unfinished()):
             return None
-        self.trials.append(
-            Trial.model_validate(fields | {"number": len(self.trials), "attempt": self._attempt})
-        )
-        return self.trials[-1]
-
-    def tell(self, trial: Trial) -> None:
-        self.trials[trial.number] = trial
-        if trial.phase != "final":
-            loss = objective_loss(trial, self._spec)
-            self._search.tell(self._suggestions.pop(trial.number), loss, trial.architecture)
-
-    def settle(self, spec: StudySpec) -> None:
-        """Take the same spec, now that its number of finalists is known."""
-        self._spec = spec
-
-    def promotable(self) -> set[int]:
-        return self._search.promotable()
-
-    def due_stages(self) -> list[Stage]:
-        """The finalists' trainings that are running or could start."""
-        if not self.searched or not self._spec.final.top:
-            return []
-        ended = (trial for trial in self.trials if trial.phase == "final" and trial.state != "running")
-        losses = {
-            (trial.config_id, trial.epochs): math.inf
-            if (loss := objective_loss(trial, self._spec)) is None
-            else loss
-            for trial in ended
-        }
-        entrants = self._entrants()
-        starts = [config_id for config_id, entrant in entrants.items() if entrant["origin"] == "start"]
-        return open_stages(
-            list(entrants), starts, stops(self._spec.final.total_epochs, self._spec.final.race), losses
-        )
-
-    def _entrants(self) -> dict[int, Entrant]:
-        """The best few that the search found, and the user's starting configurations."""
-        if self._unsearched:
-            only = start_search(self._spec.search, self._spec.seed)
-            found = [(each.config_id, each.origin, each.config) for each in iter(only.ask, None)]
-        else:
-            ranked = contenders(self.trials, self._spec)
-            failures = sum(trial.phase == "final" and trial.state == "failed" for trial in self.trials)
-            places = self._spec.final.places + min(failures, MAX_STAND_INS)
-            best = [trial for trial in ranked if trial.origin != "start"][:places]
-            chosen = best + [trial for trial in ranked if trial.origin == "start"]
-            found = [(trial.config_id, trial.origin, as_best(trial).config) for trial in chosen]
-        return {
-            config_id: {"origin": origin, "config": config | self._spec.final.config}
-            for config_id, origin, config in found
-        }
-
-    def _replay(self, kind: str, trial: Trial) -> None:
-        if kind == "tell":
-            self.tell(trial)
-            return
-        self.trials.append(trial)
-        if trial.phase != "final":
-            suggestion = self._search.ask()
-            if suggestion is None or (suggestion.config, suggestion.epochs) != (trial.config, trial.epochs):
-                raise TitheError(
-                    f"the study cannot be resumed: the search no longer proposes trial {trial.number}. "
-                    "Resume it with the library versions that it began with"
+        begun = {(trial.config_id, trial.epochs) for trial in trials.group("final")}
+        for stage in self.open_stages(trials):
+            if (stage.config_id, stage.epochs) not in begun:
+                origin, config = self._entrants(trials)[stage.config_id]
+                config, length = config | self.plan.final.config, self.plan.final.total_epochs
+                return Job(
+                    len(trials), "final", config=config, origin=origin, max_epochs=length, **vars(stage)
                 )
-            self._suggestions[trial.number] = suggestion
+        return None
+
+    def brackets(self, trials: Trials) -> list[Bracket]:
+        return [] if self._skips_search(trials) else self._search.brackets(trials)
+
+    def needed(self, trials: Trials) -> list[Trial]:
+        """The leaders' are among them, to be the model if time runs out."""
+        finalists = ranking(trials.group("final"), "final", self.plan)
+        kept = self._search.needed(trials) + finalists[:1]
+        kept += contenders(trials, self.plan)[: min(self.plan.final.places, 1)]
+        if finalists and (stages := self.open_stages(trials)):
+            begun = min(stage.start_epoch for stage in stages)
+            reached = {(stage.config_id, stage.start_epoch) for stage in stages}
+            kept += [
+                each for each in finalists if each.epochs > begun or (each.config_id, each.epochs) in reached
+            ]
+        return kept
+
+    def open_stages(self, trials: Trials) -> list[Stage]:
+        """The finalists' trainings that are running or could start, if the search has ended."""
+        if not (final := self.plan.final).top:
+            return []
+        ended = [trial for trial in trials.group("final") if trial.ended]
+        losses = {(trial.config_id, int(trial.epochs)): objective_loss(trial, self.plan) for trial in ended}
+        entrants = self._entrants(trials)
+        starts = [config_id for config_id, (origin, _) in entrants.items() if origin == "start"]
+        return open_stages(list(entrants), starts, stops(final.total_epochs, final.race), losses)
+
+    def winner(self, trials: Trials) -> Trial | None:
+        """The best finalist or, if time ran out, the best model that there is, however little trained."""
+        if not self.plan.final.top:
+            return None
+        models = ranking(trials.group("final"), "final", self.plan)[:1]
+        finished = any(trial.epochs == trial.max_epochs for trial in models)
+        if self.is_complete(trials):
+            return models[0] if finished else None
+        models += [trial for trial in trials.unfinished() if trial.measurements]
+        if not finished:  # a DARTS-PT search ends with a supernet, which is no model
+            leaders = contenders(trials, self.plan)[:1]
+            models += [trial for trial in leaders if (trial.phase, trial.origin) != ("search", "supernet")]
+        return min(models, key=lambda trial: objective_loss(trial, self.plan), default=None)
+
+    def _skips_search(self, trials: Trials) -> bool:
+        return self._needs_no_search and len(trials.group("final")) == len(trials)
+
+    def _entrants(self, trials: Trials) -> dict[int, tuple[str, Config]]:
+        """The origin and configuration of the best few that the search found, and of the user's starts."""
+        if self._skips_search(trials):
+            chosen = Trials()
+            while job := self._search.next_job(chosen):
+                chosen.put(job.as_trial())
+            return {trial.config_id: (trial.origin, trial.config) for trial in chosen}
+        ranked = contenders(trials, self.plan)
+        failures = sum(trial.state is TrialState.FAILED for trial in trials.group("final"))
+        places = self.plan.final.places + min(failures, MAX_STAND_INS)
+        best = [trial for trial in ranked if trial.origin != "start"][:places]
+        best += [trial for trial in ranked if trial.origin == "start"]
+        return {trial.config_id: (trial.origin, found_config(trial)) for trial in best}

@@ -1,79 +1,65 @@
 """DEHB's differential evolution, from the dehb package, on brackets that Tithe schedules.
 
-Left to itself the package promotes failed trials, starves promotions when many jobs are asked for at once,
+The package's own scheduler promotes failed trials, starves promotions when many jobs are asked for at once,
 and cannot stop at a number of configurations.
 """
 
-import math
-import warnings
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
-from ConfigSpace import ConfigurationSpace
-from dehb import DEHB
-from dehb.utils import SHBracketManager
+from dehb.optimizers.de import AsyncDE
 
-from tithe.search.schedulers.brackets import Bracket, ladder
-from tithe.search.searchers.proposer import Proposal
-from tithe.spec.search import BracketSearch
+from tithe.records.trials import Trial
+from tithe.search.ranking import objective_loss
+from tithe.search.schedulers.brackets import ladder
+from tithe.search.searchers.base import Request, Searcher, Suggestion
+from tithe.search.searchers.encoding import Point
+from tithe.seeding import stream
 
 FEWEST_LEVELS = 3  # a shorter ladder would leave populations too small to evolve
-
-Job = dict[str, Any]
-
-
-class _SteeredDehb(DEHB):  # type: ignore[misc]
-    """Hands out the job that it is told to."""
-
-    next_job: Job
-
-    def _get_next_job(self) -> Job:
-        return self.next_job
-
-    def _setup_logger(self, resume: bool, kwargs: dict[str, Any]) -> None:
-        """The package would replace loguru's handlers and open a log file. Nothing here makes it write."""
-        self.output_path = Path()
+PARENTS = 3  # of a mutant
+MUTATION_FACTOR = CROSSOVER_PROBABILITY = 0.5
 
 
-class DehbProposer:
-    def __init__(self, space: ConfigurationSpace, search: BracketSearch, seed: int) -> None:
-        epochs = ladder(search)
-        levels = max(len(epochs), FEWEST_LEVELS)
-        with warnings.catch_warnings(action="ignore"):
-            self._dehb = _SteeredDehb(
-                cs=space,
-                min_fidelity=0.99,  # under 1, or its floating-point logarithm can lose a level
-                max_fidelity=search.eta ** (levels - 1),
-                eta=search.eta,
-                seed=seed,
-                n_workers=1,
-                save_freq="end",
+class Dehb(Searcher):
+    """Keeps a population for each rung's length, whose places that rung's trials contest in turn."""
+
+    def suggest(self, trials: Sequence[Trial], request: Request) -> Suggestion:
+        if not any(trial.succeeded and trial.bracket is not None for trial in trials):
+            return self.at_random(request.rng)
+        lengths, rungs, rng = ladder(self.search), request.bracket.rungs, request.rng
+        contests = [
+            [each for each in trials if each.epochs == epochs and each.bracket is not None]
+            for epochs in lengths
+        ]
+        populations = [self._population(contests, level) for level in range(max(len(lengths), FEWEST_LEVELS))]
+        level = lengths.index(rungs[request.level].epochs)
+        members, _ = populations[level]
+        target = members[len(contests[level]) % len(members)]
+        # In a bracket's later rungs, the best of the rung below breed.
+        breeders, losses = populations[level - 1 if request.level else level]
+        parents = breeders[np.argsort(losses, kind="stable")[: rungs[request.level].size]]
+        if len(parents) < PARENTS:
+            everyone = np.concatenate([members for members, _ in populations])
+            parents = np.concatenate(
+                [parents, rng.choice(everyone, PARENTS + 1 - len(parents), replace=False)]
             )
-        self._dehb.iteration_counter = levels  # past the round in which it would promote
-        self._fidelity = dict(zip(epochs, self._dehb.fidelities, strict=False))
-        self._jobs: dict[Proposal, Job] = {}
+        evolution = AsyncDE(
+            dimensions=len(target),
+            mutation_factor=MUTATION_FACTOR,
+            crossover_prob=CROSSOVER_PROBABILITY,
+            seed=rng,
+        )
+        child = evolution.crossover(target, evolution.mutation(target, alt_pop=parents))
+        return Suggestion(self.encoding.decode(evolution.boundary_check(child)), "evolved")
 
-    def propose(self, bracket: Bracket, level: int) -> Proposal:
-        fidelities = np.array([self._fidelity[rung.epochs] for rung in bracket.rungs])
-        manager = SHBracketManager([rung.size for rung in bracket.rungs], fidelities)
-        with warnings.catch_warnings(action="ignore"):
-            vector, config_id, parent_id = self._dehb._acquire_config(manager, fidelities[level])
-            point = dict(self._dehb.vector_to_configspace(vector))
-        proposal = Proposal(point, "evolved" if math.isfinite(self._dehb.inc_score) else "random")
-        self._jobs[proposal] = {
-            "config": point,
-            "config_id": config_id,
-            "parent_id": parent_id,
-            "fidelity": fidelities[level],
-        }
-        return proposal
-
-    def observe(self, proposal: Proposal, epochs: int, loss: float) -> None:
-        if not math.isfinite(loss):
-            return  # its parent stays in the population
-        job, fidelity = self._jobs[proposal] | {"bracket_id": None}, self._fidelity[epochs]
-        if job["fidelity"] != fidelity:  # promoted, so it competes for a place in the higher population
-            job |= {"fidelity": fidelity, "parent_id": self._dehb._get_next_parent_for_subpop(fidelity)}
-        self._dehb.next_job = job
-        self._dehb.tell(self._dehb.ask(), {"fitness": loss, "cost": epochs})
+    def _population(self, contests: list[list[Trial]], level: int) -> tuple[Point, Point]:
+        """Its members and their losses. A place holds a random point until a trial wins it."""
+        above = max(len(contests), FEWEST_LEVELS) - 1 - level
+        size = (level + above + 1) // (above + 1) * self.search.eta**above  # of the largest such rung
+        members = stream(self.plan.seed, "population", level).random((size, len(self.encoding.axes)))
+        losses = np.full(size, np.inf)
+        for turn, trial in enumerate(contests[level] if level < len(contests) else ()):
+            if (loss := objective_loss(trial, self.plan)) < losses[turn % size]:
+                members[turn % size], losses[turn % size] = self.point(trial), loss
+        return members, losses

@@ -1,0 +1,19 @@
+"""The registry of search algorithms. Classes go by name, because some libraries take seconds to import."""
+
+from typing import NamedTuple
+
+
+class Algorithm(NamedTuple):
+    """A class in tithe.search.schedulers, and the one in tithe.search.searchers that it asks."""
+
+    scheduler: str
+    searcher: str | None = None
+
+
+ALGORITHMS = {
+    "bohb": Algorithm("hyperband:Hyperband", "bohb:Bohb"),
+    "dehb": Algorithm("hyperband:Hyperband", "dehb:Dehb"),
+    "hyperband": Algorithm("hyperband:Hyperband", "random:Random"),
+    "evolution": Algorithm("hyperband:Hyperband", "evolution:Evolution"),
+    "darts-pt": Algorithm("playoff:RepeatsAndPlayoff"),
+}

@@ -1,0 +1,46 @@
+"""What a spec comes to for its data and its cluster."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import Field
+
+from tithe.data.dataset import Task
+from tithe.spec.cell_defaults import sized_for
+from tithe.spec.fields import Section
+from tithe.spec.study import StudySpec
+
+
+@dataclass(frozen=True)
+class DataFacts:
+    """What a plan needs to know of the data."""
+
+    task: Task
+    rare_class: bool
+
+
+class AddedTrials(Section):
+    """One extension of the search's budget."""
+
+    at: int = Field(description="The number of the first trial that began after it.")
+    trials: int
+
+
+class Plan(StudySpec):
+    """A spec with each `auto` settled as soon as it can be, and with the trials and time that were added."""
+
+    extensions: list[AddedTrials] = Field([], description="The parts of the search's budget that were added.")
+
+    @staticmethod
+    def of(spec: StudySpec) -> "Plan":
+        """The plan of a study that has not started."""
+        return Plan.model_construct(**dict(spec))
+
+    def with_values(self, section: str, **values: Any) -> "Plan":
+        """A copy with other values in one section."""
+        return self.model_copy(update={section: getattr(self, section).model_copy(update=values)})
+
+
+def make_plan(spec: StudySpec, data: DataFacts, gpu: bool) -> Plan:
+    """Settle what depends on the data, and on whether trials get a GPU. What is settled already stays."""
+    return Plan.of(sized_for(spec, gpu).for_task(data.task, data.rare_class))
