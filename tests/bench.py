@@ -4,7 +4,7 @@ from tests.specs import spec_of
 from tithe.selectors.base import LocalSolver
 from tithe.service.resuming import Extension, resume
 from tithe.spec.plan import DataFacts, Plan, make_plan
-from tithe.store.files import FolderFiles, WorkerFiles
+from tithe.store.files import FolderFiles
 from tithe.store.studies import Store
 from tithe.store.writer import StudyWriter
 from tithe.study.data import describe_data, has_rare_class, prepare_data
@@ -22,9 +22,7 @@ class Bench:
         self.files = FolderFiles(self.folder)
         self.files.create()
         self.spec, self.splits = prepare_data(self.store.get(self.id), home, gpu=False)
-        self._worker = JobRunner(
-            self.spec, home, WorkerFiles(self.files), self.id, 0, self.splits.fingerprint
-        )
+        self._worker = JobRunner(self.spec, home, self.files, self.id, 0, self.splits.fingerprint)
 
     def launch(self, deadline=None):
         (waiting,) = (study for study in self.store.open_studies() if study.id == self.id)

@@ -20,7 +20,7 @@ from tithe.records.trials import Failure, Outcome
 from tithe.reports.export import export_archive
 from tithe.service.launcher import Launcher
 from tithe.settings import Settings
-from tithe.store.files import STORAGE_MARKER, FolderFiles, WorkerFiles
+from tithe.store.files import STORAGE_MARKER, FolderFiles
 from tithe.store.studies import ConflictError
 from tithe.store.writer import StudyWriter
 from tithe.study.driver import run_study
@@ -254,13 +254,6 @@ def test_a_model_that_is_worse_on_validation_replaces_none(engine, home):
     before, bench.score = bench.result(), 0.1
     bench.resume(time=60)
     assert (bench.finish()[0].fulfilled, bench.result()[2:]) == (True, before[2:])
-
-
-def test_a_worker_sees_the_kept_model_and_cannot_change_it(bench):
-    before, files = bench.result(), WorkerFiles(bench.files)
-    files.delete_folder("model")
-    files.write("model/model.json", b"{}")
-    assert (bench.result(), files.names("model")) == (before, [f"model/{name}" for name in sorted(before[3])])
 
 
 @pytest.mark.parametrize(("steps", "again", "added"), [(0, 1, 1), (0, 5, 5), (1, 5, 5), (1, 1, 3)])

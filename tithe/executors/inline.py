@@ -3,7 +3,6 @@
 import contextlib
 import logging
 import sys
-import time
 from collections.abc import Iterator
 from functools import partial
 
@@ -13,21 +12,16 @@ from tithe.errors import TitheError
 from tithe.executors.job_log import JobLog
 from tithe.logs import EntryFormatter, configure_logging
 from tithe.masking import known_secrets
-from tithe.records.jobs import Assignment, Job
-from tithe.records.trials import Outcome, TrialState
+from tithe.records.jobs import Assignment
 from tithe.selectors.base import LocalSolver
 from tithe.settings import Settings
 from tithe.spec import StudySpec
-from tithe.store.files import STORAGE_MARKER, Files, WorkerFiles, study_files
+from tithe.store.files import STORAGE_MARKER, Files, study_files
 from tithe.store.studies import Store
 from tithe.store.writer import StudyWriter, SupersededError
 from tithe.study.driver import run_study
 from tithe.study.loop import StudyLoop
-from tithe.workers.runner import JobRunner, TrialTimeError
-
-
-class _OutOfTime(BaseException):
-    """Not an Exception, which the runner would record as the trial's failure."""
+from tithe.workers.runner import JobRunner
 
 
 def run_inline(store: Store, settings: Settings, study_id: str) -> None:
@@ -53,23 +47,14 @@ def run_inline(store: Store, settings: Settings, study_id: str) -> None:
 
 def run_jobs(settings: Settings, loop: StudyLoop, writer: StudyWriter, study: Assignment) -> None:
     """Run the loop's jobs in turn. Nothing can be killed here, so limits are checked between epochs."""
-    files, solver = WorkerFiles(study_files(settings.storage_root, study.study_id)), LocalSolver()
+    files, solver = study_files(settings.storage_root, study.study_id), LocalSolver()
     try:
         runner = JobRunner(study.plan, settings.paths, files, study.study_id, study.gpus, study.fingerprint)
     except TitheError as error:
         loop.fail(str(error))
 
-    def check_limits(job: Job, started: float) -> None:
-        if job.deadline and time.time() >= job.deadline:
-            raise _OutOfTime
-        if job.time_limit and time.time() - started >= job.time_limit:
-            raise TrialTimeError(f"stopped after limits.trial_time ({job.time_limit:g} s)")
-
     while job := loop.next_job():
-        try:
-            loop.record(job, runner.run(job, solver, before_epoch=partial(check_limits, job, time.time())))
-        except _OutOfTime:
-            loop.record(job, Outcome(state=TrialState.CANCELLED))
+        loop.record(job, runner.run(job, solver))
     loop.finish()
 
 

@@ -17,13 +17,15 @@ from tithe.records.jobs import Assignment, Job
 from tithe.records.trials import Failure, Outcome, TrialState
 from tithe.selectors.actor import ActorSolver
 from tithe.settings import Settings
-from tithe.store.files import WorkerFiles, shared_files
+from tithe.store.files import shared_files
 from tithe.user_code import explain
+from tithe.workers.study_data import enter_code
 
 if TYPE_CHECKING:
     from tithe.workers.runner import JobRunner
 
 STDERR = 2
+STOPPING_SECONDS = 5  # past the deadline, to save its progress
 
 
 class TitheTrial(tune.Trainable):
@@ -81,7 +83,8 @@ class TitheTrial(tune.Trainable):
 
         study, settings = self._assignment, Settings()
         settings.paths.create()
-        self._files = WorkerFiles(shared_files(settings.storage_root, study.study_id))
+        self._files = shared_files(settings.storage_root, study.study_id)
+        enter_code(study.plan)
         runner = JobRunner(
             study.plan, settings.paths, self._files, study.study_id, study.gpus, study.fingerprint
         )
@@ -104,7 +107,11 @@ def _without_collection() -> Iterator[None]:
 @contextmanager
 def _watchdog(job: Job) -> Iterator[None]:
     """It is written in C, so it ends the process even if the trial hangs while holding the GIL."""
-    if limits := [limit for limit in (job.time_limit, job.deadline and job.deadline - time.time()) if limit]:
+    if limits := [
+        limit
+        for limit in (job.time_limit, job.deadline and job.deadline + STOPPING_SECONDS - time.time())
+        if limit
+    ]:
         faulthandler.dump_traceback_later(max(min(limits), 1e-3), file=STDERR, exit=True)
     try:
         yield

@@ -138,35 +138,3 @@ class BucketFiles:
         self.delete_folder(target)
         for name in self.names(source):
             s3().copy_file(f"{self.root}/{name}", f"{self.root}/{target}{name.removeprefix(source)}")
-
-
-@dataclass(frozen=True)
-class WorkerFiles:
-    """A study's files, with changes to MODEL sent to STAGED, so that no job can harm the kept model."""
-
-    files: Files
-
-    def create(self) -> None:
-        self.files.create()
-
-    def write(self, name: str, content: bytes) -> None:
-        self.files.write(_staged(name), content)
-
-    def read(self, name: str) -> bytes | None:
-        return self.files.read(name)
-
-    def names(self, folder: str) -> list[str]:
-        return self.files.names(folder)
-
-    def delete(self, name: str) -> None:
-        self.files.delete(_staged(name))
-
-    def delete_folder(self, folder: str = "") -> None:
-        self.files.delete_folder(_staged(folder))
-
-    def replace_folder(self, source: str, target: str) -> None:
-        self.files.replace_folder(_staged(source), _staged(target))
-
-
-def _staged(name: str) -> str:
-    return STAGED + name.removeprefix(MODEL) if name.partition("/")[0] == MODEL else name

@@ -32,7 +32,7 @@ from tithe.selectors.baselines import Full
 from tithe.settings import Home
 from tithe.spec import StudySpec
 from tithe.spec.search import ConfigSearch, DartsPtSearch
-from tithe.store.files import MODEL, Files
+from tithe.store.files import STAGED, Files
 from tithe.user_code import explain, find_function
 from tithe.workers.baseline import constant_score
 from tithe.workers.class_shares import ClassShares
@@ -42,7 +42,7 @@ from tithe.workers.hooks import Hooks
 from tithe.workers.pretraining import Pretraining
 from tithe.workers.refusals import RefusedError, UnusableModelError
 from tithe.workers.study_checks import check_keys_are_read, check_task, variations
-from tithe.workers.study_data import enter_code, load_splits
+from tithe.workers.study_data import load_splits
 from tithe.workers.trainables.darts_pt import DartsPt
 from tithe.workers.trainables.training import Recipe, Training
 from tithe.workers.tuning import claim_device, prepare_process
@@ -55,6 +55,10 @@ Run = Training | DartsPt
 
 
 class StorageError(TitheError):
+    pass
+
+
+class DeadlineError(Exception):
     pass
 
 
@@ -81,7 +85,6 @@ class JobRunner:
         fingerprint: str | None = None,
     ) -> None:
         prepare_process(threads=spec.resources.cpus)
-        enter_code(spec)
         splits = load_splits(spec, home, study_id, fingerprint)
         self.fingerprint = splits.fingerprint
         self._spec = spec
@@ -97,11 +100,10 @@ class JobRunner:
         job: Job,
         solver: Solver,
         threads: Callable[[], int] | None = None,
-        before_epoch: Callable[[], None] = lambda: None,
     ) -> Outcome:
         """A failure is an outcome too: raising would cost the worker a restart.
 
-        `threads` is asked before each epoch how many the job may use. `before_epoch` may raise to stop it.
+        `threads` is asked before each epoch how many the job may use.
         """
         outcome: dict[str, Any] = {"started_at": datetime.now(UTC)}
         started = time.perf_counter()
@@ -110,8 +112,10 @@ class JobRunner:
             self._check_study()
             run = self._begin(job, solver)
             if job.action != "measure":
-                self._train(job, run, threads, before_epoch)
+                self._train(job, run, threads)
             outcome |= self._test(job, run) if job.action == "test" else self._validate(job, run)
+        except DeadlineError:
+            outcome["state"] = TrialState.CANCELLED
         except (Exception, SystemExit) as error:  # user code may raise anything
             failure = FAILURES.get(type(error), Failure.EXCEPTION)
             outcome |= {"state": TrialState.FAILED, "error": explain(error), "failure": failure}
@@ -198,15 +202,18 @@ class JobRunner:
             return "even"
         return "guide" if job.phase != "search" and getattr(self._spec.subset, "check", False) else None
 
-    def _train(
-        self, job: Job, run: Run, threads: Callable[[], int] | None, before_epoch: Callable[[], None]
-    ) -> None:
-        saved_at = time.monotonic()
+    def _train(self, job: Job, run: Run, threads: Callable[[], int] | None) -> None:
+        started = saved_at = time.monotonic()
         while not (run.finished if isinstance(run, DartsPt) else run.epoch >= job.epochs):
             if time.monotonic() - saved_at >= PROGRESS_SECONDS:
                 self._save(run, job.progress)
                 saved_at = time.monotonic()
-            before_epoch()
+            if job.deadline and time.time() >= job.deadline:
+                if run.epoch > job.start_epoch:
+                    self._save(run, job.progress)
+                raise DeadlineError
+            if job.time_limit and time.monotonic() - started >= job.time_limit:
+                raise TrialTimeError(f"stopped after limits.trial_time ({job.time_limit:g} s)")
             if threads:
                 torch.set_num_threads(
                     max(self._spec.resources.cpus, min(threads(), run.harness.useful_threads))
@@ -250,7 +257,7 @@ class JobRunner:
                 self._raw_sample,
             )
             run.model.to(self._data.device)  # where its optimiser's state is
-            folder = UNVERIFIED if fault else MODEL
+            folder = UNVERIFIED if fault else STAGED
             self._files.delete_folder(folder)
             for path in Path(scratch).iterdir():
                 self._write(f"{folder}/{path.name}", path.read_bytes())
