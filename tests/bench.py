@@ -21,7 +21,7 @@ class Bench:
         self.folder = home.root / "studies" / self.id
         self.files = FolderFiles(self.folder)
         self.files.create()
-        self.spec, self.splits = prepare_data(self.store.get(self.id), home, gpu=False)
+        self.spec, self.splits = prepare_data(self.store.get(self.id), home, self.files, gpu=False)
         self._worker = JobRunner(self.spec, home, self.files, self.id, 0, self.splits.fingerprint)
 
     def launch(self, deadline=None):

@@ -1,5 +1,6 @@
 import io
 import subprocess
+import sys
 import zipfile
 
 import pytest
@@ -115,3 +116,30 @@ def test_an_archive_that_is_unsafe_to_unpack_is_refused(name, mode, size, cause)
         archive.writestr(member, bytes(size), zipfile.ZIP_DEFLATED)
     with pytest.raises(TitheError, match=cause):
         code_archive.check(content.getvalue())
+
+
+def archive_of(folder, **files):
+    write(folder, **files)
+    return code_archive.pack(folder)
+
+
+def test_a_node_keeps_the_unpacked_code_that_is_in_use_and_little_else(tmp_path):
+    in_use = code_archive.unpacked(first := archive_of(tmp_path / "first", a="1"), tmp_path / "node")
+    for number in range(2 * code_archive.KEPT_FOLDERS):
+        write(tmp_path / f"node/{number}", "left.py")
+    latest = code_archive.unpacked(archive_of(tmp_path / "second", a="2"), tmp_path / "node")
+    assert len(list((tmp_path / "node").iterdir())) == 1 + code_archive.KEPT_FOLDERS
+    assert [(folder / "a").read_text() for folder in (in_use, latest)] == ["1", "2"]
+    assert code_archive.unpacked(first, tmp_path / "node") == in_use
+
+
+def test_a_projects_modules_come_first_for_it_and_last_for_libraries(tmp_path):
+    files = {"sched.py": "from wave import build", "wave.py": "def build(): print('own')"}
+    write(tmp_path, **files, **dict.fromkeys(["statistics.py", "numpy/__init__.py"], "raise SystemExit(1)"))
+    script = f"""
+from tithe.user_code import enter_folder, find_function
+enter_folder({str(tmp_path)!r})
+find_function("sched:build")()
+import statistics, numpy
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "own\n"

@@ -1,23 +1,31 @@
-"""The ZIP in which a code folder travels: packed by the client, and checked by the controller."""
+"""The ZIP in which code travels: the client packs it, the controller checks it, workers unpack it."""
 
+import fcntl
+import hashlib
 import io
 import os
+import shutil
 import stat
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
+from filelock import FileLock
+
 from tithe.errors import TitheError
+from tithe.files import filling
 from tithe.git_ignore import Rules, inherited_rules, not_ignored, rules_in
 
 MAX_CODE_BYTES = 50 * 2**20
 MAX_CODE_FILES = 10_000
+KEPT_FOLDERS = 8  # unpacked on a node, beside those in use
 LIMITS = f"{MAX_CODE_BYTES // 2**20} MiB and {MAX_CODE_FILES} files"
 
 
 def pack(folder: Path, left_out: Collection[Path] = ()) -> bytes:
-    """The same files give the same bytes."""
+    """Zip a code folder. The same files give the same bytes."""
     sizes: dict[Path, int] = {}
     folder, total, content = folder.resolve(), 0, io.BytesIO()
     try:
@@ -54,6 +62,30 @@ def check(content: bytes) -> None:
                 raise TitheError(f"holds {damaged!r}, which is damaged")
     except (zipfile.BadZipFile, zlib.error, OSError, EOFError, ValueError, RuntimeError) as error:
         raise TitheError(f"is not a readable ZIP: {error}") from None
+
+
+def unpacked(content: bytes, parent: Path) -> Path:
+    """Unpack an archive into a folder named by its content, which stays for as long as this process lives."""
+    folder = parent / hashlib.sha256(content).hexdigest()[:32]
+    parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(parent.with_suffix(".lock")):
+        if not folder.exists():
+            check(content)
+            with filling(folder) as scratch, zipfile.ZipFile(io.BytesIO(content)) as archive:
+                archive.extractall(scratch)
+        os.utime(folder)
+        fcntl.flock(os.open(folder, os.O_RDONLY), fcntl.LOCK_SH)
+        for old in sorted(parent.iterdir(), key=os.path.getmtime)[:-KEPT_FOLDERS]:
+            _delete_unless_in_use(old)
+    return folder
+
+
+def _delete_unless_in_use(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    with suppress(OSError):
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        shutil.rmtree(folder.rename(folder.with_suffix(".old")))  # half a folder is never taken for whole
+    os.close(descriptor)
 
 
 def _files(folder: Path, left_out: Collection[Path]) -> Iterator[Path]:

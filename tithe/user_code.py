@@ -1,8 +1,13 @@
 """Finding the user's functions, and reporting what they raise."""
 
+import os
 import pkgutil
+import sys
 import traceback
 from collections.abc import Callable
+from importlib import machinery
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from tithe.errors import TitheError
@@ -11,8 +16,37 @@ from tithe.masking import mask
 MAX_TRACEBACK_CHARACTERS = 4000
 
 
+class _ProjectFinder(machinery.FileFinder):
+    """Finds a project's modules, but never gives a library the project's `profile.py` for the real one."""
+
+    def find_spec(self, name: str, target: ModuleType | None = None) -> machinery.ModuleSpec | None:
+        found = super().find_spec(name, target)
+        if not found or "." in name or self._project_is_importing():
+            return found
+        elsewhere = [each for each in sys.path if os.path.realpath(each) != os.path.realpath(self.path)]
+        installed = machinery.PathFinder.find_spec(name, elsewhere)
+        return None if installed and installed.origin else found
+
+    def _project_is_importing(self) -> bool:
+        files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe(2)))
+        importer = next((file for file in files if "importlib" not in file and file != pkgutil.__file__), "")
+        return importer == __file__ or (importer.startswith(f"{self.path}/") and "-packages/" not in importer)
+
+
+def enter_folder(folder: Path) -> None:
+    """Make a project's folder the working folder, and its modules importable."""
+    os.chdir(folder)
+    sys.path.insert(0, str(folder))
+    sys.path_importer_cache[str(folder)] = _ProjectFinder(
+        str(folder),
+        (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
+        (machinery.SourceFileLoader, machinery.SOURCE_SUFFIXES),
+        (machinery.SourcelessFileLoader, machinery.BYTECODE_SUFFIXES),
+    )
+
+
 def find_function(name: str) -> Callable[..., Any]:
-    """`name` is module:function."""
+    """Import the function that `name`, a module:function, stands for."""
     try:
         found: Callable[..., Any] = pkgutil.resolve_name(name)
     except ModuleNotFoundError as error:
@@ -27,7 +61,7 @@ def find_function(name: str) -> Callable[..., Any]:
 
 
 def explain(error: BaseException) -> str:
-    """One line that says what happened and, unless Tithe raised it, the traceback under it, both masked."""
+    """Say what happened in one line and, unless Tithe raised it, give the traceback; both masked."""
     if isinstance(error, TitheError):
         return mask(str(error))
     kind, message = type(error).__name__, mask(str(error)).strip().partition("\n")[0][:500]

@@ -19,7 +19,6 @@ from tithe.records.trials import TrialState
 from tithe.service.launcher import check_shared
 from tithe.service.metrics import scrape
 from tithe.settings import Settings
-from tithe.store.files import FolderFiles
 from tithe.store.schema import connect, metadata
 from tithe.store.studies import Store
 from tithe.store.writer import StudyWriter, SupersededError
@@ -95,11 +94,9 @@ def test_remote_workers_need_postgresql_and_shared_storage():
             check_shared(nodes, Settings(**given))
 
 
-def test_a_job_is_told_where_the_store_is_but_not_its_password(tmp_path):
+def test_a_job_is_told_where_the_store_is_but_not_its_password():
     settings = Settings(database_url="postgresql://tithe:hunter22@db/tithe", token="opensesame")
-    told = str(
-        runtime_environment(spec_of(), settings, FolderFiles(tmp_path), Cluster("127.0.0.1", "raytoken"))
-    )
+    told = str(runtime_environment(spec_of(), settings, Cluster("127.0.0.1", "raytoken")))
     assert [word in told for word in ("tithe@db/tithe", "hunter22", "opensesame", "raytoken")] == [
         True,
         False,

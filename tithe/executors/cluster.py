@@ -1,6 +1,5 @@
 """A Ray cluster, through its dashboard's REST API. Ray's client has no timeouts and imports all of Ray."""
 
-import hashlib
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -83,12 +82,6 @@ class Cluster:
             raise ClusterError(f"{self.url} is not a Ray dashboard")
         totals = [(node["resources_total"], node["node_ip"]) for node in answer["data"]["result"]["result"]]
         return [Node(total.get("CPU", 0), total.get("GPU", 0), address) for total, address in totals]
-
-    def upload(self, archive: bytes) -> str:
-        """The address under which a job can have it as its working folder."""
-        name = f"_ray_pkg_{hashlib.sha256(archive).hexdigest()[:32]}.zip"
-        self._request("PUT", f"/api/packages/gcs/{name}", content=archive)
-        return f"gcs://{name}"
 
     def submit(
         self, job: str, command: str, runtime_env: Mapping[str, Any], metadata: Mapping[str, str]

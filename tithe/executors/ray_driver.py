@@ -1,12 +1,14 @@
 """The entry point of the Ray job that runs one study."""
 
 import argparse
+import contextlib
 import gc
 import logging
 import os
 import signal
 import sqlite3
 import sys
+from pathlib import Path
 
 import ray
 import sqlalchemy as sa
@@ -26,7 +28,8 @@ logger = logging.getLogger("tithe.driver")
 
 def on_ray(loop: StudyLoop, writer: StudyWriter, assignment: Assignment) -> None:
     """Join the job's cluster, and run the study's jobs on Ray Tune."""
-    ray.init(address=os.environ["RAY_ADDRESS"], logging_level=logging.WARNING)
+    with contextlib.chdir(Path(__file__).parent):  # Ray puts the working folder on every worker's path
+        ray.init(address=os.environ["RAY_ADDRESS"], logging_level=logging.WARNING)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # Ray's handler would log a cancel as a crash
     run_tune(loop, writer, assignment)
 

@@ -8,7 +8,6 @@ from typing import Any
 from tithe.executors.cluster import Cluster
 from tithe.settings import Settings
 from tithe.spec import StudySpec
-from tithe.store.files import CODE, Files
 from tithe.store.schema import database_url
 
 INSTALL_SECONDS = 1800
@@ -22,9 +21,7 @@ def driver_command(study_id: str, attempt: int, gpus: float, own_packages: bool)
     return shlex.join(["bash", "-o", "pipefail", "-c", f"{shlex.join(driver)} 2>&1 | {shlex.join(keeper)}"])
 
 
-def runtime_environment(
-    spec: StudySpec, settings: Settings, files: Files, cluster: Cluster
-) -> dict[str, Any]:
+def runtime_environment(spec: StudySpec, settings: Settings, cluster: Cluster) -> dict[str, Any]:
     """Whoever can see Ray's jobs can read this, so it holds no secret."""
     variables = {"TITHE_STORAGE": settings.storage_root, "RAY_DEDUP_LOGS": "0"}
     if settings.database_url:
@@ -32,8 +29,6 @@ def runtime_environment(
     if cluster.private or not settings.database_url:
         variables["TITHE_HOME"] = str(settings.paths.root)
     environment: dict[str, Any] = {"env_vars": cluster.job_variables | variables}
-    if code := files.read(CODE):
-        environment["working_dir"] = cluster.upload(code)
     if spec.packages:
         held = [f"{name}=={version(name).partition('+')[0]}" for name in ("numpy", "torch")]
         environment["pip"] = {"packages": [*spec.packages, *held], "pip_check": False}

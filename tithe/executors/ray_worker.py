@@ -84,7 +84,7 @@ class TitheTrial(tune.Trainable):
         study, settings = self._assignment, Settings()
         settings.paths.create()
         self._files = shared_files(settings.storage_root, study.study_id)
-        enter_code(study.plan)
+        enter_code(study.plan, settings.paths, self._files)
         runner = JobRunner(
             study.plan, settings.paths, self._files, study.study_id, study.gpus, study.fingerprint
         )

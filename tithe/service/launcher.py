@@ -130,7 +130,7 @@ class Launcher:
             self._store.fail(
                 study.id,
                 study.attempt,
-                f"its packages or code could not be installed. {state.message[-3000:]}",
+                f"its packages could not be installed. {state.message[-3000:]}",
             )
         elif study.state == "running":  # a driver that ends in order has already said how
             self._relaunch(study, study.attempt, state.message)
@@ -244,7 +244,7 @@ class Launcher:
             files.write(STORAGE_MARKER, b"")
             self._settings.paths.reserve_space()
             command = driver_command(study.id, attempt, demand.gpus, bool(spec.packages))
-            environment = runtime_environment(spec, self._settings, files, self._cluster)
+            environment = runtime_environment(spec, self._settings, self._cluster)
             self._cluster.submit(job, command, environment, {"study": study.name})
         except ClusterError as error:
             self._relaunch(study, attempt, f"Ray did not take the study: {error}")

@@ -7,15 +7,16 @@ from tithe.errors import TitheError
 from tithe.records.studies import MAX_CLASSES_COUNTED, DataSummary, Study
 from tithe.settings import Home
 from tithe.spec.plan import DataFacts, Plan, make_plan
+from tithe.store.files import Files
 from tithe.workers.study_data import enter_code, load_splits
 
 RARE_RATIO = 0.2  # of the largest class's rows
 
 
-def prepare_data(study: Study, home: Home, gpu: bool) -> tuple[Plan, Splits]:
+def prepare_data(study: Study, home: Home, files: Files, gpu: bool) -> tuple[Plan, Splits]:
     """The study's splits, and the plan that follows from them."""
     spec = Plan.model_validate(study.plan)
-    enter_code(spec)
+    enter_code(spec, home, files)
     # The first release recorded no fingerprint.
     began_with = (study.data.fingerprint if study.data else "") if study.progress.trials_done else None
     splits = load_splits(spec, home, study.id, began_with)

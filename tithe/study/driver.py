@@ -52,7 +52,7 @@ def run_study(settings: Settings, study: Study, writer: StudyWriter, gpus: float
         settings.paths.create()
         files = shared_files(settings.storage_root, study.id)
         with _giving_up(deadline, study, writer):
-            plan, splits = prepare_data(study, settings.paths, gpus > 0)
+            plan, splits = prepare_data(study, settings.paths, files, gpus > 0)
         summary.data = describe_data(splits)
         for note in splits.notes:
             logger.info("%s", note)

@@ -3,12 +3,12 @@
 import hashlib
 import os
 import shutil
-import sys
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
+from tithe.code_archive import unpacked
 from tithe.data.dataset import Splits
 from tithe.data.loading import DataPlan, prepare_splits, rules_of
 from tithe.data.sources import Source
@@ -16,16 +16,18 @@ from tithe.errors import TitheError
 from tithe.files import replacing
 from tithe.settings import Home
 from tithe.spec import StudySpec
-from tithe.store.files import s3, s3_objects
+from tithe.store.files import CODE, Files, s3, s3_objects
+from tithe.user_code import enter_folder
 
 
-def enter_code(spec: StudySpec) -> None:
-    """Ray does the same for uploaded code."""
+def enter_code(spec: StudySpec, home: Home, files: Files) -> None:
+    """Enter the study's code folder, or this node's copy of its upload."""
     if spec.code:
         if not Path(spec.code).is_dir():
             raise TitheError(f"code: {spec.code} is no folder on this node; `tithe submit` uploads code")
-        sys.path.insert(0, spec.code)
-        os.chdir(spec.code)
+        enter_folder(Path(spec.code))
+    elif archive := files.read(CODE):
+        enter_folder(unpacked(archive, home.cache / "code"))
 
 
 def load_splits(spec: StudySpec, home: Home, study_id: str, fingerprint: str | None = None) -> Splits:
@@ -46,7 +48,7 @@ def load_splits(spec: StudySpec, home: Home, study_id: str, fingerprint: str | N
         project=spec.code or "",
     )
     validation = local[data.validation] if isinstance(data.validation, str) else data.validation
-    # Uploaded code has no folder of its own. Ray unpacks it into one that is named by its content.
+    # Uploaded code has no folder of its own. It is unpacked into one that is named by its content.
     version = f"{data.version} in {Path.cwd().name}" if data.version else study_id
     plan = DataPlan(source, validation, data.test and local[data.test], data.normalise, version)
     return prepare_splits(plan, spec.seed, home.cache)
