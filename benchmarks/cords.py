@@ -23,7 +23,8 @@ from benchmarks.small_images import add_folder_arguments, small_splits
 from tithe.data.device import DeviceData
 from tithe.selectors.baselines import Random
 from tithe.selectors.glister import Glister
-from tithe.workers.trainables.training import Recipe, Training
+from tithe.workers.recipe import Recipe
+from tithe.workers.trainables.training import Training
 
 DATA, WIDTH, ROUNDS, STEP, LOADER_ROWS = "fashion-mnist", 128, 15, 1e-4, 1000
 
@@ -54,7 +55,7 @@ def cords_selection(training, cords_folder):
     # Its package imports every other method's dependencies, so only the one module is loaded.
     sys.modules["strategies"] = package = types.ModuleType("strategies")
     package.__path__ = [str(Path(cords_folder, "cords/selectionstrategies/SL"))]
-    data, model = training.harness.data, ForCords(training.model).eval()
+    data, model = training.device_model.data, ForCords(training.model).eval()
     loss, log = nn.CrossEntropyLoss(reduction="none"), logging.getLogger()
     problem = Batches(data.train), Batches(data.guide), model, loss, STEP, "cpu", data.info.classes
     strategy = importlib.import_module("strategies.glisterstrategy").GLISTERStrategy(
@@ -65,7 +66,7 @@ def cords_selection(training, cords_folder):
 
 def tithe_selection(training):
     def select():
-        training.subset.refresh(Glister(pool="all", guide_rows="all", greedy="rounds", step=STEP), 1)
+        training.subset.refresh(1, Glister(pool="all", guide_rows="all", greedy="rounds", step=STEP))
         return training.subset.selection.rows.tolist()
 
     return select
@@ -85,7 +86,7 @@ def measure(folder, classes, cords_folder):
     labels = splits.train.examples.labels
     labels += 10 * np.random.default_rng(0).integers(classes // 10, size=len(labels))
     data = DeviceData(replace(splits, info=replace(splits.info, classes=classes)), torch.device("cpu"))
-    training = Training(Recipe("cnn", {"channels": 8, "hidden": WIDTH}, Random(), 5, seed=0), data)
+    training = Training.of(Recipe("cnn", {"channels": 8, "hidden": WIDTH}, Random(), 5, seed=0), data)
     training.train_until(5)
     select = cords_selection(training, cords_folder) if cords_folder else tithe_selection(training)
     Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far

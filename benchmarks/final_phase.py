@@ -22,7 +22,8 @@ from tithe.selectors.baselines import Full
 from tithe.selectors.glister import Glister
 from tithe.spec import parse_spec
 from tithe.workers.pretraining import Pretraining
-from tithe.workers.trainables.training import Recipe, Training
+from tithe.workers.recipe import Recipe
+from tithe.workers.trainables.training import Training
 from tithe.workers.tuning import prepare_process
 
 MAX_EPOCHS = 27
@@ -58,9 +59,9 @@ def find_finalists(root, seed):
         recipe = Recipe(
             "cnn", asked.config, Glister(check=False), MAX_EPOCHS, derive_seed(seed, asked.config_id), seed
         )
-        training = trainings.setdefault(asked.config_id, Training(recipe, data))
+        training = trainings.setdefault(asked.config_id, Training.of(recipe, data))
         training.train_until(asked.epochs)
-        error = 1 - training.harness.evaluate(data.validation).accuracy
+        error = 1 - training.device_model.evaluate(data.validation).accuracy
         search.tell(asked, error)
         results.append((-asked.epochs, error, asked.config_id, asked.config))
     return list({config_id: config for *_, config_id, config in sorted(results)}.values())[:3]
@@ -70,7 +71,7 @@ def run_arm(root, seed, configs, top, race, epochs, pretraining):
     data, started = load(root, seed), time.process_time()
     epochs += pretraining.epochs if pretraining else 0
     trainings = [
-        Training(
+        Training.of(
             Recipe(
                 "cnn", dict(config), Full(), epochs, derive_seed(seed, place), seed, pretraining=pretraining
             ),
@@ -83,13 +84,15 @@ def run_arm(root, seed, configs, top, race, epochs, pretraining):
         for stage in stages:
             training = trainings[stage.config_id]
             training.train_until(stage.epochs)
-            errors[stage.config_id, stage.epochs] = 1 - training.harness.evaluate(data.validation).accuracy
+            errors[stage.config_id, stage.epochs] = (
+                1 - training.device_model.evaluate(data.validation).accuracy
+            )
     seconds = time.process_time() - started
     error, winner = min((error, place) for (place, reached), error in errors.items() if reached == epochs)
-    harness = trainings[winner].harness
+    device_model = trainings[winner].device_model
     # Arms are chosen on these, never on the test rows.
-    held_out = (1 - error + harness.evaluate(data.guide).accuracy) / 2
-    return {"seconds": seconds, "held_out": held_out, "test": harness.evaluate(data.test).accuracy}
+    held_out = (1 - error + device_model.evaluate(data.guide).accuracy) / 2
+    return {"seconds": seconds, "held_out": held_out, "test": device_model.evaluate(data.test).accuracy}
 
 
 def main():

@@ -14,16 +14,17 @@ import torch
 from benchmarks import loop, supernet
 from benchmarks.common import hardware, median_seconds, noise_data, print_table
 from tithe.selectors.glister import Glister
+from tithe.workers.recipe import Recipe
 from tithe.workers.trainables.darts_pt import DartsPt
-from tithe.workers.trainables.training import Recipe, Training
+from tithe.workers.trainables.training import Training
 from tithe.workers.tuning import prepare_process
 
 SPACE = "nas-bench-201"
 
 
 def time_selection(rows, device):
-    subset = Training(Recipe("cnn", {}, Glister(), 2, seed=0), noise_data(rows, loop.SHAPE, device)).subset
-    return median_seconds(lambda: subset.refresh(Glister(check=False), 1), device)
+    subset = Training.of(Recipe("cnn", {}, Glister(), 2, seed=0), noise_data(rows, loop.SHAPE, device)).subset
+    return median_seconds(lambda: subset.refresh(1, Glister(check=False)), device)
 
 
 def time_search(device, rows, epochs, tune_epochs, plain_step):
@@ -31,13 +32,13 @@ def time_search(device, rows, epochs, tune_epochs, plain_step):
     method = supernet.FULL_SIZE[SPACE] | {"tune_epochs": tune_epochs}
     recipe = Recipe(SPACE, method, Glister(check=False), epochs, seed=0, cuda_graph=True)
     search, started, supernet_seconds = (
-        DartsPt(recipe, noise_data(rows, (32, 32, 3), device)),
+        DartsPt.of(recipe, noise_data(rows, (32, 32, 3), device)),
         time.perf_counter(),
         0,
     )
     while not search.finished:
         search.advance()
-        if search.epoch <= epochs and not search.decisions:
+        if search.trial.epoch <= epochs and not search.projection.decisions:
             supernet_seconds = time.perf_counter() - started
     whole, plain = time.perf_counter() - started, plain_step * epochs * search.subset.steps
     print_table(

@@ -12,7 +12,8 @@ from tithe.models.build import build_model
 from tithe.models.catalog import settings_of
 from tithe.selectors.baselines import Full, Random
 from tithe.selectors.glister import Glister
-from tithe.workers.trainables.training import Recipe, Training
+from tithe.workers.recipe import Recipe
+from tithe.workers.trainables.training import Training
 from tithe.workers.tuning import prepare_process
 
 SHAPE = (28, 28, 1)
@@ -20,8 +21,8 @@ SIZES = [(16, 64), (32, 64), (64, 64), (64, 256), (128, 256), (256, 256)]  # cha
 
 
 def tithe_seconds(data, config, selector, **options):
-    training = Training(Recipe("cnn", config, selector, 100, seed=0, **options), data)
-    return median_seconds(lambda: training.train_until(training.epoch + 1), data.device)
+    training = Training.of(Recipe("cnn", config, selector, 100, seed=0, **options), data)
+    return median_seconds(lambda: training.train_until(training.trial.epoch + 1), data.device)
 
 
 def plain_seconds(data):
@@ -62,7 +63,7 @@ def compare_precisions(data):
         single, half = (
             tithe_seconds(data, config, Full(), precision=name) for name in ("float32", "bfloat16")
         )
-        automatic = Training(Recipe("cnn", config, Full(), 1, seed=0), data).harness.bfloat16
+        automatic = Training.of(Recipe("cnn", config, Full(), 1, seed=0), data).device_model.bfloat16
         rows.append([channels, batch_size, f"{single / half:.2f}x", "bfloat16" if automatic else "float32"])
     print_table(["Channels", "Batch", "bfloat16 speed-up", "`auto` takes"], rows)
 

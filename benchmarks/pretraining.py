@@ -19,7 +19,8 @@ from tithe.seeding import stream
 from tithe.selectors.base import Selection
 from tithe.selectors.baselines import Full
 from tithe.workers.pretraining import Pretraining
-from tithe.workers.trainables.training import Recipe, Training
+from tithe.workers.recipe import Recipe
+from tithe.workers.trainables.training import Training
 from tithe.workers.tuning import prepare_process
 
 ADAM = {"optimizer": "adam", "lr": 1e-3, "schedule": "constant"}
@@ -59,10 +60,10 @@ def measure(path, name, seed, epochs, device, parts, selector, optimizer):
     clock = time.process_time if device == "cpu" else time.perf_counter
     total = (RATIO + 1) * epochs
     if parts == 1:
-        training = Training(Recipe("plain-cnn", ADAM, Sliced(), total * SLICES, seed), data)
+        training = Training.of(Recipe("plain-cnn", ADAM, Sliced(), total * SLICES, seed), data)
     else:
         pretraining = PlainPretraining(RATIO * epochs, selector, 1 / parts, optimizer)
-        training = Training(
+        training = Training.of(
             Recipe("plain-cnn", ADAM, Full(), total, seed, seed, pretraining=pretraining), data
         )
     result = {"seconds": 0, "q": training.q / parts, "curve": [[0, 1 / data.info.classes]]}
@@ -74,7 +75,7 @@ def measure(path, name, seed, epochs, device, parts, selector, optimizer):
 
     def loss(split, rows=None):
         rows = np.arange(len(split)) if rows is None else rows
-        return training.harness.evaluate(split, stream("scored").permutation(rows)[:SCORED_ROWS]).loss
+        return training.device_model.evaluate(split, stream("scored").permutation(rows)[:SCORED_ROWS]).loss
 
     if parts == 1:
         for until in [
@@ -82,7 +83,7 @@ def measure(path, name, seed, epochs, device, parts, selector, optimizer):
             *(SLICES * epochs * each for each in (4, 5, 6, 7, 10)),
         ]:
             train(until)
-            result["curve"].append([result["seconds"], training.harness.evaluate(data.test).accuracy])
+            result["curve"].append([result["seconds"], training.device_model.evaluate(data.test).accuracy])
     else:
         train(RATIO * epochs)
     subset = None if parts == 1 else training.subset.selection.rows
@@ -92,7 +93,7 @@ def measure(path, name, seed, epochs, device, parts, selector, optimizer):
         "test_before": loss(data.test),
     }
     train(total * (SLICES if parts == 1 else 1))
-    accuracy = training.harness.evaluate(data.test).accuracy
+    accuracy = training.device_model.evaluate(data.test).accuracy
     result["curve"].append([result["seconds"], accuracy])
     return result | {"train_after": loss(data.train), "test_after": loss(data.test), "accuracy": accuracy}
 
@@ -102,11 +103,11 @@ def descend_for_long(path, seed, device, optimizer):
     prepare_process(threads=1)
     data = DeviceData(load(path, "MNIST", seed), torch.device(device))
     pretraining = Pretraining(LONG_EPOCHS, "fixed", 1 / PARTS[-1], optimizer)
-    training = Training(
+    training = Training.of(
         Recipe("plain-cnn", ADAM, Full(), LONG_EPOCHS + 1, seed, seed, pretraining=pretraining), data
     )
     training.train_until(LONG_EPOCHS)
-    evaluate = training.harness.evaluate
+    evaluate = training.device_model.evaluate
     return [
         optimizer,
         f"{evaluate(data.train, training.subset.selection.rows).loss:.1e}",

@@ -16,8 +16,9 @@ from tithe.seeding import derive_seed
 from tithe.selectors.baselines import Full, Random
 from tithe.selectors.glister import Glister
 from tithe.spec import parse_spec
-from tithe.workers.harness import DivergedError
-from tithe.workers.trainables.training import Recipe, Training
+from tithe.workers.errors import DivergedError
+from tithe.workers.recipe import Recipe
+from tithe.workers.trainables.training import Training
 
 DATA, CONFIGURATIONS, SEED = "fashion-mnist", 30, 10
 ARMS = {
@@ -40,9 +41,9 @@ def accuracies(folder, arm):
     for number, config in enumerate(configurations()):
         recipe = Recipe("cnn", config, ARMS[arm], MAX_EPOCHS, derive_seed(arm, number), derive_seed(arm))
         try:
-            training = Training(recipe, data)
+            training = Training.of(recipe, data)
             training.train_until(MAX_EPOCHS)
-            found.append(100 * training.harness.evaluate(data.validation).accuracy)
+            found.append(100 * training.device_model.evaluate(data.validation).accuracy)
         except DivergedError:
             found.append(0)
     return found

@@ -13,7 +13,8 @@ from tithe.data.dataset import Examples, Split, stratified_split
 from tithe.data.device import DeviceData
 from tithe.selectors.baselines import Random
 from tithe.selectors.glister import Glister
-from tithe.workers.trainables.training import Recipe, Training
+from tithe.workers.recipe import Recipe
+from tithe.workers.trainables.training import Training
 
 DATA = ["fashion-mnist", "mnist", "cifar10"]
 EPOCHS, GUIDE_ROWS = 27, 1000
@@ -47,12 +48,12 @@ def compare(name, folder, optimizer, condition, seed, split):
 
     def trained(selector, epochs):
         config = {"channels": 8, "optimizer": optimizer}
-        training = Training(Recipe("cnn", config, selector, epochs, seed, selection_seed=seed), data)
+        training = Training.of(Recipe("cnn", config, selector, epochs, seed, selection_seed=seed), data)
         training.train_until(epochs)
-        return training, 100 * training.harness.evaluate(getattr(data, split)).accuracy
+        return training, 100 * training.device_model.evaluate(getattr(data, split)).accuracy
 
     glister, accuracy = trained(Glister(), EPOCHS)
-    epochs = round(EPOCHS * (1 + glister.subset.clock.seconds / glister.clock.seconds))
+    epochs = round(EPOCHS * (1 + glister.subset.clock.seconds / glister.trial.training_seconds))
     return accuracy, trained(Random(), epochs)[1], epochs
 
 

@@ -8,19 +8,20 @@ from benchmarks.common import RUNS, hardware, print_table, resumable
 from benchmarks.selection import DATA, damaged_data
 from benchmarks.small_images import add_folder_arguments
 from tithe.selectors.baselines import Full
-from tithe.workers.trainables.training import Recipe, Training
+from tithe.workers.recipe import Recipe
+from tithe.workers.trainables.training import Training
 
 EPOCHS, SEEDS = 25, [10, 11, 12]  # the default final training
 
 
 def accuracy(name, folder, seed, guide_shares):
     data = damaged_data(name, folder, "skewed", seed)
-    training = Training(
+    training = Training.of(
         Recipe("cnn", {"channels": 8}, Full(), EPOCHS, seed, class_shares="guide" if guide_shares else None),
         data,
     )
     training.train_until(EPOCHS)
-    return 100 * training.harness.evaluate(data.test).accuracy
+    return 100 * training.device_model.evaluate(data.test).accuracy
 
 
 def main():

@@ -12,8 +12,8 @@ from benchmarks.plain_cells import make_cells_plain
 from tithe.models.cell_spaces import CELL_SPACES
 from tithe.models.supernet import Supernet
 from tithe.selectors.baselines import Full
+from tithe.workers.recipe import Recipe
 from tithe.workers.trainables.darts_pt import DartsPt
-from tithe.workers.trainables.training import Recipe
 from tithe.workers.tuning import prepare_process
 
 FULL_SIZE = {"nas-bench-201": {"channels": 16, "cells": 5}, "darts": {"channels": 16, "cells": 8}}
@@ -48,7 +48,7 @@ def untuned_epoch(space, data, edge_by_edge):
 
 
 def tithe_epoch(space, data, **options):
-    return DartsPt(
+    return DartsPt.of(
         Recipe(space, FULL_SIZE[space] | {"tune_epochs": 1}, Full(), 100, seed=0, **options), data
     ).advance
 

@@ -11,8 +11,9 @@ from tithe.data.augment import Augmentation
 from tithe.selectors.baselines import Full
 from tithe.selectors.glister import Glister
 from tithe.selectors.gradmatch import GradMatch
+from tithe.workers.recipe import Recipe
 from tithe.workers.trainables.darts_pt import DartsPt
-from tithe.workers.trainables.training import Recipe, Training
+from tithe.workers.trainables.training import Training
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
@@ -20,7 +21,7 @@ OPTIMIZERS = ["sgd", "adam", "adamw", "adadelta"]
 
 
 def trained(recipe, device, epochs):
-    training = Training(recipe, pattern_data(device))
+    training = Training.of(recipe, pattern_data(device))
     training.train_until(epochs)
     return training
 
@@ -59,11 +60,11 @@ def test_a_supernets_gradients_equal_the_cpus(space):
         recipe = Recipe(
             space, {"channels": 8, "cells": 3, "tune_epochs": 1}, Full(), 1, seed=1, precision="float32"
         )
-        harness = DartsPt(recipe, pattern_data(device)).harness
-        inputs, labels = next(harness.batches(harness.data.train, np.arange(32), 32))
-        harness.scoring.loss(harness.forward(inputs), labels).backward()
+        device_model = DartsPt.of(recipe, pattern_data(device)).device_model
+        inputs, labels = next(device_model.batches(device_model.data.train, np.arange(32), 32))
+        device_model.scoring.loss(device_model.forward(inputs), labels).backward()
         return torch.cat(
-            [each.grad.flatten() for each in harness.model.parameters() if each.grad is not None]
+            [each.grad.flatten() for each in device_model.module.parameters() if each.grad is not None]
         ).cpu()
 
     on_gpu, on_cpu = gradients("cuda"), gradients("cpu")
@@ -82,7 +83,7 @@ def test_a_graph_equals_eager_steps(optimizer, precision):
 def test_a_continued_run_equals_an_unbroken_one(optimizer):
     recipe = glister_recipe(optimizer)
     continued = trained(recipe, "cuda", 0)
-    continued.restore(through_a_file(trained(recipe, "cuda", 2).state()))
+    continued.trial.load_state_dict(through_a_file(trained(recipe, "cuda", 2).trial.state_dict()))
     continued.train_until(4)
     assert same_weights(continued.model, trained(recipe, "cuda", 4).model)
 
@@ -130,14 +131,14 @@ def test_a_graphed_and_interrupted_search_equals_an_eager_unbroken_one(space, or
     def begin(cuda_graph):
         method = {"channels": 8, "cells": 3, "tune_epochs": 1, "batch_size": 16, "order": order}
         recipe = Recipe(space, method, Glister(0.2), 2, seed=1, precision=precision, cuda_graph=cuda_graph)
-        return DartsPt(recipe, pattern_data("cuda"))
+        return DartsPt.of(recipe, pattern_data("cuda"))
 
     stopped, graphed, eager = begin(True), begin(True), begin(False)
     for _ in range(4):
         stopped.advance()
-    graphed.restore(through_a_file(stopped.state()))
+    graphed.trial.load_state_dict(through_a_file(stopped.trial.state_dict()))
     for run in (graphed, eager):
         while not run.finished:
             run.advance()
-    assert graphed.decisions == eager.decisions
+    assert graphed.projection.decisions == eager.projection.decisions
     assert same_weights(graphed.model, eager.model)

@@ -24,6 +24,7 @@ from tithe.data.tables import Encoder, Table
 from tithe.errors import TitheError
 from tithe.models.exported import data_info, load_pipeline
 from tithe.models.pipeline import DESCRIPTION, MODEL_FORMAT
+from tithe.tasks.registry import task_of
 
 BATCH_ROWS = 64
 
@@ -50,21 +51,19 @@ class Predictor:
         self.pipeline = pipeline
         self.data = data
         self.config = config
-        self.classes = list(data.class_names or range(data.classes)) if data.task == "classification" else []
+        self._task = task_of(data)
+        self.classes = self._task.classes
         self._layout = Layout(data.kind, raw_shape, data.dtype, bits=data.bits)
 
     def predict(self, inputs: Any) -> NDArray[Any]:
         """Each row's class, by its name, or its predicted value."""
-        outputs = self._outputs(inputs).numpy()
-        return np.array(self.classes)[outputs.argmax(axis=1)] if self.classes else outputs
+        return self._task.answers(self._outputs(inputs))
 
     __call__ = predict
 
     def probabilities(self, inputs: Any) -> NDArray[np.float32]:
         """A column for each of `classes`."""
-        if not self.classes:
-            raise TitheError("a regression has no probabilities")
-        return self._outputs(inputs).softmax(dim=1).numpy()
+        return self._task.probabilities(self._outputs(inputs)).numpy()
 
     def encode(self, inputs: Any) -> Iterator[NDArray[Any]]:
         """Batches of the arrays that the exported program takes."""
@@ -80,9 +79,7 @@ class Predictor:
     def _outputs(self, inputs: Any) -> torch.Tensor:
         with torch.no_grad():
             outputs = [self.pipeline(torch.from_numpy(batch)) for batch in self.encode(inputs)]
-        return (
-            torch.cat(outputs) if outputs else torch.empty((0, len(self.classes)) if self.classes else (0,))
-        )
+        return torch.cat(outputs) if outputs else self._task.predictions(torch.empty((0, self.data.outputs)))
 
     def _row(self, one: Any, place: str) -> NDArray[Any]:
         layout = self._layout

@@ -10,7 +10,8 @@ from tithe.seeding import stream
 from tithe.selectors.glister import Glister
 from tithe.spec import load_spec
 from tithe.spec.plan import Plan
-from tithe.workers.trainables.training import Recipe, Training
+from tithe.workers.recipe import Recipe
+from tithe.workers.trainables.training import Training
 
 
 @pytest.mark.parametrize("name", ["mnist-bohb", "mnist-dehb"])
@@ -20,9 +21,9 @@ def test_the_mnist_networks_train_across_their_spaces(name, monkeypatch):
     data = pattern_data(rows=50, classes=10, side=28, channels=1)
     for number in range(spec.search.trials):
         suggestion = Random(Plan.of(spec)).at_random(stream(number))
-        training = Training(Recipe(spec.model, suggestion.config, Glister(), 2, seed=0), data)
+        training = Training.of(Recipe(spec.model, suggestion.config, Glister(), 2, seed=0), data)
         training.train_until(2)
-        assert training.harness.evaluate(data.validation).loss > 0
+        assert training.device_model.evaluate(data.validation).loss > 0
 
 
 def test_the_sampler_trains_a_model_in_a_plain_loop(capsys):

@@ -17,7 +17,8 @@ from tithe.selectors.baselines import deal
 from tithe.selectors.checking import CheckedProblem
 from tithe.selectors.glister import Glister, GlisterProblem
 from tithe.selectors.mismatch import class_weights, mismatch
-from tithe.workers.trainables.training import Recipe, Training
+from tithe.workers.recipe import Recipe
+from tithe.workers.trainables.training import Training
 
 RECIPE = Recipe("mlp", {"hidden": 16, "layers": 1}, Glister(), 12, seed=0)
 
@@ -45,14 +46,14 @@ def noisy_data(share):
 @pytest.mark.parametrize(("check", "seats"), [(True, [500] * 4), (False, [800] * 11)])
 def test_on_clean_data_a_few_seats_are_contested_ever_more_rarely(check, seats):
     solver = Counting()
-    Training(replace(RECIPE, selector=Glister(check=check)), noisy_data(0)[0], solver).train_until(12)
+    Training.of(replace(RECIPE, selector=Glister(check=check)), noisy_data(0)[0], solver).train_until(12)
     assert solver.seats == seats
 
 
 @pytest.mark.parametrize("optimizer", ["sgd", "adam"])
 def test_wrong_labels_are_left_out(optimizer):
     data, wrong = noisy_data(0.3)
-    training = Training(replace(RECIPE, config=RECIPE.config | {"optimizer": optimizer}), data)
+    training = Training.of(replace(RECIPE, config=RECIPE.config | {"optimizer": optimizer}), data)
     training.train_until(7)
     assert wrong[training.subset.selection.rows].mean() < 0.08
 
@@ -70,9 +71,9 @@ def test_dropping_labels_keeps_to_per_class(per_class, kept):
 @pytest.mark.parametrize("share", [0, 0.3])
 def test_a_checkpoint_holds_what_the_check_found(share):
     data = noisy_data(share)[0]
-    stopped, continued, unbroken = (Training(RECIPE, data) for _ in range(3))
+    stopped, continued, unbroken = (Training.of(RECIPE, data) for _ in range(3))
     stopped.train_until(5)
-    continued.restore(through_a_file(stopped.state()))
+    continued.trial.load_state_dict(through_a_file(stopped.trial.state_dict()))
     for training in (continued, unbroken):
         training.train_until(9)
     assert same_weights(continued.model, unbroken.model)

@@ -18,7 +18,8 @@ from tithe.selectors.facility_location import representatives
 from tithe.selectors.glister import Glister, GlisterProblem
 from tithe.selectors.gradmatch import GradMatch, gradient_products, matching_pursuit
 from tithe.selectors.lookahead import Lookahead
-from tithe.workers.trainables.training import Recipe, Training
+from tithe.workers.recipe import Recipe
+from tithe.workers.trainables.training import Training
 
 WIDTH, CLASSES = 6, 3
 
@@ -71,12 +72,12 @@ def test_glister_favours_the_classes_that_the_training_rows_lack(optimizer):
     data = DeviceData(
         replace(splits, train=Split(splits.train.examples, splits.train.rows[common])), torch.device("cpu")
     )
-    training = Training(
+    training = Training.of(
         Recipe("cnn", {"optimizer": optimizer, "batch_size": 32}, Glister(check=False), 8, seed=0), data
     )
     shares = []
     for _ in range(4):
-        training.train_until(training.epoch + 1)
+        training.train_until(training.trial.epoch + 1)
         shares.append(np.mean(data.train.labels[training.subset.selection.rows] == 0))
     assert np.mean(shares[1:]) > 1.4 * np.mean(data.train.labels == 0)  # a pool of two allows twice at most
 
@@ -91,9 +92,9 @@ def test_refresh_and_warm_start_follow_the_published_schedule():
 
 def test_scores_name_the_rows_that_were_asked_for():
     data = pattern_data()
-    training = Training(Recipe("cnn", {}, Full(), 1, seed=0), data)
+    training = Training.of(Recipe("cnn", {}, Full(), 1, seed=0), data)
     positions = np.random.default_rng(0).permutation(len(data.train))[:351]
-    scores = training.harness.score("train", positions)
+    scores = training.device_model.score("train", positions)
     inputs, labels = next(data.train.batches(positions, len(positions)))
     np.testing.assert_array_equal(scores.labels, labels)
     np.testing.assert_allclose(scores.logits, training.model.eval()(inputs).detach(), atol=1e-5)
@@ -101,12 +102,12 @@ def test_scores_name_the_rows_that_were_asked_for():
 
 
 def test_scoring_changes_neither_statistics_nor_modes():
-    training = Training(Recipe("cnn", {"dropout": 0.5}, Full(), 1, seed=0), pattern_data())
+    training = Training.of(Recipe("cnn", {"dropout": 0.5}, Full(), 1, seed=0), pattern_data())
     model = training.model
     next(module for module in model.modules() if isinstance(module, nn.BatchNorm2d)).eval()
     state = {name: tensor.clone() for name, tensor in model.state_dict().items()}
     modes = [module.training for module in model.modules()]
-    first, second = (training.harness.score("guide", np.arange(40)).logits for _ in range(2))
+    first, second = (training.device_model.score("guide", np.arange(40)).logits for _ in range(2))
     np.testing.assert_array_equal(first, second)
     assert modes == [module.training for module in model.modules()]
     assert all(torch.equal(state[name], tensor) for name, tensor in model.state_dict().items())

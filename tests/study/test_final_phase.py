@@ -16,9 +16,10 @@ from tithe.models.build import build_model
 from tithe.records.trials import Failure, Outcome
 from tithe.search.schedulers.race import open_stages, stops
 from tithe.selectors.baselines import Full, Random
-from tithe.workers import harness
+from tithe.workers import device_model
 from tithe.workers.pretraining import Pretraining, count_parameters, overdetermination
-from tithe.workers.trainables.training import Recipe, Training
+from tithe.workers.recipe import Recipe
+from tithe.workers.trainables.training import Training
 
 
 @pytest.mark.parametrize(
@@ -43,7 +44,7 @@ def test_an_automatic_fraction_follows_q(q, expected):
 
 def pretrained(selector="fixed", optimizer="same", model="cnn", **options):
     pretraining = Pretraining(6, selector, 0.25, optimizer)
-    return Training(
+    return Training.of(
         Recipe(model, {"batch_size": 16}, Full(), 7, 0, pretraining=pretraining, **options), pattern_data()
     )
 
@@ -65,7 +66,7 @@ def test_pretraining_continued_from_a_checkpoint_equals_an_unbroken_run(selector
         pretrained(selector, optimizer, augment=("rotate", "crop", "contrast")) for _ in range(2)
     )
     unbroken.train_until(3)
-    continued.restore(through_a_file(unbroken.state()))
+    continued.trial.load_state_dict(through_a_file(unbroken.trial.state_dict()))
     for training in (unbroken, continued):
         training.train_until(7)
     assert same_weights(unbroken.model, continued.model)
@@ -74,13 +75,13 @@ def test_pretraining_continued_from_a_checkpoint_equals_an_unbroken_run(selector
 @pytest.mark.parametrize("optimizer", ["cg", "lbfgs"])
 def test_a_second_order_method_descends_alike_in_chunks_of_any_size(optimizer, monkeypatch):
     def descent(values):
-        monkeypatch.setitem(harness.SCORING_VALUES, "cpu", values)
+        monkeypatch.setitem(device_model.SCORING_VALUES, "cpu", values)
         training, sizes = pretrained(optimizer=optimizer, model="plain-cnn"), []
-        before = training.harness.evaluate(training.harness.data.train).loss
+        before = training.device_model.evaluate(training.device_model.data.train).loss
         training.model.register_forward_pre_hook(lambda _, inputs: sizes.append(len(inputs[0])))
         training.train_until(6)
         passes, largest = sum(sizes) / 100, max(sizes)
-        return passes, largest, training.harness.evaluate(training.harness.data.train).loss / before
+        return passes, largest, training.device_model.evaluate(training.device_model.data.train).loss / before
 
     whole, chunked = descent(2**20), descent(1)
     assert (whole[:2], chunked[:2]) == ((6, 100), (6, 15))

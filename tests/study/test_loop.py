@@ -11,7 +11,7 @@ from tests.bench import Bench, results
 from tithe.data.dataset import DataInfo
 from tithe.models.build import build_model
 from tithe.store.writer import SupersededError
-from tithe.workers import runner
+from tithe.workers import trial as trial_module
 from tithe.workers.trainables.darts_pt import DartsPt
 
 TUNING = {"search": {"trials": 7, "min_epochs": 1, "max_epochs": 3}, "final": {"top": 2, "epochs": 1}}
@@ -86,10 +86,11 @@ def test_an_interrupted_search_carries_on_from_its_checkpoint(engine, home, monk
 
     def counted(run):
         if len(calls) == stop_at:
+            run.trial.poll()
             raise KeyboardInterrupt
         calls.append(advance(run))
 
-    monkeypatch.setattr(runner, "PROGRESS_SECONDS", 0)
+    monkeypatch.setattr(trial_module, "PROGRESS_SECONDS", 0)
     monkeypatch.setattr(DartsPt, "advance", counted)
     stop_at, bench = advances, Bench(engine, home, **sections)
     with pytest.raises(KeyboardInterrupt):

@@ -10,7 +10,8 @@ from tests.data_files import write_skewed
 from tests.synthetic import pattern_data, same_weights
 from tithe.selectors.baselines import Full
 from tithe.workers.class_shares import LogitOffsets
-from tithe.workers.trainables.training import Recipe, Training
+from tithe.workers.recipe import Recipe
+from tithe.workers.trainables.training import Training
 
 SEARCH = {"space": {"lr": 0.02, "layers": 0, "batch_size": 32}}
 
@@ -38,7 +39,7 @@ def test_the_kept_model_predicts_a_rare_class_as_often_as_the_guide_has_it(
 
 def test_classes_that_agree_train_as_if_nothing_were_asked():
     plain, asked = (
-        Training(Recipe("mlp", {}, Full(), 2, 0, class_shares=each), pattern_data())
+        Training.of(Recipe("mlp", {}, Full(), 2, 0, class_shares=each), pattern_data())
         for each in (None, "guide")
     )
     for training in (plain, asked):

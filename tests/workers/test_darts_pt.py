@@ -18,11 +18,11 @@ from tithe.models.supernet import Supernet
 from tithe.selectors.baselines import Random
 from tithe.selectors.glister import Glister
 from tithe.workers.hooks import Hooks
+from tithe.workers.recipe import Recipe
 from tithe.workers.scoring import Scoring
 from tithe.workers.trainables import alpha
 from tithe.workers.trainables.darts_pt import DartsPt
 from tithe.workers.trainables.projection import largest_alpha, project_round, projected, rounds_of
-from tithe.workers.trainables.training import Recipe
 
 INFO = DataInfo((3, 8, 8), 4, (0,) * 3, (1,) * 3)
 
@@ -32,7 +32,7 @@ SCORING = Scoring(DataInfo((3, 8, 8), 4), Hooks())
 def search(space="nas-bench-201", epochs=2, data=None, selector=None, seed=0, **method):
     sizes = {"channels": 4, "cells": 1 if space == "nas-bench-201" else 3, "tune_epochs": 1, "batch_size": 20}
     recipe = Recipe(space, sizes | method, selector or Glister(0.1), epochs, seed, augment=("crop",))
-    return DartsPt(recipe, data or pattern_data())
+    return DartsPt.of(recipe, data or pattern_data())
 
 
 def finished(run):
@@ -67,9 +67,11 @@ def test_on_s4_with_real_images_no_noise_edge_is_kept(tmp_path):
 def test_leaving_one_noise_edge_out_leaves_the_other_edges_noise_alone():
     run = search("s4")
     run.model.alpha.data[0] = torch.tensor([-50.0, 0.0])
-    before = run.harness.evaluate(run.harness.data.guide)
+    before = run.device_model.evaluate(run.device_model.data.guide)
     with run.model.without(DARTS_EDGES[0], "noise"):
-        assert run.harness.evaluate(run.harness.data.guide).loss == pytest.approx(before.loss, abs=1e-6)
+        assert run.device_model.evaluate(run.device_model.data.guide).loss == pytest.approx(
+            before.loss, abs=1e-6
+        )
 
 
 def test_topology_drops_the_edges_that_are_missed_least_and_a_surviving_none_stays_none():
@@ -128,11 +130,14 @@ def test_a_search_continued_in_either_phase_equals_an_unbroken_one(space, stops,
     run = begin()
     for moment in range(max(stops) + 1):
         if moment in stops:
-            state, run = through_a_file(run.state()), begin()
-            run.restore(state)
+            state, run = through_a_file(run.trial.state_dict()), begin()
+            run.trial.load_state_dict(state)
         run.advance()
     unbroken = finished(begin())
-    assert (finished(run).architecture, run.decisions) == (unbroken.architecture, unbroken.decisions)
+    assert (finished(run).architecture, run.projection.decisions) == (
+        unbroken.architecture,
+        unbroken.projection.decisions,
+    )
     assert same_weights(run.model, unbroken.model)
 
 

@@ -14,13 +14,14 @@ from tithe.sampler import SubsetSampler
 from tithe.selectors.baselines import Full
 from tithe.selectors.glister import Glister
 from tithe.workers.hooks import Hooks
-from tithe.workers.trainables.training import Recipe, Training
+from tithe.workers.recipe import Recipe
+from tithe.workers.trainables.training import Training
 
 
 def trained(net, config, classes=4, loss=None, precision="auto"):
     config = {"batch_size": 16, "lr": 0.001} | config
     recipe = Recipe(f"{NETS}:{net}", config, Glister(0.3), 3, 0, precision=precision, hooks=Hooks(loss=loss))
-    training = Training(recipe, pattern_data(classes=classes))
+    training = Training.of(recipe, pattern_data(classes=classes))
     training.train_until(3)
     return training
 
@@ -47,7 +48,9 @@ def test_a_final_activation_changes_neither_the_weights_nor_the_scores(net, head
     with_head = trained(net, {"head": head, "outputs": outputs}, max(outputs, 2), loss)
     plain = trained("Headed", {"outputs": outputs}, max(outputs, 2))
     torch.testing.assert_close(with_head.model.state_dict(), plain.model.state_dict(), rtol=1e-3, atol=1e-4)
-    found, expected = (each.harness.evaluate(each.harness.data.validation) for each in (with_head, plain))
+    found, expected = (
+        each.device_model.evaluate(each.device_model.data.validation) for each in (with_head, plain)
+    )
     assert (found.accuracy, found.loss) == (expected.accuracy, pytest.approx(expected.loss, 1e-3))
 
 
@@ -56,11 +59,11 @@ def test_a_final_activation_changes_neither_the_weights_nor_the_scores(net, head
 )
 def test_the_scale_is_told_by_what_the_outputs_can_be(net, head, scale):
     recipe = Recipe(f"{NETS}:{net}", {"head": head, "outputs": 1}, Full(), 1, 0)
-    assert Training(recipe, pattern_data(classes=2)).harness.behaviour.form.scale == scale
+    assert Training.of(recipe, pattern_data(classes=2)).device_model.behaviour.form.scale == scale
 
 
 def test_a_model_that_gives_probabilities_runs_in_float32_and_says_so():
-    assert trained("Headed", {"head": "softmax"}, precision="bfloat16").harness.precision == "float32"
+    assert trained("Headed", {"head": "softmax"}, precision="bfloat16").device_model.precision == "float32"
 
 
 @pytest.mark.parametrize(
@@ -93,7 +96,7 @@ def test_a_bare_squeeze_trains_on_batches_of_one_row():
         trained("Headed", {"head": head, "batch_size": 1}) for head in ("squeezed-softmax", "none")
     )
     torch.testing.assert_close(squeezed.model.state_dict(), plain.model.state_dict(), rtol=1e-3, atol=1e-4)
-    assert squeezed.harness.evaluate(squeezed.harness.data.validation, np.arange(1)).loss > 0
+    assert squeezed.device_model.evaluate(squeezed.device_model.data.validation, np.arange(1)).loss > 0
 
 
 def test_the_sampler_never_scores_a_batch_of_one_row():
@@ -139,7 +142,7 @@ def test_a_softmax_over_one_output_is_refused(engine, home, tmp_path):
 
 def test_hooks_take_the_place_of_lightnings_steps_with_a_warning(caplog):
     hooks = Hooks(loss=torch.nn.CrossEntropyLoss(), optimizer=nets.fixed_optimizer)
-    Training(Recipe(f"{NETS}:LitWithSteps", {}, Full(), 1, 0, hooks=hooks), pattern_data())
+    Training.of(Recipe(f"{NETS}:LitWithSteps", {}, Full(), 1, 0, hooks=hooks), pattern_data())
     assert "LitWithSteps.training_step is not run" in caplog.text
 
 

@@ -8,13 +8,14 @@ from tests.workers import nets
 from tests.workers.studies import NETS, exported_outputs, study_of, succeeded
 from tithe.selectors.baselines import Random
 from tithe.workers.hooks import Hooks
-from tithe.workers.trainables.training import Recipe, Training
+from tithe.workers.recipe import Recipe
+from tithe.workers.trainables.training import Training
 
 
 def trained(net, config, epochs, hook=nets.optimizer):
     config = {"batch_size": 16, "lr": 0.02} | config
     recipe = Recipe(f"{NETS}:{net}", config, Random(0.2), 4, seed=1, hooks=Hooks(optimizer=hook))
-    training = Training(recipe, pattern_data())
+    training = Training.of(recipe, pattern_data())
     training.train_until(epochs)
     return training
 
@@ -23,9 +24,9 @@ def trained(net, config, epochs, hook=nets.optimizer):
 def test_a_continued_trial_equals_an_unbroken_one(optimizer):
     stopped, continued, unbroken = (trained("lazy", {"optimizer": optimizer}, epochs) for epochs in (2, 0, 4))
     with stopped.evaluating():
-        stopped.harness.evaluate(stopped.harness.data.validation)
-    torch.save(stopped.state(), file := io.BytesIO())
-    continued.restore(torch.load(io.BytesIO(file.getvalue()), weights_only=False))
+        stopped.device_model.evaluate(stopped.device_model.data.validation)
+    torch.save(stopped.trial.state_dict(), file := io.BytesIO())
+    continued.trial.load_state_dict(torch.load(io.BytesIO(file.getvalue()), weights_only=False))
     continued.train_until(4)
     assert same_weights(continued.model, unbroken.model)
     assert not same_weights(continued.model, stopped.model)
@@ -33,7 +34,9 @@ def test_a_continued_trial_equals_an_unbroken_one(optimizer):
 
 def test_a_checkpoint_with_only_the_optimisers_state_dict_is_restored():
     stopped, continued, unbroken = (trained("Headed", {"optimizer": "Adam"}, epochs) for epochs in (2, 0, 4))
-    continued.restore(stopped.state() | {"optimizer": stopped._descent.optimizer.state_dict()})
+    continued.trial.load_state_dict(
+        stopped.trial.state_dict() | {"optimizer": stopped._optimizer.optimizer.state_dict()}
+    )
     continued.train_until(4)
     assert same_weights(continued.model, unbroken.model)
 

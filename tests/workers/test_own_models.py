@@ -21,7 +21,8 @@ from tithe.errors import TitheError
 from tithe.reports.export import export_archive
 from tithe.selectors.glister import Glister
 from tithe.workers.hooks import Hooks
-from tithe.workers.trainables.training import Recipe, Training
+from tithe.workers.recipe import Recipe
+from tithe.workers.trainables.training import Training
 
 BUDGET = {"trials": 3, "min_epochs": 2, "max_epochs": 6}
 RATES = {"lr": {"low": 0.01, "high": 0.05}, "batch_size": 16}
@@ -119,7 +120,7 @@ def test_hooks_and_an_own_objective_are_used_and_text_stays_text_in_the_csv(engi
 
 def test_a_schedule_hook_scales_the_rate():
     def moved(factor):
-        training = Training(
+        training = Training.of(
             Recipe("mlp", {}, Glister(), 1, 0, hooks=Hooks(schedule=lambda *_: factor)), pattern_data()
         )
         before = torch.nn.utils.parameters_to_vector(training.model.parameters())
@@ -130,7 +131,7 @@ def test_a_schedule_hook_scales_the_rate():
 
 
 def test_balanced_accuracy_is_the_mean_recall():
-    scoring = Training(Recipe("mlp", {}, Glister(), 1, 0), pattern_data()).harness.scoring
+    scoring = Training.of(Recipe("mlp", {}, Glister(), 1, 0), pattern_data()).device_model.scoring
     scores = scoring.scores(torch.eye(4)[[0, 0, 0, 0]], torch.tensor([0, 0, 0, 2]))
     assert (scores.accuracy, scores.of("balanced-accuracy")) == (0.75, 0.5)
 
@@ -138,17 +139,17 @@ def test_balanced_accuracy_is_the_mean_recall():
 @pytest.mark.parametrize(("model", "layer", "classes"), [("without_linear", "0", 4), ("one_logit", None, 2)])
 def test_glister_reads_a_named_last_layer_or_a_single_logit(model, layer, classes):
     data, config = pattern_data(classes=classes), {"batch_size": 16, "lr": 0.2}
-    training = Training(
+    training = Training.of(
         Recipe(f"tests.user_models:{model}", config, Glister(0.3), 8, 0, hooks=Hooks(last_layer=layer)), data
     )
     training.train_until(8)
-    assert training.harness.evaluate(data.validation).accuracy > 1.3 / classes
+    assert training.device_model.evaluate(data.validation).accuracy > 1.3 / classes
 
 
 def test_a_wrong_last_layer_is_named_with_the_right_ones():
     recipe = Recipe("mlp", {}, Glister(), 2, 0, hooks=Hooks(last_layer="head"))
     with pytest.raises(TitheError, match="has no head; its last layers are 1, 4, 7"):
-        Training(recipe, pattern_data()).train_until(2)
+        Training.of(recipe, pattern_data()).train_until(2)
 
 
 def test_starting_configurations_go_first_and_appear_beside_the_winner(engine, home):

@@ -5,7 +5,8 @@ from torch import nn
 from tests.synthetic import pattern_data
 from tithe.selectors.baselines import Full
 from tithe.selectors.entropy import Entropy
-from tithe.workers.trainables.training import Recipe, Training
+from tithe.workers.recipe import Recipe
+from tithe.workers.trainables.training import Training
 from tithe.workers.tuning import set_tf32
 
 
@@ -30,10 +31,10 @@ def _restore_flags():
     ],
 )
 def test_float32_forbids_tf32_whatever_ran_before(allow):
-    Training(Recipe("cnn", {}, Full(), 1, 0), pattern_data())
+    Training.of(Recipe("cnn", {}, Full(), 1, 0), pattern_data())
     allow()
     assert with_tf32() >= {"conv", "rnn"}
-    Training(
+    Training.of(
         Recipe("cnn", {}, Entropy(proxy_epochs=1), 1, 0, precision="float32"), pattern_data()
     ).train_until(1)
     assert not with_tf32()
@@ -45,9 +46,9 @@ def test_float32_forbids_tf32_whatever_ran_before(allow):
 def test_a_trial_reports_the_precision_that_it_has(device, model, precision):
     if device == "cuda" and not (torch.cuda.is_available() and torch.cuda.get_device_capability()[0] >= 8):
         pytest.skip("needs a CUDA device with TF32")
-    training = Training(Recipe(model, {}, Full(), 1, 0, precision=precision), pattern_data(device))
+    training = Training.of(Recipe(model, {}, Full(), 1, 0, precision=precision), pattern_data(device))
     rounded = (device, model, precision) == ("cuda", "cnn", "auto")
-    assert training.harness.precision == ("tf32" if rounded else "float32")
+    assert training.device_model.precision == ("tf32" if rounded else "float32")
     torch.manual_seed(0)
     images, kernels = torch.randn(32, 64, 16, 16, device=device), torch.randn(64, 64, 3, 3, device=device)
     exact = nn.functional.conv2d(images.double(), kernels.double())

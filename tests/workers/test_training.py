@@ -11,15 +11,16 @@ from tithe.selectors.baselines import Full, Random
 from tithe.selectors.entropy import Entropy
 from tithe.selectors.glister import Glister
 from tithe.selectors.gradmatch import GradMatch
-from tithe.workers.harness import DivergedError
-from tithe.workers.trainables.training import Recipe, Training
+from tithe.workers.errors import DivergedError
+from tithe.workers.recipe import Recipe
+from tithe.workers.trainables.training import Training
 from tithe.workers.tuning import choose_layout, claim_device, step_flops
 
 DARTS = {"channels": 4, "cells": 3, "drop_path": 0.3, "auxiliary": 0.4, "clip_norm": 1, "cutout": 0.5}
 
 
 def trained(recipe, epochs, data=None):
-    training = Training(recipe, data or pattern_data())
+    training = Training.of(recipe, data or pattern_data())
     training.train_until(epochs)
     return training
 
@@ -32,7 +33,7 @@ def test_a_model_learns_from_glisters_subsets(model, optimizer, check, least):
     training = trained(
         Recipe(model, {"optimizer": optimizer, "batch_size": 16}, selector, 16, seed=0), 16, data
     )
-    assert training.harness.evaluate(data.validation).accuracy > least
+    assert training.device_model.evaluate(data.validation).accuracy > least
 
 
 @pytest.mark.parametrize(
@@ -50,7 +51,7 @@ def test_a_trial_continued_from_a_checkpoint_equals_an_unbroken_one(model, confi
     recipe = Recipe(model, config | {"batch_size": 16}, selector, 6, seed=1, augment=("crop", "flip"))
     stopped = trained(recipe, 4)
     continued = trained(recipe, 0)
-    continued.restore(through_a_file(stopped.state()))
+    continued.trial.load_state_dict(through_a_file(stopped.trial.state_dict()))
     continued.train_until(6)
     assert same_weights(continued.model, trained(recipe, 6).model)
     assert not same_weights(continued.model, stopped.model)
@@ -87,7 +88,7 @@ def test_divergence_is_an_error_that_says_so(selector):
 
 def test_a_model_without_a_last_linear_layer_needs_another_selector():
     model = "tests.user_models:without_linear"
-    assert trained(Recipe(model, {}, Random(), 2, seed=0), 2).epoch == 2
+    assert trained(Recipe(model, {}, Random(), 2, seed=0), 2).trial.epoch == 2
     with pytest.raises(TitheError, match=r"torch\.nn\.Linear with 4 outputs"):
         trained(Recipe(model, {}, Glister(), 2, seed=0), 2)
 
@@ -95,8 +96,8 @@ def test_a_model_without_a_last_linear_layer_needs_another_selector():
 def test_bfloat16_trains_too():
     data = pattern_data()
     training = trained(Recipe("mlp", {"hidden": 32}, Glister(0.5), 5, seed=0, precision="bfloat16"), 5, data)
-    assert training.harness.bfloat16
-    assert training.harness.evaluate(data.validation).accuracy > 0.8
+    assert training.device_model.bfloat16
+    assert training.device_model.evaluate(data.validation).accuracy > 0.8
 
 
 def test_counting_a_compiled_models_work_leaves_it_compiled():

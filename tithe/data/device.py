@@ -19,8 +19,8 @@ MAX_GPU_SHARE = 0.25  # of the trial's GPU memory; a larger set stays on the hos
 
 class DeviceSplit:
     def __init__(self, split: Split, inputs: Tensor, info: DataInfo, device: torch.device) -> None:
-        self.labels = split.labels  # a regression's are standardised
-        if info.task == "regression":
+        self.labels = split.labels
+        if self.labels.dtype.kind == "f":  # values are learnt standardised; `Task.targets` undoes it
             self.labels = ((self.labels - info.target_mean) / info.target_std).astype(np.float32)
         self._rows = split.rows
         self._inputs = inputs

@@ -65,14 +65,14 @@ class Learner:
     train_labels: Labels
     guide_labels: Labels
     batch_size: int
-    total_epochs: int
+    total_epochs: float
     seed: int
     score: Callable[[Literal["train", "guide"], Indices], LastLayer]  # runs the current weights
     inputs: Callable[[Indices], Floats]  # training rows, normalised, flat and not augmented
     proxy_logits: Callable[[int], Floats]  # of every training row, by a small network after so many epochs
     solver: Solver
     notes: dict[str, float] = field(default_factory=dict)  # a selector's own, kept in checkpoints
-    first_rung: int | None = None  # the epochs after which it may first be ranked, if before the end
+    first_rung: float | None = None  # the epochs after which it may first be ranked, if before the end
 
 
 class Selector(Protocol):

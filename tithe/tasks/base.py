@@ -2,10 +2,13 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
 
+from numpy.typing import NDArray
 from torch import Tensor
 
 from tithe.data.dataset import DataInfo
+from tithe.errors import TitheError
 
 
 @dataclass(frozen=True)
@@ -13,6 +16,14 @@ class Task(ABC):
     """What a data set's targets mean. `outputs` have a row for each label and `info.outputs` columns."""
 
     info: DataInfo
+
+    has_classes: ClassVar[bool]  # whether each label is one class's number
+    output_kind: ClassVar[Literal["logits", "predictions"]]  # what a model must return
+
+    @property
+    def classes(self) -> list[Any]:
+        """The classes' names, if there are classes."""
+        return []
 
     @abstractmethod
     def loss(self, outputs: Tensor, labels: Tensor, reduction: str) -> Tensor:
@@ -29,6 +40,14 @@ class Task(ABC):
     def predictions(self, outputs: Tensor) -> Tensor:
         """Return the outputs as users get them."""
         return outputs
+
+    def answers(self, predictions: Tensor) -> NDArray[Any]:
+        """Return what `predict` gives for these predictions."""
+        return predictions.numpy()
+
+    def probabilities(self, predictions: Tensor) -> Tensor:
+        """Return a probability for each row and class."""
+        raise TitheError(f"a {self.info.task} has no probabilities")
 
     def targets(self, labels: Tensor) -> Tensor:
         """Return the labels in the units of `predictions`."""

@@ -7,6 +7,11 @@ from tithe.tasks.base import Task
 
 
 class Regression(Task):
+    """Squared error, with RMSE and MAE."""
+
+    has_classes = False
+    output_kind = "predictions"
+
     def loss(self, outputs: Tensor, labels: Tensor, reduction: str) -> Tensor:
         return functional.mse_loss(outputs[:, 0], labels, reduction=reduction)
 

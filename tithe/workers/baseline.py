@@ -11,28 +11,28 @@ from torch import Tensor
 from tithe.data.device import DeviceSplit
 from tithe.models.outputs import main_output
 from tithe.selectors.probe import inference
-from tithe.workers.harness import Harness
+from tithe.workers.device_model import DeviceModel
 
 
-def constant_score(harness: Harness, split: DeviceSplit, objective: str) -> float | None:
+def constant_score(model: DeviceModel, split: DeviceSplit, objective: str) -> float | None:
     """The objective for the best constant on these rows: their classes' shares, or their mean or median.
 
     None if the user's own objective or loss has no value for a constant, as a correlation has none.
     """
-    labels = torch.from_numpy(split.labels).to(harness.data.device)
-    logits = harness.scoring.task.constant(labels, objective).repeat(len(labels), 1)
+    labels = torch.from_numpy(split.labels).to(model.data.device)
+    logits = model.scoring.task.constant(labels, objective).repeat(len(labels), 1)
     with suppress(Exception), warnings.catch_warnings(action="ignore"):
-        scores = harness.scoring.scores(logits, labels, _for_loss(harness, split, logits))
+        scores = model.scoring.scores(logits, labels, _for_loss(model, split, logits))
         return score if math.isfinite(score := scores.of(objective)) else None
     return None
 
 
-def _for_loss(harness: Harness, split: DeviceSplit, logits: Tensor) -> Tensor:
+def _for_loss(model: DeviceModel, split: DeviceSplit, logits: Tensor) -> Tensor:
     """The guess in the form of the model's own outputs, which is what hooks.loss takes."""
-    inputs, _ = next(harness.batches(split, np.zeros(2, np.int64), 2))
-    with inference(harness.model):
-        shape = main_output(harness.model(inputs)).shape[1:]
-    scale = harness.behaviour.form.scale if harness.behaviour.raw_loss else "logits"
+    inputs, _ = next(model.batches(split, np.zeros(2, np.int64), 2))
+    with inference(model.module):
+        shape = main_output(model.module(inputs)).shape[1:]
+    scale = model.behaviour.form.scale if model.behaviour.raw_loss else "logits"
     guess = (
         logits if scale in ("logits", "log-sigmoid") else logits.exp()
     )  # these logits are log-probabilities

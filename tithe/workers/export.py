@@ -19,8 +19,8 @@ from tithe.models.exported import data_info, load_pipeline, load_program, uses_p
 from tithe.models.outputs import OutputForm
 from tithe.models.pipeline import DESCRIPTION, EXTRA_STATE, MODEL_FORMAT, PROGRAM, WEIGHTS, Pipeline
 from tithe.user_code import explain
-from tithe.workers.harness import seed_globals
 from tithe.workers.model_checks import check_rows_alone
+from tithe.workers.random_state import seed_globals
 
 logger = logging.getLogger(__name__)
 

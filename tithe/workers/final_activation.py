@@ -19,7 +19,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from tithe.data.dataset import Labels
 from tithe.models.outputs import Scale, main_output
 from tithe.selectors.probe import inference
-from tithe.workers.refusals import UnusableModelError
+from tithe.workers.errors import UnusableModelError
 
 LAYER_OPERATIONS = {"addmm", "addmv", "baddbmm", "bmm", "convolution", "embedding", "mm", "mv"}
 TAKING_LOGITS = {"binary_cross_entropy_with_logits", "cross_entropy", "log_softmax", "sigmoid", "softmax"}

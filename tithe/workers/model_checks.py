@@ -18,7 +18,9 @@ from tithe.data.dataset import DataInfo
 from tithe.data.device import DeviceData
 from tithe.models.outputs import OutputForm, Scale, main_output
 from tithe.selectors.probe import inference
+from tithe.tasks.registry import task_of
 from tithe.user_code import explain
+from tithe.workers.errors import UnusableModelError
 from tithe.workers.final_activation import (
     check_regression_range,
     classifier_scale,
@@ -26,7 +28,6 @@ from tithe.workers.final_activation import (
     training_scale,
 )
 from tithe.workers.hooks import Hooks
-from tithe.workers.refusals import UnusableModelError
 
 logger = logging.getLogger(__name__)
 
@@ -61,7 +62,7 @@ def examine(model: nn.Module, data: DeviceData, batch_size: int, hooks: Hooks) -
                 lambda rows: forward(rows).reshape(len(rows), -1), sample, outputs
             )
         _check_state(model, sample)
-        if data.info.task == "regression":
+        if task_of(data.info).output_kind != "logits":
             check_regression_range(model, sample, data.train.labels)
             return Behaviour(OutputForm("logits", needs_two_rows))
         with inference(model):
@@ -107,7 +108,7 @@ def _outputs(model: nn.Module, info: DataInfo, rows: Tensor) -> Tensor:
         found = (
             f"shape {tuple(outputs.shape)}" if isinstance(outputs, Tensor) else f"a {type(outputs).__name__}"
         )
-        wanted = "logits" if info.task == "classification" else "predictions"
+        wanted = task_of(info).output_kind
         raise UnusableModelError(f"the model must return {wanted} of shape {shapes[0]} here, not {found}")
     return outputs.float()
 

@@ -4,15 +4,16 @@ import inspect
 import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from tithe.hyperparameters import Config
+from tithe.workers.errors import UnusableModelError
 from tithe.workers.hooks import Hooks
 from tithe.workers.optimizer_state import restore_whole_state, whole_state
-from tithe.workers.refusals import UnusableModelError
 
 
 def build_optimizer(parameters: Iterable[nn.Parameter], config: Config, lr: Tensor) -> torch.optim.Optimizer:
@@ -33,21 +34,30 @@ def build_optimizer(parameters: Iterable[nn.Parameter], config: Config, lr: Tens
     raise ValueError(f"unknown optimizer {config['optimizer']!r}")
 
 
-def restore_optimizer(optimizer: torch.optim.Optimizer, saved: dict[str, Any]) -> None:
-    """Restore a built-in optimiser. It keeps its own groups: their live rate, and its device's options."""
-    rates = [group["lr"] for group in optimizer.param_groups]
-    optimizer.load_state_dict(
-        {"state": saved["state"], "param_groups": optimizer.state_dict()["param_groups"]}
-    )
-    for group, rate in zip(optimizer.param_groups, rates, strict=True):
-        group["lr"] = rate
+@dataclass(frozen=True)
+class OptimizerState:
+    """Saves and restores a built-in optimiser."""
+
+    optimizer: torch.optim.Optimizer
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return the optimiser's state."""
+        return self.optimizer.state_dict()
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        """Restore the state, but keep the optimiser's groups: their live rate, and its device's options."""
+        optimizer = self.optimizer
+        rates = [group["lr"] for group in optimizer.param_groups]
+        optimizer.load_state_dict(optimizer.state_dict() | {"state": saved["state"]})
+        for group, rate in zip(optimizer.param_groups, rates, strict=True):
+            group["lr"] = rate
 
 
 def cosine(progress: float) -> float:
     return (1 + math.cos(math.pi * progress)) / 2
 
 
-class Descent:
+class ScheduledOptimizer:
     """A model's optimiser and its schedule: the loop's own, or the user's."""
 
     def __init__(self, model: nn.Module, config: Config, hooks: Hooks, device: torch.device) -> None:
@@ -113,14 +123,14 @@ class Descent:
         for parameter, values in zip(self._parameters, trained, strict=False):
             parameter.detach().copy_(values)
 
-    def state(self) -> dict[str, Any]:
+    def state_dict(self) -> dict[str, Any]:
         return whole_state(self.optimizer) if self._hooks.optimizer else self.optimizer.state_dict()
 
-    def restore(self, saved: dict[str, Any]) -> None:
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
         if self._hooks.optimizer:
             restore_whole_state(self.optimizer, saved, self._device)
         else:
-            restore_optimizer(self.optimizer, saved)
+            OptimizerState(self.optimizer).load_state_dict(saved)
 
     def _set_mode(self, mode: str) -> None:
         if self._has_modes:

@@ -18,7 +18,7 @@ class _SpentError(Exception):
     pass
 
 
-def descend(
+def minimise(
     method: str,
     model: nn.Module,
     chunk_losses: Callable[[], Iterable[Tensor]],

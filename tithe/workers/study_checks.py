@@ -13,9 +13,10 @@ from tithe.spec import StudySpec
 from tithe.spec.search import ConfigSearch, DartsPtSearch
 from tithe.spec.space import Space, values_of
 from tithe.spec.space_rules import extremes, key_advice, may_use_sgd
+from tithe.tasks.registry import task_of
 from tithe.user_code import find_function
 from tithe.workers.config_reads import key_patterns
-from tithe.workers.refusals import RefusedError
+from tithe.workers.errors import RefusedError
 
 OPTIMIZER_KEYS = {"optimizer", "lr", "weight_decay", *SGD_ONLY}
 MAX_VARIATIONS = 16
@@ -23,11 +24,12 @@ MAX_VARIATIONS = 16
 
 def check_task(spec: StudySpec, info: DataInfo) -> None:
     """Refuse a method that cannot work on this kind of data."""
-    if isinstance(spec.search, DartsPtSearch) and info.task != "classification":
-        raise RefusedError("darts-pt searches for classifiers, and this data is a regression")
+    has_classes = task_of(info).has_classes
+    if isinstance(spec.search, DartsPtSearch) and not has_classes:
+        raise RefusedError(f"darts-pt searches for classifiers, and this data is a {info.task}")
     sections = {"subset": spec.subset, "final.pretrain": spec.final.pretrain}
     for name, section in sections.items():
-        if section and section.selector == "entropy" and (info.task == "regression" or info.tokens):
+        if section and section.selector == "entropy" and (not has_classes or info.tokens):
             raise RefusedError(
                 f"{name}.selector: entropy needs classes, and inputs that are not token ids; use glister"
             )

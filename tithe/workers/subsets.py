@@ -1,4 +1,4 @@
-"""A trial's current subset: refreshed by its selector, and dealt out in batches."""
+"""A trial's current subset: refreshed by its selector, and served in batches."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -11,60 +11,59 @@ from torch import Tensor
 from tithe.data.augment import Augmentation
 from tithe.data.dataset import Indices
 from tithe.selectors.base import Floats, Learner, Selection, Selector, Solver
-from tithe.workers.harness import Harness
+from tithe.workers.device_model import DeviceModel
+from tithe.workers.recipe import Recipe
 from tithe.workers.stopwatch import Stopwatch
 
 Batch = tuple[Tensor, ...]  # inputs, labels and, if the selector gave any, weights
 
 
-class SubsetFeed:
+class SubsetLoader:
+    """Holds the rows that a selector last chose for a model, and makes batches of them."""
+
     def __init__(
-        self,
-        harness: Harness,
-        total_epochs: int,
-        seed: int,
-        solver: Solver,
-        proxy_logits: Callable[[int], Floats],
-        first_rung: int | None = None,
+        self, model: DeviceModel, recipe: Recipe, solver: Solver, proxy_logits: Callable[[int], Floats]
     ) -> None:
+        self.model = model
         self.selection = Selection(np.arange(0))
-        self.clock = Stopwatch()
-        self.class_rows = np.zeros(harness.data.info.classes, np.int64)  # after the first epoch
-        self._harness = harness
+        self.clock = Stopwatch()  # runs while it selects
+        self.class_rows = np.zeros(model.data.info.classes, np.int64)  # after the first epoch
+        self._selector = recipe.selector
         self._learner = Learner(
-            train_labels=harness.data.train.labels,
-            guide_labels=harness.data.guide.labels,
-            batch_size=harness.batch_size,
-            total_epochs=total_epochs,
-            seed=seed,
-            score=harness.score,
-            inputs=lambda positions: _flat_inputs(harness, positions),
+            train_labels=model.data.train.labels,
+            guide_labels=model.data.guide.labels,
+            batch_size=model.batch_size,
+            total_epochs=recipe.max_epochs,
+            seed=recipe.selection_seed,
+            score=model.score,
+            inputs=lambda positions: _flat_inputs(model, positions),
             proxy_logits=proxy_logits,
             solver=solver,
-            first_rung=first_rung,
+            first_rung=recipe.first_rung,
         )
 
     @property
     def batch_size(self) -> int:
-        return min(self._harness.batch_size, len(self.selection.rows))
+        return min(self.model.batch_size, len(self.selection.rows))
 
     @property
     def steps(self) -> int:
-        return math.ceil(len(self.selection.rows) / self._harness.batch_size)
+        return math.ceil(len(self.selection.rows) / self.model.batch_size)
 
-    def refresh(self, selector: Selector, epoch: int) -> None:
+    def refresh(self, epoch: int, selector: Selector | None = None) -> None:
+        """Choose an epoch's rows, with the study's selector or this one."""
         with self.clock:
-            self.selection = selector.select(self._learner, epoch) or self.selection
-        if epoch and self._harness.data.info.task == "classification":
+            self.selection = (selector or self._selector).select(self._learner, epoch) or self.selection
+        if epoch and self.model.scoring.task.has_classes:
             self.class_rows += np.bincount(
                 self._learner.train_labels[self.selection.rows], minlength=len(self.class_rows)
             )
 
     def batches(self, augmentation: Augmentation) -> Iterator[Batch]:
         """One epoch. The last batch is topped up from the first, so no step is noisier than the others."""
-        rows, weights, data = self.selection.rows, self.selection.weights, self._harness.data
+        rows, weights, data = self.selection.rows, self.selection.weights, self.model.data
         order = np.resize(augmentation.rng.permutation(len(rows)), self.steps * self.batch_size)
-        batches = self._harness.batches(data.train, rows[order], self.batch_size, augmentation)
+        batches = self.model.batches(data.train, rows[order], self.batch_size, augmentation)
         if weights is None:
             return batches
         shares = torch.from_numpy(weights[order]).to(data.device, non_blocking=True).split(self.batch_size)
@@ -72,16 +71,16 @@ class SubsetFeed:
 
     def chunks(self, augmentation: Augmentation) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         """Every row once, as inputs, labels and weights that add up to 1 over the subset."""
-        rows, weights, harness = self.selection.rows, self.selection.weights, self._harness
+        rows, weights, model = self.selection.rows, self.selection.weights, self.model
         shares = torch.ones(len(rows)) if weights is None else torch.from_numpy(weights)
-        shares = (shares / shares.sum()).to(harness.data.device)
-        for part in np.array_split(np.arange(len(rows)), math.ceil(len(rows) / harness.chunk_rows)):
+        shares = (shares / shares.sum()).to(model.data.device)
+        for part in np.array_split(np.arange(len(rows)), math.ceil(len(rows) / model.chunk_rows)):
             yield (
-                *next(harness.batches(harness.data.train, rows[part], len(part), augmentation)),
+                *next(model.batches(model.data.train, rows[part], len(part), augmentation)),
                 shares[part],
             )
 
-    def state(self) -> dict[str, Any]:
+    def state_dict(self) -> dict[str, Any]:
         rows, weights = self.selection.rows, self.selection.weights
         return {
             "rows": torch.tensor(rows),
@@ -89,14 +88,14 @@ class SubsetFeed:
             "notes": dict(self._learner.notes),
         }
 
-    def restore(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: dict[str, Any]) -> None:
         weights = state["weights"]
         self.selection = Selection(state["rows"].numpy(), None if weights is None else weights.numpy())
         self._learner.notes.update(state.get("notes", {}))  # 0.2.0 kept none
 
 
-def _flat_inputs(harness: Harness, positions: Indices) -> Floats:
-    inputs, _ = next(harness.data.train.batches(positions, len(positions)))
+def _flat_inputs(model: DeviceModel, positions: Indices) -> Floats:
+    inputs, _ = next(model.data.train.batches(positions, len(positions)))
     return (
         (inputs.movedim(1, -1) if inputs.ndim == 4 else inputs).reshape(len(inputs), -1).float().cpu().numpy()
     )

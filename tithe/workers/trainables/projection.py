@@ -1,7 +1,7 @@
 """From a trained supernet to one architecture."""
 
 from collections.abc import Callable, Iterator
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -15,6 +15,25 @@ class Decision(TypedDict):
     subject: str
     without: dict[str, float]  # the supernet's score with each candidate left out
     outcome: str
+
+
+class Projection:
+    """How far a supernet has been decided."""
+
+    def __init__(self, model: Supernet) -> None:
+        self.rounds_done = 0
+        self.decisions: list[Decision] = []
+        self._model = model
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return the decisions, and the operations that remain on each edge."""
+        remaining = list(self._model.remaining.values())
+        return {"rounds_done": self.rounds_done, "decisions": self.decisions, "remaining": remaining}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Restore what `state_dict` returned."""
+        self.rounds_done, self.decisions = state["rounds_done"], state["decisions"]
+        self._model.remaining = dict(zip(self._model.remaining, state["remaining"], strict=True))
 
 
 def rounds_of(space: CellSpace) -> int:

@@ -1,7 +1,6 @@
 """A model on its data, in the layout and precision that suit the device."""
 
 import math
-import random
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, Literal
@@ -18,8 +17,10 @@ from tithe.models.outputs import main_output, to_logits, with_spare_row
 from tithe.seeding import stream
 from tithe.selectors.base import LastLayer
 from tithe.selectors.probe import inference, read_last_layer
+from tithe.workers.errors import DivergedError
 from tithe.workers.hooks import Hooks
 from tithe.workers.model_checks import Behaviour, examine
+from tithe.workers.random_state import seed_globals
 from tithe.workers.scoring import Scores, Scoring
 from tithe.workers.tuning import (
     FLOPS_A_THREAD,
@@ -34,11 +35,9 @@ from tithe.workers.tuning import (
 SCORING_VALUES = {"cpu": 2**16, "cuda": 2**21}
 
 
-class DivergedError(TitheError):
-    pass
+class DeviceModel:
+    """Runs a model on batches of its data: to train it, to evaluate it and to score rows for selectors."""
 
-
-class Harness:
     def __init__(
         self,
         model: nn.Module,
@@ -48,7 +47,7 @@ class Harness:
         hooks: Hooks,
         built_in: bool = True,
     ) -> None:
-        self.model = model.to(data.device)
+        self.module = model.to(data.device)
         model.train()
         self.data = data
         self.batch_size = batch_size
@@ -67,23 +66,23 @@ class Harness:
 
     def apply_precision(self) -> None:
         """Set the process's TF32 flags for this model, and name the precision that results."""
-        tf32 = set_tf32(self._precision, self.model, self.data.device)
+        tf32 = set_tf32(self._precision, self.module, self.data.device)
         self.precision = "bfloat16" if self.bfloat16 else "tf32" if tf32 else "float32"
 
     def use_default_layout(self) -> None:
         self._layout = torch.contiguous_format
-        self.model.to(memory_format=self._layout)  # type: ignore[call-overload]
+        self.module.to(memory_format=self._layout)  # type: ignore[call-overload]
 
     def forward(self, inputs: Tensor) -> Any:
         """Run a training batch, and return its outputs as the loss takes them."""
         alone = self.behaviour.form.needs_two_rows and len(inputs) == 1
-        returned = with_spare_row(self.model, inputs) if alone else self.model(inputs)
+        returned = with_spare_row(self.module, inputs) if alone else self.module(inputs)
         return to_logits(returned, self.behaviour.training_scale)
 
     @cached_property
     def useful_threads(self) -> int:
         rows = min(self.batch_size, len(self.data.train))
-        return int(step_flops(self.model, self._sample.clone(), rows) / FLOPS_A_THREAD)
+        return int(step_flops(self.module, self._sample.clone(), rows) / FLOPS_A_THREAD)
 
     @property
     def chunk_rows(self) -> int:
@@ -108,8 +107,8 @@ class Harness:
     def evaluate(self, split: DeviceSplit, positions: Indices | None = None) -> Scores:
         positions = np.arange(len(split)) if positions is None else positions
         batches, order = self._scoring_batches(split, positions)
-        with inference(self.model), self.autocast():
-            outputs = torch.cat([main_output(self.model(inputs)) for inputs, _ in batches]).float()
+        with inference(self.module), self.autocast():
+            outputs = torch.cat([main_output(self.module(inputs)) for inputs, _ in batches]).float()
         outputs = outputs[np.argsort(order)]
         labels = torch.from_numpy(split.labels[positions]).to(outputs.device)
         logits = to_logits(outputs, self.behaviour.form.scale)
@@ -125,7 +124,7 @@ class Harness:
             self.data.train if name == "train" else self.data.guide, positions
         )
         with self.autocast():
-            scores = read_last_layer(self.model, batches, order, self._last_layer)
+            scores = read_last_layer(self.module, batches, order, self._last_layer)
         if not np.isfinite(scores.logits).all():
             raise DivergedError("diverged: the model's outputs were not finite")
         return scores
@@ -143,10 +142,3 @@ class Harness:
         count = math.ceil(len(positions) / size)
         order = stream("scoring").permutation(len(positions))
         return self.batches(split, np.resize(positions[order], count * size), size), order
-
-
-def seed_globals(seed: int) -> None:
-    """A user's model may draw from any of these."""
-    torch.manual_seed(seed)
-    np.random.seed(seed)
-    random.seed(seed)

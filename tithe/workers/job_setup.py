@@ -1,0 +1,57 @@
+"""From a study's plan and one of its jobs to a trainable and its recipe."""
+
+from dataclasses import replace
+from typing import Any
+
+from tithe.data.dataset import Rules
+from tithe.records.jobs import Job
+from tithe.seeding import derive_seed
+from tithe.selectors.baselines import Full
+from tithe.spec import StudySpec
+from tithe.spec.search import DartsPtSearch
+from tithe.user_code import find_function
+from tithe.workers.class_shares import ClassShares
+from tithe.workers.hooks import Hooks
+from tithe.workers.pretraining import Pretraining
+from tithe.workers.recipe import Recipe
+from tithe.workers.trainables.base import Trainable
+from tithe.workers.trainables.registry import TRAINABLES
+
+
+def trainable_for(spec: StudySpec, job: Job) -> Trainable:
+    """Return the search algorithm's own trainable for its jobs, if it has one, and otherwise the loop."""
+    own = TRAINABLES.get(spec.search.algorithm) if job.phase == "search" else None
+    return own or TRAINABLES["loop"]
+
+
+def recipe_for(spec: StudySpec, job: Job, rules: Rules) -> Recipe:
+    """Return the job's recipe, with the user's hooks imported. `rules` are the data's."""
+    functions = dict(spec.hooks) | {"metric": spec.objective if ":" in spec.objective else None}
+    hooks = {name: find_function(path) for name, path in functions.items() if path}
+    recipe = Recipe(
+        model=spec.network,
+        config=job.config,
+        selector=spec.subset.build() if job.phase == "search" else Full(),
+        max_epochs=job.max_epochs,
+        seed=derive_seed(spec.seed, "configuration", job.config_id),
+        selection_seed=spec.seed,
+        class_shares=_class_shares(spec, job, rules),
+        augment=spec.data.augment or (),
+        precision="float32" if job.action == "test" else spec.resources.precision,  # as the export runs
+        hooks=Hooks(**hooks, last_layer=spec.last_layer),
+        objective=spec.objective,
+    )
+    if job.phase == "playoff":  # augmentation only slows so short a training
+        return replace(recipe, augment=())
+    if job.phase == "final":
+        fields: dict[str, Any] = dict(spec.final.pretrain or {}) | {"epochs": spec.final.pretraining_epochs}
+        return replace(recipe, is_final=True, pretraining=Pretraining(**fields))
+    if isinstance(spec.search, DartsPtSearch):
+        return replace(recipe, model=spec.search.space, config=spec.search.method())
+    return replace(recipe, first_rung=spec.search.min_epochs)
+
+
+def _class_shares(spec: StudySpec, job: Job, rules: Rules) -> ClassShares | None:
+    if spec.objective == "balanced-accuracy" and rules != Rules.LEGACY:
+        return "even"
+    return "guide" if job.phase != "search" and getattr(spec.subset, "check", False) else None

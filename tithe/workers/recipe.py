@@ -1,0 +1,33 @@
+"""What a trial trains and how, in plain values that need no spec."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from tithe.hyperparameters import Config
+from tithe.records.measurements import Epochs
+from tithe.selectors.base import Selector
+from tithe.workers.class_shares import ClassShares
+from tithe.workers.hooks import Hooks
+from tithe.workers.pretraining import Pretraining
+from tithe.workers.tuning import Precision
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Everything that decides a trial's outcome, besides the data."""
+
+    model: str
+    config: Config
+    selector: Selector
+    max_epochs: Epochs  # the length of the learning-rate schedule, pretraining included
+    seed: int  # for weights, order, dropout and augmentation
+    selection_seed: int = 0
+    augment: Sequence[str] = ()
+    precision: Precision = "auto"
+    hooks: Hooks = field(default_factory=Hooks)
+    pretraining: Pretraining | None = None
+    class_shares: ClassShares | None = None  # to train for; a loss hook is left alone
+    cuda_graph: bool = False  # for built-in models alone
+    first_rung: Epochs | None = None  # the epochs after which it may first be ranked, if before the end
+    objective: str = "loss"
+    is_final: bool = False

@@ -1,0 +1,41 @@
+"""The interface of a trainable, and what the built-in ones share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Self
+
+from tithe.data.device import DeviceData
+from tithe.hyperparameters import Config
+from tithe.selectors.base import Solver
+from tithe.workers.device_model import DeviceModel
+from tithe.workers.recipe import Recipe
+from tithe.workers.stopwatch import Stopwatch
+from tithe.workers.trial import TrialContext
+
+# `run(config, trial)` does one job: it registers its state with the trial, trains and reports.
+Trainable = Callable[[Config, TrialContext], None]
+
+
+class BuiltIn(ABC):
+    """The state of a trainable that runs a model on the study's own data."""
+
+    trial: TrialContext
+    device_model: DeviceModel
+
+    @abstractmethod
+    def __init__(self, config: Config, trial: TrialContext) -> None: ...
+
+    @classmethod
+    def of(cls, recipe: Recipe, data: DeviceData, solver: Solver | None = None) -> Self:
+        """Begin a trial outside any study, with no limits and no storage."""
+        return cls(recipe.config, TrialContext(recipe, data, solver))
+
+    def report(self) -> None:
+        """Report the model's metrics on the job's held-out rows, and export it if the job asks for that."""
+        trial, objective, clock = self.trial, self.trial.recipe.objective, Stopwatch()
+        with clock:
+            scores = self.device_model.evaluate(trial.held_out)
+        if trial.controls.export:
+            trial.controls.export(self.device_model)
+        trial.report(**scores.metrics | {"loss": scores.loss, objective: scores.of(objective)})
+        trial.facts["validation_seconds"] = clock.seconds
