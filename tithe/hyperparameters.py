@@ -49,7 +49,7 @@ SGD_ONLY = ("momentum", "nesterov")
 TRAINING = {
     "optimizer": one_of(*DEFAULT_LR),
     "lr": number(None, "a number above 0", lambda value: value > 0),  # the default follows the optimiser
-    "momentum": proportion(0.9),
+    "momentum": number(0.9, "a number from 0 to 1", lambda value: 0 <= value <= 1),
     "nesterov": _expecting(False, bool, "true or false", lambda value: type(value) is bool),
     "weight_decay": amount(0.0),
     "batch_size": whole_number(64, 1, 65_536),
@@ -67,3 +67,22 @@ def with_defaults(config: Mapping[str, Any], model_settings: Mapping[str, Settin
     if optimizer != "sgd":
         defaults = {name: value for name, value in defaults.items() if name not in SGD_ONLY}
     return defaults | dict(config)
+
+
+def dotted(config: Mapping[str, Any]) -> Config:
+    """A configuration with no nested mappings, for a table: their keys are joined by dots."""
+    flat: Config = {}
+    for name, value in config.items():
+        nested = dotted(value) if isinstance(value, dict) else {}
+        flat |= {f"{name}.{key}": each for key, each in nested.items()} or {name: value}
+    return flat
+
+
+def merged(config: Config, changes: Config) -> Config:
+    """A configuration with other values, at any depth."""
+    return config | {
+        name: merged(config[name], value)
+        if isinstance(value, dict) and isinstance(config.get(name), dict)
+        else value
+        for name, value in changes.items()
+    }

@@ -17,7 +17,7 @@ def test_a_condition_tells_a_flag_from_a_number(wanted, other):
     space = {name: spec_of(model="m:f", search=search).search.space[name] for name in search["space"]}
     assert "width" in active_only(space, {"flag": wanted, "width": 8})
     assert "width" not in active_only(space, {"flag": other, "width": 8})
-    assert count_configurations(space) == 3
+    assert count_configurations(spec_of(model="m:f", search=search).search) == 3
 
 
 @pytest.mark.parametrize("flag", [{"choices": [0, 1]}, 1, {"low": 0, "high": 1}])

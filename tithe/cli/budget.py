@@ -121,4 +121,6 @@ def _describe(parameter: Parameter) -> str:
     else:
         scale = ", log scale" if parameter.log else ""
         text = f"{parameter.type} from {parameter.low:g} to {parameter.high:g}{scale}"
+        text += f", in steps of {parameter.step:g}" if parameter.step else ""
+        text += f", around {parameter.mean:g} with deviation {parameter.std:g}" if parameter.std else ""
     return text + "".join(f", when {parent} in {values}" for parent, values in parameter.when.items())

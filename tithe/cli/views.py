@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from rich import box
 from rich.table import Table
 
-from tithe.hyperparameters import Config
+from tithe.hyperparameters import Config, dotted
 from tithe.records.insights import Insights
 from tithe.records.studies import Best, Study
 from tithe.records.trials import Trial
@@ -45,7 +45,7 @@ def table(*headers: str) -> Table:
 def config_line(config: Config) -> str:
     shown = (
         f"{name}={value:.4g}" if isinstance(value, float) else f"{name}={value}"
-        for name, value in config.items()
+        for name, value in dotted(config).items()
     )
     return printable(" ".join(shown))
 
@@ -100,7 +100,7 @@ def study_report(study: Study, insights: Insights | None = None) -> str:
             f"after {_effort(best, study)}"
         )
         same = final and (
-            _same(final.config, best.config)
+            identity(final.config) == identity(best.config)
             or (best.architecture and final.architecture == best.architecture)
         )
         lines += ["        the same one"] if same else _configuration(best, study)
@@ -127,10 +127,6 @@ def study_report(study: Study, insights: Insights | None = None) -> str:
     if study.active and study.dashboard:
         lines.append(f"Ray     {study.dashboard}")
     return "\n".join(lines)
-
-
-def _same(one: Config, other: Config) -> bool:
-    return one == other and all(identity(value) == identity(other[name]) for name, value in one.items())
 
 
 def _insight_lines(insights: Insights) -> list[str]:
@@ -179,7 +175,7 @@ def _configuration(best: Best, study: Study) -> list[str]:
     )
     found = {
         name: value
-        for name, value in best.config.items()
+        for name, value in dotted(best.config).items()
         if name not in constants or constants[name] != value
     }
     settings = {
@@ -209,10 +205,11 @@ def studies_table(studies: Iterable[Study]) -> Table:
 def trials_table(study: Study, trials: list[Trial]) -> Table:
     """Settings that every trial shares are left out."""
     made = table("Trial", "Phase", "Epochs", "Validation", "Time", "Configuration")
-    names = {name for trial in trials for name in trial.config}
-    shared = {name for name in names if len({identity(trial.config.get(name)) for trial in trials}) == 1}
-    for trial in trials:
-        varied = {name: value for name, value in trial.config.items() if name not in shared}
+    configs = [dotted(trial.config) for trial in trials]
+    names = {name for config in configs for name in config}
+    shared = {name for name in names if len({identity(config.get(name)) for config in configs}) == 1}
+    for trial, config in zip(trials, configs, strict=True):
+        varied = {name: value for name, value in config.items() if name not in shared}
         varied |= {"architecture": trial.architecture} if trial.architecture else {}
         error = f"\n{printable(trial.error.splitlines()[0])}" if trial.error else ""
         made.add_row(

@@ -6,6 +6,7 @@ from itertools import accumulate
 
 import numpy as np
 
+from tithe.hyperparameters import dotted
 from tithe.records.insights import ClassShare, Insights, Placing, Saving, TimeSpent
 from tithe.records.studies import Study
 from tithe.records.trials import Trial
@@ -95,8 +96,9 @@ def import_forest() -> None:
 def _importance(searched: list[Trial], spec: StudySpec) -> dict[str, float]:
     """Each parameter's share of what a forest explains of the trials' ranks, beyond what their epochs do."""
     searched = searched[-MAX_FOR_IMPORTANCE:]
-    names = sorted({name for trial in searched for name in trial.config})
-    columns = {name: _ranks([trial.config.get(name) for trial in searched]) for name in names}
+    configs = [dotted(trial.config) for trial in searched]
+    names = sorted({name for config in configs for name in config})
+    columns = {name: _ranks([config.get(name) for config in configs]) for name in names}
     columns = {name: column for name, column in columns.items() if any(column)}
     if not columns or len({trial.config_id for trial in searched}) < FEWEST_FOR_IMPORTANCE:
         return {}

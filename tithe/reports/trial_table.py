@@ -5,6 +5,7 @@ import io
 from collections.abc import Iterable
 from typing import Any
 
+from tithe.hyperparameters import dotted
 from tithe.records.trials import Trial
 
 NESTED = {"config", "measurements", "decisions", "alpha", "worker", "subset_classes", "pretraining"}
@@ -14,7 +15,7 @@ FORMULA_STARTS = ("=", "+", "-", "@")
 def flat_rows(trials: Iterable[Trial]) -> list[dict[str, Any]]:
     return [
         trial.model_dump(mode="json", exclude=NESTED)
-        | {f"config.{name}": each for name, each in trial.config.items()}
+        | {f"config.{name}": each for name, each in dotted(trial.config).items()}
         | {f"metrics.{name}": each for name, each in trial.metrics.items()}
         for trial in trials
     ]

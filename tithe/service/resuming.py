@@ -96,7 +96,7 @@ def _check_room(plan: Plan, study: Study, trials: int) -> None:
         raise ConflictError(f"study {study.id} has not begun, so there is nothing to extend")
     if so_far + trials > most:
         raise ConflictError(f"a study may have {most} trials, and this one has {so_far}")
-    if isinstance(search, ConfigSearch) and so_far >= count_configurations(search.space):
+    if isinstance(search, ConfigSearch) and so_far >= count_configurations(search):
         raise ConflictError(f"study {study.id} already covers its whole space")
 
 

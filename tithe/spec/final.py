@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field
 
 from tithe.selectors.registry import SELECTORS
 from tithe.spec.fields import AnyCase, Epochs, Section, Whole, expecting, named, or_auto
-from tithe.spec.space import MAX_PARAMETERS, Scalar
+from tithe.spec.space import MAX_PARAMETERS, AnyValue
 from tithe.spec.subset import Fraction
 
 MAX_AUTO_FINALISTS = 3
@@ -42,7 +42,7 @@ class FinalSpec(Section):
     pretrain: Annotated[
         PretrainSpec | None, BeforeValidator(_switched, json_schema_input_type=PretrainSpec | bool | None)
     ] = None
-    config: dict[str, Scalar] = Field(
+    config: dict[str, AnyValue] = Field(
         {}, max_length=MAX_PARAMETERS, description="Settings that finalists take in place of their own."
     )
 

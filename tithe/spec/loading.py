@@ -18,11 +18,13 @@ from tithe.spec.cell_defaults import FINAL_RECIPES, default_augmentation
 from tithe.spec.credentials import refuse_credentials
 from tithe.spec.fields import lower_case
 from tithe.spec.final import FinalSpec
+from tithe.spec.nesting import flattened
 from tithe.spec.problems import Problem, SpecError, problems_in
 from tithe.spec.search import ConfigSearch, DartsPtSearch, search_form
 from tithe.spec.space import MAX_PARAMETERS, Constant
 from tithe.spec.space_rules import (
     ValueProblem,
+    check_something_is_allowed,
     completed_start,
     config_problems,
     default_constants,
@@ -137,8 +139,15 @@ def _with_space(document: dict[Any, Any]) -> tuple[dict[Any, Any], list[Problem]
         if ":" in model:
             problems.append(Problem.at(["search", "space"], "is required for your own model"))
     if isinstance(space, dict) and len(space) <= MAX_PARAMETERS:
+        space, nesting_problems = flattened(space)
         space = normalised(space, model)
-        problems += space_problems(space, model)
+        if isinstance(forbidden := search.get("forbidden"), list):
+            search = search | {
+                "forbidden": [
+                    normalised(each, model) if isinstance(each, dict) else each for each in forbidden
+                ]
+            }
+        problems += [*nesting_problems, *space_problems(space, search.get("forbidden"), model)]
     starts = [search["start"]] if isinstance(search.get("start"), dict) else search.get("start")
     if isinstance(starts, list) and all(isinstance(start, dict) for start in starts):
         search = search | {"start": [normalised(start, model) for start in starts]}
@@ -170,6 +179,7 @@ def _with_defaults(spec: StudySpec) -> StudySpec:
     """Those that depend on another section."""
     search, final, augment = spec.search, dict(spec.final), spec.data.augment
     if isinstance(search, ConfigSearch):
+        check_something_is_allowed(search.space, search.forbidden)
         space = search.space | default_constants(search.space, spec.network)
         starts = [
             completed_start(start, space, spec.network, number) for number, start in enumerate(search.start)

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag, ValidationInfo, field_validator
+from pydantic import BeforeValidator, Discriminator, Field, Tag, TypeAdapter, ValidationInfo, field_validator
 
 from tithe.models.cell_spaces import CELL_SPACES
 from tithe.models.darts_method import Method
@@ -19,7 +19,7 @@ from tithe.spec.fields import (
     named,
     or_auto,
 )
-from tithe.spec.space import MAX_PARAMETERS, Scalar, Space
+from tithe.spec.space import MAX_PARAMETERS, AnyValue, Condition, Space, unless_empty
 
 MAX_TRIALS = 10_000
 MAX_REPEATS = 1000
@@ -28,6 +28,13 @@ FEWEST_DARTS_CELLS = 3
 
 KnownAlgorithm = named("algorithm", ALGORITHMS)
 SEARCHERS: list[Any] = [name for name, algorithm in ALGORITHMS.items() if algorithm.searcher]
+
+Conditions = Annotated[
+    list[Annotated[Condition, Field(min_length=1)]],
+    Field(max_length=MAX_PARAMETERS),
+    BeforeValidator(lambda conditions: [conditions] if isinstance(conditions, dict) else conditions),
+]
+CONDITIONS: TypeAdapter[list[Condition]] = TypeAdapter(Conditions)
 
 
 class BracketSearch(Section):
@@ -61,11 +68,12 @@ class BracketSearch(Section):
 class ConfigSearch(BracketSearch):
     space: Space = Field({}, max_length=MAX_PARAMETERS)
     start: Annotated[
-        list[Annotated[dict[str, Scalar], Field(max_length=MAX_PARAMETERS)]],
+        list[Annotated[dict[str, AnyValue], Field(max_length=MAX_PARAMETERS)]],
         BeforeValidator(lambda configs: [configs] if isinstance(configs, dict) else configs),
     ] = Field(
         [], max_length=MAX_STARTS, description="Configurations to try first, and to show beside the winner."
     )
+    forbidden: Conditions = unless_empty([], "Combinations of values that are never tried.")
 
 
 class OverCells(Section):

@@ -4,20 +4,38 @@ These read the raw document, so their findings are reported even when other part
 """
 
 import graphlib
+import itertools
+import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
-from tithe.hyperparameters import SGD_ONLY, TRAINING, Config, Value, with_defaults
+from tithe.hyperparameters import SGD_ONLY, TRAINING, Config, Setting, Value, merged, with_defaults
 from tithe.models.catalog import BUILTIN_MODELS, settings_of
 from tithe.spec.fields import lower_case
+from tithe.spec.nesting import PARAMETER
 from tithe.spec.problems import Problem, SpecError, suggestion
-from tithe.spec.space import Choice, Constant, Parameter, Range, Space, active_only, parents_first, values_of
+from tithe.spec.search import CONDITIONS
+from tithe.spec.space import (
+    Choice,
+    Condition,
+    Constant,
+    Parameter,
+    Range,
+    Space,
+    active_only,
+    as_config,
+    by_name,
+    matches,
+    parents_first,
+    prior_bounds,
+    values_of,
+)
 
-_PARAMETER: TypeAdapter[Parameter] = TypeAdapter(Parameter)
+MAX_FORBIDDEN_COMBINATIONS = 100_000
 # What other libraries call the loop's keys, where the spelling is too far off to suggest them.
 OTHER_NAMES = {
     "learningrate": "lr",
@@ -49,11 +67,22 @@ def normalised(raw_space: Mapping[Any, Any], model: str) -> dict[Any, Any]:
         }
         if isinstance(raw.get("when"), dict):
             fields["when"] = {parent: spelled(parent, values) for parent, values in raw["when"].items()}
-        if "low" in raw and name in settings and settings[name].kind in (int, float):
+        if raw.keys() & {"low", "mean"} and name in settings and settings[name].kind in (int, float):
             fields.setdefault("type", settings[name].kind.__name__)
+            return _valid_bounds(fields, settings[name]) | fields
         return fields
 
     return {name: parameter(name, raw) for name, raw in raw_space.items()}
+
+
+def _valid_bounds(raw: dict[str, Any], setting: Setting) -> dict[str, float]:
+    """A normal prior's bounds, drawn in to what the key accepts."""
+    bounds, mean = prior_bounds(raw), raw.get("mean", 0)
+    others = {"low": [0, mean / 1000, 1], "high": [1, 0.999]} if bounds else {}
+    return {
+        key: next((each for each in (bound, *others[key]) if not setting.objection(each)), bound)
+        for key, bound in bounds.items()
+    }
 
 
 def _as_kind(kind: type, value: Any) -> Any:
@@ -63,18 +92,21 @@ def _as_kind(kind: type, value: Any) -> Any:
     return lower_case(value) if kind is str else value
 
 
-def space_problems(raw_space: Mapping[Any, Any], model: str) -> Iterator[Problem]:
+def space_problems(raw_space: Mapping[Any, Any], forbidden: Any, model: str) -> Iterator[Problem]:
     space: Space = {}
     for name, raw in raw_space.items():
         with suppress(ValidationError):  # pydantic reports these
-            space[name] = _PARAMETER.validate_python(raw)
+            space[name] = PARAMETER.validate_python(raw)
     for name in raw_space:
-        if objection := _objection(name, extremes(space[name]) if name in space else [], model):
+        if name in space and space[name].path and space[name].path[0] in TRAINING | settings_of(model):
+            yield _at(name, f"the loop reads {space[name].path[0]} as one value, so give this another name")
+        elif objection := _objection(name, extremes(space[name]) if name in space else [], model):
             yield ValueProblem.at(["search", "space", name], objection)
     for name in SGD_ONLY:
         if model in BUILTIN_MODELS and name in space and not may_use_sgd(space, name):
             yield _at(name, "only sgd reads it, and this space never chooses sgd")
     yield from _condition_problems(space, raw_space)
+    yield from _forbidden_problems(space, raw_space, forbidden)
 
 
 def may_use_sgd(space: Space, name: str) -> bool:
@@ -96,22 +128,21 @@ def _optimizers(space: Space) -> set[Value]:
     """The optimisers that trials may end up with."""
     optimizer = space.get("optimizer")
     default = {TRAINING["optimizer"].default} if optimizer is None or optimizer.when else set()
-    return default | set(
-        [] if optimizer is None or isinstance(optimizer, Range) else values_of(optimizer) or []
-    )
+    listed = [] if optimizer is None or isinstance(optimizer, Range) else extremes(optimizer)
+    return default | {each for each in listed if isinstance(each, Value)}
 
 
 def config_problems(config: Mapping[Any, Any], model: str, *place: str | int) -> Iterator[Problem]:
-    """For `final.config` and `search.start`. Pydantic reports values that are not scalars."""
+    """What is wrong with the values in `final.config` or `search.start`."""
     for name, value in config.items():
-        if objection := _objection(name, [value] if isinstance(value, Value) else [], model):
+        if objection := _objection(name, [value], model):
             yield ValueProblem.at([*place, name], objection)
 
 
-def extremes(parameter: Parameter) -> list[Value]:
+def extremes(parameter: Parameter) -> list[Any]:
     """A range's two ends, or all of another parameter's values."""
     if isinstance(parameter, Range):
-        return [parameter.cast(parameter.low), parameter.cast(parameter.high)]
+        return [parameter.nearest(parameter.low), parameter.nearest(parameter.high)]
     return parameter.choices if isinstance(parameter, Choice) else [parameter.value]
 
 
@@ -126,21 +157,49 @@ def _objection(name: Any, values: list[Value], model: str) -> str | None:
 
 def _condition_problems(space: Space, raw_space: Mapping[Any, Any]) -> Iterator[Problem]:
     for name, parameter in space.items():
-        for parent, values in parameter.when.items():
-            if parent not in raw_space:
-                message = f"is not in the space; {suggestion(parent, map(str, raw_space))}"
-                yield _at(name, message, "when", parent)
-            elif parent in space and values_of(space[parent]) is None:
-                yield _at(name, "is a float range, which no condition can match", "when", parent)
-            elif parent in space and (
-                never := [value for value in values if not space[parent].allows(value)]
-            ):
-                yield _at(name, f"never takes the value {never[0]!r}", "when", parent)
+        yield from _unmatchable(parameter.when, space, raw_space, "space", name, "when")
     try:
         parents_first(space)
     except graphlib.CycleError as error:
         cycle = error.args[1]
         yield _at(cycle[0], f"conditions form a cycle: {' -> '.join(map(str, cycle))}", "when")
+
+
+def _unmatchable(
+    condition: Condition, space: Space, known: Iterable[Any], *place: str | int
+) -> Iterator[Problem]:
+    for name, values in condition.items():
+        here = ["search", *place, name]
+        if name not in known:
+            yield Problem.at(here, f"is not in the space; {suggestion(name, map(str, known))}")
+        elif name in space and values_of(space[name]) is None:
+            yield Problem.at(here, "is a float range, which no condition can match")
+        elif name in space and (never := [value for value in values if not space[name].allows(value)]):
+            yield Problem.at(here, f"never takes the value {never[0]!r}")
+
+
+def _forbidden_problems(space: Space, raw_space: Mapping[Any, Any], raw: Any) -> Iterator[Problem]:
+    try:
+        forbidden = CONDITIONS.validate_python(raw)
+    except ValidationError:  # pydantic reports it
+        return
+    for number, condition in enumerate(forbidden):
+        yield from _unmatchable(condition, space, raw_space, "forbidden", number)
+
+
+def check_something_is_allowed(space: Space, forbidden: list[Condition]) -> None:
+    """Refuse `search.forbidden` if it leaves no configuration, or ties too many to tell."""
+    involved = {name for condition in forbidden for name in condition}
+    for name in reversed(parents_first(space)):
+        involved |= set(space[name].when) if name in involved else set()
+    part = {name: space[name] for name in space if name in involved}
+    values = [values_of(parameter) or () for parameter in part.values()]
+    if math.prod(map(len, values)) > MAX_FORBIDDEN_COMBINATIONS:
+        message = f"names parameters that have more than {MAX_FORBIDDEN_COMBINATIONS} combinations"
+        raise SpecError([Problem.at(["search", "forbidden"], message)])
+    actives = (active_only(part, dict(zip(part, each, strict=True))) for each in itertools.product(*values))
+    if all(any(matches(active, condition) for condition in forbidden) for active in actives):
+        raise SpecError([Problem.at(["search", "forbidden"], "leaves no configuration")])
 
 
 def _at(name: str, message: str, *rest: str) -> Problem:
@@ -153,7 +212,7 @@ def default_constants(space: Space, model: str) -> Space:
     defaults = with_defaults({"optimizer": optimizer}, settings_of(model))
     left_out = {*space, *(["lr", *SGD_ONLY] if others else [])}
     return {
-        name: _PARAMETER.validate_python(value) for name, value in defaults.items() if name not in left_out
+        name: PARAMETER.validate_python(value) for name, value in defaults.items() if name not in left_out
     }
 
 
@@ -162,10 +221,9 @@ def completed_start(start: Config, space: Space, model: str, number: int) -> Con
     constants = {name: each.value for name, each in space.items() if isinstance(each, Constant)}
     if start.get("optimizer", constants.get("optimizer")) != constants.get("optimizer"):
         constants.pop("lr", None)  # that rate suits another optimiser
-    values = with_defaults(constants | start, settings_of(model))
+    values = with_defaults(constants | by_name(space, start), settings_of(model))
     active = active_only(space, {name: values.get(name) for name in space})
     if missing := [name for name in active if name not in values]:
         raise SpecError([Problem.at(["search", "start", number], f"must give {', '.join(missing)}")])
-    return {
-        name: value for name, value in values.items() if name in active or name in start or name not in space
-    }
+    kept = {name: value for name, value in values.items() if name in active or name not in space}
+    return merged(as_config(space, kept), start)

@@ -57,6 +57,14 @@ function objectiveOf({ plan }) {
   };
 }
 
+// A configuration as a table shows it: nested keys joined by dots, and lists as text.
+function dotted(config, prefix = "") {
+  return Object.fromEntries(Object.entries(config).flatMap(([key, value]) => {
+    if (Array.isArray(value)) return [[prefix + key, `[${value.map((each) => (each instanceof Object ? JSON.stringify(each) : number(each))).join(", ")}]`]];
+    return value instanceof Object ? Object.entries(dotted(value, `${prefix}${key}.`)) : [[prefix + key, value]];
+  }));
+}
+
 function variedNames(trials) {
   const names = distinct(trials.flatMap((trial) => Object.keys(trial.config)));
   return names.filter((name) => name !== "architecture" && distinct(trials.map((trial) => trial.config[name])).length > 1);

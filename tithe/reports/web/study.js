@@ -42,8 +42,8 @@ function headline(study, insights, actions) {
 function winnerCard(study, trials, objective) {
   const winner = study.final ?? study.best;
   if (!winner) return null;
-  const varied = variedNames(trials), names = varied.length ? varied : Object.keys(winner.config).filter((name) => name !== "architecture");
-  const row = (name, each) => [name, objective.show(each.validation_score), `${each.epochs} (${each.phase})`, el("code", {}, settings(each.config, names))];
+  const varied = variedNames(trials), names = varied.length ? varied : Object.keys(dotted(winner.config)).filter((name) => name !== "architecture");
+  const row = (name, each) => [name, objective.show(each.validation_score), `${each.epochs} (${each.phase})`, el("code", {}, settings(dotted(each.config), names))];
   const rows = [row(study.final ? "Winner" : "Best so far", winner), ...study.starts.map((each) => row("Yours", each))];
   return card("Configuration", null, table(["", "Validation", "Epochs", "Settings"], rows), true);
 }
@@ -70,7 +70,8 @@ function classCard(classes) {
   return card("Classes that the selector favours", note, bars(shown.map((each) => [each.name, each.of_subsets / each.of_data, `${(each.of_subsets / each.of_data).toFixed(2)}×`])));
 }
 
-function details(study, trials, insights) {
+function details(study, stored, insights) {
+  const trials = stored.map((trial) => ({ ...trial, config: dotted(trial.config) }));
   const objective = objectiveOf(study), starts = startTimes(trials), architecture = architectureCards(study, trials);
   const scored = trials.filter((trial) => trial.state === "succeeded"), searched = scored.filter((trial) => trial.phase === "search");
   return [

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from tithe.records.measurements import Epochs, as_epochs
 from tithe.spec import StudySpec
 from tithe.spec.search import BracketSearch, ConfigSearch
-from tithe.spec.space import Space, active_only, values_of
+from tithe.spec.space import active_only, matches, values_of
 
 MAX_COMBINATIONS_COUNTED = 20_000
 
@@ -62,7 +62,7 @@ def plan_brackets(search: BracketSearch, extensions: Sequence[int] = ()) -> list
     `extensions` are the parts of `trials` that were added later. Each begins a new round of brackets.
     """
     # Every cell space is larger than the largest budget.
-    room = count_configurations(search.space) if isinstance(search, ConfigSearch) else search.trials
+    room = count_configurations(search) if isinstance(search, ConfigSearch) else search.trials
     brackets = []
     for trials in (search.trials - sum(extensions), *extensions):
         brackets += _brackets(search, min(trials, room))
@@ -92,7 +92,7 @@ def needs_no_search(spec: StudySpec) -> bool:
     return (
         isinstance(spec.search, ConfigSearch)
         and spec.final.places > 0
-        and count_configurations(spec.search.space) == 1
+        and count_configurations(spec.search) == 1
     )
 
 
@@ -100,11 +100,11 @@ def _halving(size: int, epochs: list[Epochs], eta: int) -> tuple[Rung, ...]:
     return tuple(Rung(budget, max(1, size // eta**level)) for level, budget in enumerate(epochs))
 
 
-def count_configurations(space: Space) -> int:
-    """Exact for a small space; otherwise a number above any budget."""
+def count_configurations(search: ConfigSearch) -> int:
+    """How many configurations a small space has; for a larger one, a number above any budget."""
+    space = search.space
     values = [listed for parameter in space.values() if (listed := values_of(parameter)) is not None]
     if len(values) < len(space) or math.prod(map(len, values)) > MAX_COMBINATIONS_COUNTED:
         return MAX_COMBINATIONS_COUNTED
-    return len(
-        {repr(active_only(space, dict(zip(space, each, strict=True)))) for each in itertools.product(*values)}
-    )
+    actives = (active_only(space, dict(zip(space, each, strict=True))) for each in itertools.product(*values))
+    return len({repr(each) for each in actives if not any(matches(each, rule) for rule in search.forbidden)})

@@ -22,7 +22,7 @@ from tithe.spec.search import MAX_TRIALS, BracketSearch, ConfigSearch
 
 FIRST_START_ID = 10 * MAX_TRIALS  # clear of the searcher's own
 SEARCHER_ATTEMPTS = 10
-RANDOM_ATTEMPTS = 1000
+RANDOM_ATTEMPTS = 20_000  # after which a repeat will do
 
 
 class _Opening(NamedTuple):
@@ -123,13 +123,16 @@ class Hyperband(Scheduler):
         )
 
     def _untried(self, trials: Trials, bracket: Bracket, level: int) -> Suggestion:
-        """A new configuration. If the searcher only repeats itself, a random one is taken."""
+        """A new configuration that is allowed. If the searcher only repeats itself, a random one is taken."""
         request = Request(bracket, level, stream(self.plan.seed, "suggestion", trials.next_config_id))
-        for attempt in range(SEARCHER_ATTEMPTS + RANDOM_ATTEMPTS):
-            searcher = self._searcher if attempt < SEARCHER_ATTEMPTS else self._random
-            if not trials.has_tried((suggestion := searcher.suggest(trials, request)).config):
-                break
-        return suggestion
+        attempts = 0
+        while True:
+            attempts += 1
+            searcher = self._searcher if attempts <= SEARCHER_ATTEMPTS else self._random
+            suggestion = searcher.suggest(trials, request)
+            new = attempts > RANDOM_ATTEMPTS or not trials.has_tried(suggestion.config)
+            if new and searcher.encoding.allows(suggestion.config):
+                return suggestion
 
     @cached_property
     def _random(self) -> Searcher:

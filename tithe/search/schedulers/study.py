@@ -2,7 +2,7 @@
 
 import pkgutil
 
-from tithe.hyperparameters import Config
+from tithe.hyperparameters import Config, merged
 from tithe.records.jobs import Job
 from tithe.records.trials import Trial, TrialState
 from tithe.search.ranking import contenders, found_config, objective_loss, ranking
@@ -34,7 +34,7 @@ class StudyScheduler(Scheduler):
         for stage in self.open_stages(trials):
             if (stage.config_id, stage.epochs) not in begun:
                 origin, config = self._entrants(trials)[stage.config_id]
-                config, length = config | self.plan.final.config, self.plan.final.total_epochs
+                config, length = merged(config, self.plan.final.config), self.plan.final.total_epochs
                 return Job(
                     len(trials), "final", config=config, origin=origin, max_epochs=length, **vars(stage)
                 )
