@@ -79,11 +79,12 @@ def test_a_graph_equals_eager_steps(optimizer, precision):
     assert same_weights(graphed.model, eager.model)
 
 
+@pytest.mark.parametrize("stop", [2, 1.4])
 @pytest.mark.parametrize("optimizer", OPTIMIZERS)
-def test_a_continued_run_equals_an_unbroken_one(optimizer):
+def test_a_continued_run_equals_an_unbroken_one(optimizer, stop):
     recipe = glister_recipe(optimizer)
     continued = trained(recipe, "cuda", 0)
-    continued.trial.load_state_dict(through_a_file(trained(recipe, "cuda", 2).trial.state_dict()))
+    continued.trial.load_state_dict(through_a_file(trained(recipe, "cuda", stop).trial.state_dict()))
     continued.train_until(4)
     assert same_weights(continued.model, trained(recipe, "cuda", 4).model)
 

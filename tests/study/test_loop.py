@@ -125,3 +125,12 @@ def test_a_diverged_trial_never_wins_and_with_none_finite_the_study_says_why(eng
 def test_the_best_trial_reaches_max_epochs_on_an_odd_budget(engine, home, budget):
     study, _ = Bench(engine, home, search=TUNING["search"] | budget, final={"top": 0}).finish()
     assert (study.state, study.best.epochs) == ("succeeded", 3)
+
+
+def test_a_search_may_be_shorter_than_an_epoch(engine, home):
+    search = {"algorithm": "hyperband", "trials": 3, "min_epochs": 0.2, "max_epochs": 0.6}
+    sections = {"search": search, "subset": {"selector": "full"}, "final": {"top": 1, "epochs": 1}}
+    study, trials = Bench(engine, home, **sections).finish()
+    assert (study.state, study.best.epochs) == ("succeeded", 0.6)
+    rows = {trial.phase: trial.measurements[-1].rows for trial in trials}
+    assert 0 < rows["search"] < rows["final"] / 2

@@ -1,9 +1,14 @@
 """What every task must satisfy."""
 
+from dataclasses import replace
+
+import numpy as np
 import pytest
 import torch
 
-from tithe.data.dataset import DataInfo
+from tithe.data.dataset import DataInfo, Examples, Split
+from tithe.data.device import DeviceSplit
+from tithe.errors import TitheError
 from tithe.spec.study import TASK_OF
 from tithe.tasks.registry import TASKS, task_of
 
@@ -12,7 +17,7 @@ from tithe.tasks.registry import TASKS, task_of
 def case(request):
     """A task, and labels that are skewed, so that a mean, a median and a majority all differ."""
     values = torch.rand(101, generator=torch.Generator().manual_seed(0)) ** 3 * 3
-    labels = values.long() if request.param == "classification" else values
+    labels = values.long() if TASKS[request.param].has_classes else values
     outputs = 1 if labels.is_floating_point() else 3
     return task_of(DataInfo((1,), outputs, task=request.param, target_mean=5, target_std=2)), labels
 
@@ -44,3 +49,26 @@ def test_no_other_constant_beats_its_baseline(case):
         best, sign = task.constant(labels, objective), -1 if "accuracy" in objective else 1
         others = [sign * scores(task, best + step, labels)[objective] for step in (*steps, *steps / 10)]
         assert sign * scores(task, best, labels)[objective] <= min(others) + 1e-6
+
+
+def test_the_labels_that_training_sees_come_back_as_the_sources(case):
+    task, labels = case
+    inputs, info = torch.zeros(len(labels), 1), replace(task.info, kind="tensor")
+    split = Split(Examples(inputs.numpy(), labels.numpy()), np.arange(len(labels)))
+    learnt = DeviceSplit(split, inputs, info, torch.device("cpu")).labels
+    np.testing.assert_allclose(task.targets(torch.from_numpy(learnt)), labels, atol=1e-5)
+
+
+@pytest.mark.parametrize("rows", [0, 5])
+def test_it_answers_for_each_row_and_has_probabilities_if_it_has_classes(case, rows):
+    task, _ = case
+    outputs = torch.arange(rows * task.info.outputs).sin().reshape(rows, task.info.outputs)
+    answers = task.answers(predictions := task.predictions(outputs))
+    assert (len(answers), bool(task.classes)) == (rows, task.has_classes)
+    if task.has_classes:
+        chances = task.probabilities(predictions)
+        torch.testing.assert_close(chances.sum(dim=1), torch.ones(rows))
+        assert [task.classes[each] for each in chances.argmax(dim=1)] == list(answers)
+    else:
+        with pytest.raises(TitheError, match="no probabilities"):
+            task.probabilities(predictions)

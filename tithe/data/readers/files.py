@@ -4,17 +4,21 @@ import os
 from pathlib import Path
 
 from tithe.data.dataset import Rules
-from tithe.data.readers.suffixes import IMAGES, LOOSE_TEXT, TABLES, stem_of, suffix_of
+from tithe.data.readers.suffixes import IMAGES, LOOSE_TEXT, TABLE_FORMATS, TABLES, stem_of, suffix_of
 from tithe.data.sources import Decoded, Source
 from tithe.data.split_names import SPLITS, split_in
 from tithe.errors import TitheError
 
-FORMATS = "images in a folder for each class, or .csv, .tsv, .jsonl, .xlsx, .parquet or .npz files"
-PREFERRED = ({".parquet"}, IMAGES, {".csv", ".tsv"}, {".npz"}, {".jsonl", ".ndjson"}, {".xlsx"})
+_SUFFIXES = ", ".join(suffix for each in TABLE_FORMATS.values() for suffix in each.suffixes)
+FORMATS = f"images in a folder for each class, or {_SUFFIXES} or .npz files"
+# In a folder of several formats: these, and then the other tables in their registry's order.
+PREFERRED = [{".parquet"}, IMAGES, {".csv", ".tsv"}, {".npz"}]
+PREFERRED += [set(each.suffixes) for each in TABLE_FORMATS.values() if set(each.suffixes) not in PREFERRED]
 NAME_THEM = "Name each split's own file or folder in data.source, data.validation and data.test"
 
 
 def locate(source: Source) -> list[Path]:
+    """Return the source's data files."""
     top = Path(source.name)
     if not top.is_dir():
         top.stat()
@@ -40,6 +44,7 @@ def locate(source: Source) -> list[Path]:
 
 
 def read(source: Source, files: list[Path]) -> Decoded:
+    """Decode the files with the reader for their kind."""
     # A worker that finds the cache full needs none of them.
     suffixes = set(map(suffix_of, files))
     if suffixes <= IMAGES:
@@ -58,7 +63,7 @@ def read(source: Source, files: list[Path]) -> Decoded:
 
 
 def name_within(source: Source, path: Path) -> str:
-    """A file's name in its source, without what depends on where the source lies or on its format."""
+    """Return a file's name in its source, without what depends on where that lies or on its format."""
     return str(path.relative_to(source.name).with_name(stem_of(path))) if path != Path(source.name) else ""
 
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from tithe.data.cells import Block
 from tithe.data.readers.header import Wanted
-from tithe.data.readers.suffixes import TABLES, suffix_of
+from tithe.data.readers.suffixes import TABLES, TEXT, suffix_of
 from tithe.data.tables import Table
 from tithe.errors import TitheError
 
@@ -32,16 +32,17 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def blocks(read: Read, path: Path, wanted: Wanted) -> Iterator[Block]:
+    """Yield a file's blocks, naming the file in any error."""
     with reading(path):
         yield from read(path, wanted)
 
 
 def open_tables(paths: Sequence[Path], wanted: Wanted) -> dict[Path, Table]:
+    """Return each file's table. They stay in memory if they are small together."""
     size = 0
     for path in paths:
         with reading(path):
-            plain = TABLES.get(path.suffix.lower()) in ("delimited", "json_lines")
-            size += path.stat().st_size * (1 if plain else USUAL_COMPRESSION)
+            size += path.stat().st_size * (1 if path.suffix.lower() in TEXT else USUAL_COMPRESSION)
     return {path: Table(partial(blocks, _reader(path), path, wanted), size <= KEPT_BYTES) for path in paths}
 
 
