@@ -30,7 +30,10 @@ BATCH_ROWS = 64
 
 
 def load(folder: str | Path) -> "Predictor":
-    """Load only what you trust: a model's description names code to run."""
+    """Load the model that was exported to a folder.
+
+    Load only what you trust: a model's description names code to run.
+    """
     folder = Path(folder)
     try:
         kept = json.loads((folder / DESCRIPTION).read_text())
@@ -45,6 +48,8 @@ def load(folder: str | Path) -> "Predictor":
 
 
 class Predictor:
+    """An exported model, which takes inputs as its source had them."""
+
     def __init__(
         self, pipeline: nn.Module, data: DataInfo, config: dict[str, Any], raw_shape: tuple[int, ...]
     ) -> None:
@@ -56,17 +61,17 @@ class Predictor:
         self._layout = Layout(data.kind, raw_shape, data.dtype, bits=data.bits)
 
     def predict(self, inputs: Any) -> NDArray[Any]:
-        """Each row's class, by its name, or its predicted value."""
+        """Return each row's class, by its name, or its predicted value."""
         return self._task.answers(self._outputs(inputs))
 
     __call__ = predict
 
     def probabilities(self, inputs: Any) -> NDArray[np.float32]:
-        """A column for each of `classes`."""
+        """Return each row's probabilities, with a column for each of `classes`."""
         return self._task.probabilities(self._outputs(inputs)).numpy()
 
     def encode(self, inputs: Any) -> Iterator[NDArray[Any]]:
-        """Batches of the arrays that the exported program takes."""
+        """Yield batches of the arrays that the exported program takes."""
         if self.data.kind == "table":
             for rows in self._table_rows(inputs):
                 yield from np.array_split(rows, math.ceil(len(rows) / BATCH_ROWS))

@@ -17,7 +17,7 @@ from tithe.selectors.registry import SELECTORS
 
 
 class SubsetSampler(Sampler[int]):
-    """Each pass over it is an epoch: it selects rows from the model's current weights, and shuffles them.
+    """Samples a subset that is selected from the model's current weights. Each pass is an epoch.
 
     The Datasets give (input, label) pairs. `settings` are the selector's, as in a spec.
     """

@@ -13,7 +13,7 @@ from tests.synthetic import made_up_learner, make_splits, patterns, same_weights
 from tithe.data.dataset import Examples, Split
 from tithe.data.device import DeviceData
 from tithe.selectors.base import LastLayer, LocalSolver
-from tithe.selectors.baselines import deal
+from tithe.selectors.baselines import next_rows
 from tithe.selectors.checking import CheckedProblem
 from tithe.selectors.glister import Glister, GlisterProblem
 from tithe.selectors.mismatch import class_weights, mismatch
@@ -118,8 +118,8 @@ def test_labels_are_dropped_only_by_a_model_that_can_tell_them_apart(gap, expect
 def test_no_row_is_dealt_twice_from_one_pack(rows, share, pack):
     count = max(1, int(share * rows))
     turns = range(pack * (rows // count), (pack + 1) * (rows // count))
-    dealt = np.concatenate([deal(0, rows, turn, count) for turn in turns])
-    assert len(set(dealt)) == len(dealt) > rows - count
+    taken = np.concatenate([next_rows(0, rows, turn, count) for turn in turns])
+    assert len(set(taken)) == len(taken) > rows - count
 
 
 def test_the_published_methods_do_without_it():

@@ -14,7 +14,7 @@ CHUNK_ROWS = 1024
 
 
 def layout_of(sample: NDArray[Any], source: Source) -> Layout:
-    """`sample` is some of the rows."""
+    """Return the layout of arrays, from a sample of their rows."""
     row_shape, dtype = sample.shape[1:], sample.dtype
     if len(row_shape) <= 1:
         count = row_shape[0] if row_shape else 1
@@ -41,13 +41,14 @@ def _table_dtype(sample: NDArray[Any], source: Source) -> str:
 
 
 def channels_last(images: NDArray[Any]) -> NDArray[Any]:
-    """Of the first and last axis, the shorter is the channels."""
+    """Move the images' channels last. Of the first and last axis, the shorter is the channels."""
     if images.ndim == 3:
         return images[..., None]
     return np.moveaxis(images, 1, -1) if images.shape[1] < images.shape[3] else images
 
 
 def conformed(inputs: NDArray[Any], layout: Layout) -> NDArray[Any]:
+    """Convert inputs to the layout's type and shape."""
     inputs = inputs.astype(layout.dtype, copy=False)
     if layout.kind == "image":
         return resized(channels_last(inputs), *layout.shape[:2])
@@ -55,7 +56,7 @@ def conformed(inputs: NDArray[Any], layout: Layout) -> NDArray[Any]:
 
 
 def from_memory(source: Source, **parts: Examples) -> Decoded:
-    """For the built-in sets, which are small."""
+    """Wrap examples that are in memory, as the small built-in sets are, as a decoded source."""
     layout = layout_of(parts["train"].inputs[:CHUNK_ROWS], source)
 
     def chunks(examples: Examples) -> Iterator[Chunk]:

@@ -14,6 +14,7 @@ MAX_CONTRAST_CHANGE = 0.2
 
 
 def flip(pixels: Tensor, rng: np.random.Generator) -> Tensor:
+    """Mirror half of the images, left to right."""
     mirrored = torch.from_numpy(rng.random(len(pixels)) < 0.5).to(pixels.device, non_blocking=True)
     return torch.where(mirrored.view(-1, 1, 1, 1), pixels.flip(2), pixels)
 
@@ -42,6 +43,7 @@ def rotate(pixels: Tensor, rng: np.random.Generator) -> Tensor:
 
 
 def contrast(pixels: Tensor, rng: np.random.Generator) -> Tensor:
+    """Raise or lower each image's contrast a little."""
     changes = MAX_CONTRAST_CHANGE * rng.uniform(-1, 1, (len(pixels), 1, 1, 1)).astype(np.float32)
     images = pixels.float()
     spread = images - images.mean((1, 2), keepdim=True)
@@ -66,6 +68,8 @@ def cut_out(inputs: Tensor, share: float, rng: np.random.Generator) -> Tensor:
 
 @dataclass(frozen=True)
 class Augmentation:
+    """The augmentations to apply, and the generator that they draw from."""
+
     rng: np.random.Generator
     names: Sequence[str] = ()
     cutout: float = 0

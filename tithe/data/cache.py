@@ -27,6 +27,8 @@ LAYOUT_VERSION = 3
 
 @dataclass(frozen=True)
 class Cached:
+    """A decoded source, as the cache holds it."""
+
     layout: Layout
     inputs: NDArray[Any]
     labels: NDArray[Any]  # as the source has them
@@ -38,7 +40,7 @@ class Cached:
 
 
 def load_cached(source: Source, cache: Path, version: str = "") -> Cached:
-    """A source whose files or `version` have changed is decoded again, in place of its old copy."""
+    """Return a source from the cache, decoding it first if it is new or its files or `version` changed."""
     cache.mkdir(parents=True, exist_ok=True)
     folder = cache / _digest(replace(source, task="auto"))
     with FileLock(folder.with_suffix(".lock")):

@@ -27,11 +27,12 @@ CATEGORY_GAPS = pa.array([*MISSING_WORDS, "none", "#na", "-nan", "nat"])
 
 @lru_cache(2**16)
 def folded(name: str) -> str:
-    """A column's name, whatever its case, spacing or form of accents."""
+    """Return a column's name, whatever its case, spacing or form of accents."""
     return unicodedata.normalize("NFC", " ".join(name.split())).casefold()
 
 
 def listed(names: Iterable[str]) -> str:
+    """Join names for a message."""
     return ", ".join(name for name in names if name)[:500]
 
 
@@ -44,7 +45,7 @@ class Cells:
 
     @classmethod
     def of(cls, values: Sequence[Any]) -> "Cells":
-        """From Python values, which may mix numbers, dates and text."""
+        """Make cells from Python values, which may mix numbers, dates and text."""
         values = [None if type(each) is str and not each else each for each in values]
         kinds = set(map(type, values)) - {type(None)}
         numeric = {kind for kind in kinds if issubclass(kind, Real | Decimal)} - {bool}
@@ -83,19 +84,23 @@ class Cells:
 
     @property
     def is_text(self) -> bool:
+        """Whether the cells are stored as text."""
         return bool(pa.types.is_string(self.array.type) or pa.types.is_large_string(self.array.type))
 
     @cached_property
     def numerals(self) -> Numerals:
+        """The cells read as numbers."""
         if self._as_numerals is not None:
             return Cells(self._as_numerals).numerals
         return plain_numerals(self.array) or formatted_numerals(*self.distinct)
 
     @cached_property
     def dates(self) -> Dates:
+        """The cells read as dates."""
         return typed_dates(self.array) or written_dates(*self.distinct)
 
     def text(self, row: int) -> str:
+        """Return one cell as trimmed text."""
         return str(self.array[row].cast(pa.string()).as_py() or "").strip()
 
 
@@ -105,6 +110,7 @@ def _as_text(values: Iterable[Any]) -> pa.Array:
 
 
 def fold_values(text: pa.Array) -> pa.Array:
+    """Put text in lower case, with 3.0 as 3."""
     return pc.replace_substring_regex(pc.utf8_lower(text), r"^(-?\d+)[.,]0$", r"\1")
 
 
@@ -128,14 +134,17 @@ class Block:
         return dict(positions)
 
     def has(self, name: str) -> bool:
+        """Return whether there is a column of this name."""
         return folded(name) in self._positions
 
     def at(self, position: int) -> Cells:
+        """Return the cells of the column at this position."""
         if position not in self._loaded:
             self._loaded[position] = self.load(position)
         return self._loaded[position]
 
     def position(self, name: str) -> int:
+        """Return the position of the one column of this name, or raise."""
         found = self._positions.get(folded(name), [])
         if len(found) != 1:
             fault = f"has {len(found)} columns named" if found else "has no column"
@@ -143,12 +152,14 @@ class Block:
         return found[0]
 
     def column(self, name: str) -> Cells:
+        """Return a column's cells by its name, refusing nested ones."""
         cells = self.at(self.position(name))
         if pa.types.is_nested(cells.array.type) or isinstance(cells.array.type, pa.BaseExtensionType):
             raise TitheError(f"{self.origin}: {name} holds {cells.array.type}; list it in data.ignore")
         return cells
 
     def place(self, row: int) -> str:
+        """Name a row's file and place, for a message."""
         return f"{self.origin}, {self.locate(row)}"
 
 
@@ -159,7 +170,7 @@ def blocks_of_rows(
     unit: str,
     separator: str = "",
 ) -> Iterator[Block]:
-    """Blocks from rows of Python values, each with its number in the file."""
+    """Make blocks from rows of Python values, each with its number in the file."""
 
     def block(numbers: Sequence[int], records: Sequence[Sequence[Any]]) -> Block:
         columns = list(zip(*records, strict=True))

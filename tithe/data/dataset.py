@@ -24,7 +24,7 @@ class Rules(IntEnum):
 
 @dataclass(frozen=True)
 class Examples:
-    """Images are (rows, height, width, channels). A table is floats, with categories as their numbers."""
+    """Inputs and their labels. Images are (rows, height, width, channels); categories are numbers."""
 
     inputs: NDArray[Any]
     labels: Labels
@@ -39,6 +39,7 @@ class Split:
 
     @property
     def labels(self) -> Labels:
+        """The labels of its rows."""
         return self.examples.labels[self.rows]
 
 
@@ -82,11 +83,14 @@ class DataInfo:
 
     @property
     def outputs(self) -> int:
+        """How many values a model must return for each row."""
         return self.classes
 
 
 @dataclass(frozen=True)
 class Splits:
+    """A study's four splits, and their description."""
+
     train: Split
     guide: Split  # selectors may look at it
     validation: Split  # ranks trials; nothing is fitted to it
@@ -97,13 +101,13 @@ class Splits:
 
 
 def needs_float64(low: float, high: float) -> bool:
-    """Whether float32 would blur numbers in this range, as it does Unix times."""
+    """Return whether float32 would blur numbers in this range, as it does Unix times."""
     size = max(abs(low), abs(high))
     return bool(low < high and size > min(2**24, 2**12 * (high - low)))
 
 
 def strata(labels: Labels) -> Indices:
-    """Class numbers as they are; targets by their band of ranks."""
+    """Return each row's stratum: its class, or its target's band of ranks."""
     if labels.dtype.kind != "f":
         return labels
     ranks = np.argsort(np.argsort(labels, kind="stable"))
@@ -111,14 +115,14 @@ def strata(labels: Labels) -> Indices:
 
 
 def apportion(total: int, sizes: Indices) -> Indices:
-    """Whole shares of `total` in proportion to `sizes`. They sum to it exactly, and none exceeds its size."""
+    """Divide `total` into whole shares, in proportion to `sizes`. None exceeds its size."""
     shares, remainders = np.divmod(sizes * total, sizes.sum())
     shares[np.argsort(-remainders, kind="stable")[: total - shares.sum()]] += 1
     return np.asarray(shares, dtype=np.int64)
 
 
 def stratified_split(labels: Labels, count: int, rng: np.random.Generator) -> tuple[Indices, Indices]:
-    """Positions of `count` rows with the strata in proportion, and of the other rows."""
+    """Return positions of `count` rows with the strata in proportion, and of the other rows."""
     labels = strata(labels)
     sizes = np.bincount(labels)
     shuffled = rng.permutation(len(labels))

@@ -40,10 +40,12 @@ class Dates:
 
     @property
     def readable(self) -> Mask:
+        """Which cells are dates in either order."""
         return np.asarray(~np.isnan(np.fmin(self.day_first, self.month_first)))
 
     @property
     def unclear(self) -> Mask:
+        """Which cells are different dates in the two orders."""
         return np.asarray(np.abs(self.day_first - self.month_first) > 0)
 
     @property
@@ -55,13 +57,14 @@ class Dates:
         )
 
     def under(self, order: str) -> NDArray[np.float64]:
-        """With any other `order`, only the cells that are clear without one."""
+        """Return the dates in this order or, for any other `order`, those that are clear without one."""
         if order in (DAY_FIRST, MONTH_FIRST):
             return self.day_first if order == DAY_FIRST else self.month_first
         return np.where(self.unclear, np.nan, np.fmin(self.day_first, self.month_first))
 
 
 def typed_dates(cells: pa.Array) -> Dates | None:
+    """Read cells that are stored as dates. Return None for any other type."""
     if not pa.types.is_timestamp(cells.type) and not pa.types.is_date(cells.type):
         return None
     seconds = _seconds(cells.to_numpy(zero_copy_only=False))
@@ -69,7 +72,7 @@ def typed_dates(cells: pa.Array) -> Dates | None:
 
 
 def written_dates(text: pa.Array, rows: NDArray[np.int32]) -> Dates:
-    """`text` has the different cells, and `rows` each cell's place among them."""
+    """Read dates from text. `text` has the different cells, and `rows` each cell's place among them."""
     if not pc.match_substring_regex(text, r"\d\d").true_count:  # the full pattern is slow to compile
         return Dates(*[np.full(len(rows), np.nan)] * 2)
     text = pc.utf8_normalize(text, "NFKC")

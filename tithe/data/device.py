@@ -18,6 +18,8 @@ MAX_GPU_SHARE = 0.25  # of the trial's GPU memory; a larger set stays on the hos
 
 
 class DeviceSplit:
+    """One split, which makes batches on the device."""
+
     def __init__(self, split: Split, inputs: Tensor, info: DataInfo, device: torch.device) -> None:
         self.labels = split.labels
         if self.labels.dtype.kind == "f":  # values are learnt standardised; `Task.targets` undoes it
@@ -36,7 +38,7 @@ class DeviceSplit:
     def batches(
         self, positions: Indices, batch_size: int, augmentation: Augmentation | None = None
     ) -> Iterator[tuple[Tensor, Tensor]]:
-        """Prepared inputs and their labels, in the order of `positions`. Images are channels-last."""
+        """Yield prepared inputs and their labels, in the order of `positions`. Images are channels-last."""
         block_size = batch_size * max(1, BLOCK_VALUES[self._device.type] // (batch_size * self._row_values))
         rows = torch.from_numpy(self._rows[positions]).to(self._inputs.device, non_blocking=True)
         labels = torch.from_numpy(self.labels[positions]).to(self._device, non_blocking=True)
@@ -62,7 +64,10 @@ class DeviceSplit:
 
 
 class DeviceData:
-    """On a CPU the tensors are views of the arrays, so memory-mapped inputs stay shared between workers."""
+    """The four splits, on the training device.
+
+    On a CPU the tensors are views of the arrays, so memory-mapped inputs stay shared between workers.
+    """
 
     def __init__(self, splits: Splits, device: torch.device) -> None:
         self.info = splits.info

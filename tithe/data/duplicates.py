@@ -17,7 +17,7 @@ PRIOR_ROWS = 30  # keeps the first rows from looking like common values
 
 
 def row_hashes(rows: NDArray[Any]) -> NDArray[np.uint64]:
-    """A 64-bit hash of each row's bytes."""
+    """Return a 64-bit hash of each row's bytes."""
     flat = rows.reshape(len(rows), -1).view(np.uint8)
     words = flat.view(next(each for each in ("u4", "u2", "u1") if flat.shape[1] % int(each[1]) == 0))
     blocks = np.array_split(words, max(1, words.size // HASHED_VALUES))
@@ -33,13 +33,13 @@ def _factors(count: int) -> NDArray[np.uint64]:
 
 
 def first_occurrences(values: NDArray[Any]) -> Indices:
-    """For each value, the position at which it first occurs."""
+    """Return, for each value, the position at which it first occurs."""
     _, first, places = np.unique(values, return_index=True, return_inverse=True)
     return np.asarray(first[places])
 
 
 def earlier_counts(values: NDArray[Any]) -> Indices:
-    """For each value, how often it has occurred before."""
+    """Count, for each value, how often it has occurred before."""
     first = first_occurrences(values)
     order = np.argsort(first, kind="stable")
     counts = np.empty(len(values), np.int64)
@@ -48,7 +48,7 @@ def earlier_counts(values: NDArray[Any]) -> Indices:
 
 
 def originals(hashes: NDArray[np.uint64], inputs: Sequence[NDArray[Any]]) -> Indices:
-    """For each row of the `inputs`, end to end, the row that it is a copy of, or else itself.
+    """Return, for each row of the `inputs`, end to end, the row that it is a copy of, or else itself.
 
     A repeat that chance explains, among columns with few values, is a new observation and no copy. Each
     repeat is judged by the rows before it alone, so that appending rows changes nothing.

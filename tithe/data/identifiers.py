@@ -29,25 +29,26 @@ SORTED_SPREAD, SHUFFLED_SPREAD = 20, 2  # a serial number's range, in rows
 
 
 def is_named_id(name: str) -> bool:
-    """Whether its name, such as `store_id`, says that its numbers are names."""
+    """Return whether a column's name, such as `store_id`, says that its numbers are names."""
     words = words_of(name)
     numbered = len(words) > 1 and words[-2] in ENTITY_WORDS and words[-1] in SERIAL_WORDS
     return numbered or bool(ID_WORDS.intersection(words[:1] + words[-1:]))
 
 
 def is_named_time(name: str) -> bool:
+    """Return whether a column's name says that it holds times."""
     return bool(TIME_WORDS.intersection(words_of(name)))
 
 
 def ticks_a_second(profile: Profile) -> float:
-    """If the numbers could be Unix times or a spreadsheet's dates, how many make a second; otherwise 0."""
+    """Return how many make a second, if the numbers could be Unix times or a sheet's dates; else 0."""
     return next(
         (ticks for ticks, (low, high) in TIME_SPANS.items() if low <= profile.low <= profile.high <= high), 0
     )
 
 
 def numbers_the_rows(name: str, profile: Profile) -> bool:
-    """Whether a column of whole numbers gives each row its own, in sequence or under a name that says so."""
+    """Return whether whole numbers give each row its own, in sequence or under a name that says so."""
     if profile.fractions or profile.units or profile.unclear_number or profile.numbers < FEWEST_ROWS:
         return False
     spread = (profile.high - profile.low + 1) / profile.numbers

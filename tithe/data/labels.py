@@ -19,7 +19,7 @@ FEWEST_USUAL_TARGETS = 10  # different ones, to show what the usual scale is
 
 
 def checked_label(label: Any, place: str) -> Any:
-    """A label from an array or a Dataset. Those have NaN and None for gaps, so NA is a name."""
+    """Check a label from an array or a Dataset. Those have NaN and None for gaps, so NA is a name."""
     if isinstance(label, str) and (label == "NA" or label.strip().lower() not in MISSING_WORDS):
         return label.strip()
     if isinstance(label, int | float) and math.isfinite(label):
@@ -30,6 +30,7 @@ def checked_label(label: Any, place: str) -> Any:
 
 
 def infer_task(labels: NDArray[Any], from_table: bool) -> Task:
+    """Tell the task from the labels, or raise if they suit either."""
     if labels.dtype.kind in "Ub":
         return "classification"
     if (labels % 1).any():
@@ -41,6 +42,7 @@ def infer_task(labels: NDArray[Any], from_table: bool) -> Task:
 
 
 def unclear_task(distinct: int) -> TitheError:
+    """Return the error for whole numbers that may be classes or amounts."""
     return TitheError(
         f"the labels are {distinct} different whole numbers, which may be classes or amounts. "
         "Set data.task to classification or regression"
@@ -48,6 +50,7 @@ def unclear_task(distinct: int) -> TitheError:
 
 
 def as_targets(labels: NDArray[Any], name: str) -> Labels:
+    """Convert labels to a regression's targets, refusing text."""
     if labels.dtype.kind == "U":
         raise TitheError(
             f"{name}: a regression needs numbers for labels, not text such as {str(labels[0])!r}"
@@ -70,7 +73,7 @@ def check_targets(targets: Labels, name: str) -> None:
 
 
 def names_as_written(labels: Collection[str], name: str) -> tuple[Any, ...]:
-    """A table's classes. They become numbers only if that changes how none of them is written, but for .0."""
+    """Return a table's classes, as numbers only if that changes how none is written, but for .0."""
     if all(re.fullmatch(r"(0|-?[1-9]\d{0,17})(\.0+)?", each) for each in labels):
         numbers: set[Any] = {int(each.partition(".")[0]) for each in labels}
     else:
@@ -81,6 +84,7 @@ def names_as_written(labels: Collection[str], name: str) -> tuple[Any, ...]:
 
 
 def class_names(labels: NDArray[Any], name: str) -> tuple[Any, ...]:
+    """Return the classes in order, refusing too many, and names that differ only in case."""
     names = _whole(np.unique(labels)).tolist()
     if len(names) > MAX_CLASSES:
         raise TitheError(f"{name} has more classes than the limit of {MAX_CLASSES}")
@@ -96,7 +100,7 @@ def class_names(labels: NDArray[Any], name: str) -> tuple[Any, ...]:
 
 
 def class_numbers(labels: NDArray[Any], names: Sequence[Any], name: str) -> Labels:
-    """Each label's class: the one written so or, failing that, but for case, a last .0 or a full stop."""
+    """Number each label's class: the one written so or else but for case, a last .0 or a full stop."""
     exact = {str(each): number for number, each in enumerate(names)}
     loose: dict[str, int | None] = {}
     for each, place in exact.items():

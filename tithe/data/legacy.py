@@ -21,12 +21,13 @@ _GAPS = pa.array([word for word in MISSING_WORDS if word != "na"])
 
 
 def categories(cells: Cells) -> pa.Array:
+    """Return the different cells folded, with gaps as ""."""
     text = fold_values(cells.distinct[0])
     return pc.if_else(pc.is_in(text, _GAPS), "", text)
 
 
 def decimal_marks(profiles: Mapping[str, Profile], block: Block | None) -> dict[str, str]:
-    """For columns with no stored format: by their own cells, then by the file's, then by its separator."""
+    """Choose columns' decimal marks: by their own cells, then by the file's, then by its separator."""
     used = {mark for profile in profiles.values() for mark in ".," if profile.proofs[mark]}
 
     def mark_of(name: str, profile: Profile) -> str:
@@ -46,7 +47,7 @@ def decimal_marks(profiles: Mapping[str, Profile], block: Block | None) -> dict[
 def columns(
     names: Sequence[str], categorical: Sequence[str], training: Sequence["Table"]
 ) -> tuple[Column, ...]:
-    """Every column but the row numbers is an input: numbers if half its cells are, or else categories."""
+    """Describe every column but the row numbers: as numbers if half its cells are, or else as categories."""
     declared, found = set(map(folded, categorical)), []
     for name in names:
         profiles = [table.profiles[name] for table in training]
@@ -62,14 +63,14 @@ def columns(
 
 
 def target(name: str, training: Sequence["Table"]) -> Column:
-    """Labels that are all numbers are read as numbers, also for classes."""
+    """Describe the label's column. Labels that are all numbers are read as numbers, also for classes."""
     profiles = (table.profiles[name] for table in training)
     numeric = all(_plain_numbers(each) == each.filled for each in profiles)
     return Column(name=name) if numeric else Column(name=name, categories=[])
 
 
 def numeric_labels(cells: Cells, numbers: Sequence[float]) -> list[Any]:
-    """Digits alone are integers, which a fingerprint tells from floats."""
+    """Return the labels as numbers. Digits alone are integers, which a fingerprint tells from floats."""
     if pa.types.is_integer(cells.array.type):
         return list(cells.array.to_pylist())
     if not cells.is_text:

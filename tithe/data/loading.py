@@ -25,6 +25,8 @@ SPLIT_ROLES = Role.TRAIN, Role.GUIDE, Role.VALIDATION, Role.TEST
 
 @dataclass(frozen=True)
 class DataPlan:
+    """A study's sources, and how to split and normalise them."""
+
     source: Source
     validation: float | str | None = None  # a share, or a source; None prefers the source's own split
     test: str | None = None
@@ -33,14 +35,14 @@ class DataPlan:
 
 
 def rules_of(fingerprint: str | None) -> Rules:
-    """The rules of a study that began with this fingerprint, or has not begun."""
+    """Return the rules of a study that began with this fingerprint, or has not begun."""
     if fingerprint is None:
         return Rules.CURRENT
     return Rules(int(fingerprint.partition(":")[0])) if ":" in fingerprint else Rules.LEGACY
 
 
 def prepare_splits(plan: DataPlan, seed: int, cache: Path) -> Splits:
-    """Decode the plan's sources, or find them in the cache, and deal their rows into the splits."""
+    """Decode the plan's sources, or find them in the cache, and divide their rows among the splits."""
     sources, rules = _load(plan, cache), plan.source.rules
     info = _describe(plan, sources["source"])
     names = {"source": plan.source.name, "validation": plan.validation, "test": plan.test}

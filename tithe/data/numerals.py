@@ -57,7 +57,7 @@ class Numerals:
         return +Counter({mark: np.count_nonzero(cells & ~self.unclear) for mark, cells in self.needs.items()})
 
     def under(self, mark: str, unit: str = "") -> NDArray[np.float64]:
-        """The values with this decimal mark. NaN where a cell does not fit it, or has another unit."""
+        """Return the values with this decimal mark. NaN where a cell does not fit it, or has another unit."""
         values = self.values
         if (other := self.needs.get(OTHER_MARK[mark])) is not None:
             values = np.where(other, np.where(self.unclear, np.rint(1000 * values), np.nan), values)
@@ -69,11 +69,12 @@ class Numerals:
 
 
 def is_currency(unit: str) -> bool:
+    """Return whether a unit is a currency's code or sign."""
     return unit in _CURRENCY_CODES.split("|") or (bool(unit) and unicodedata.category(unit[-1]) == "Sc")
 
 
 def without_mark(number: Any) -> str:
-    """Text for a number that reads the same under either decimal mark."""
+    """Write a number so that it reads the same under either decimal mark."""
     sign, digits, exponent = Decimal(str(number)).as_tuple()
     return f"{'-' * sign}{''.join(map(str, digits))}e{exponent}" if isinstance(exponent, int) else str(number)
 

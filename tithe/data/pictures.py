@@ -30,7 +30,7 @@ MID_GREY, MIN_CONTRAST = 128, 32
 def read_pictures(
     source: Source, parts: dict[str, Callable[[], Iterable[tuple[str, Picture, Any]]]]
 ) -> Decoded:
-    """Each part gives, as often as asked, its pictures with their place and label."""
+    """Decode a source's pictures. Each part gives them, as often as asked, with their place and label."""
     layout = picture_layout(source, (row[:2] for pictures in parts.values() for row in pictures()))
 
     def chunks(part: str) -> Iterator[Chunk]:
@@ -44,7 +44,7 @@ def read_pictures(
 
 
 def picture_layout(source: Source, pictures: Pictures) -> Layout:
-    """The size, channels and depth that suit all the pictures, from their headers alone."""
+    """Choose the size, channels and depth that suit all the pictures, from their headers alone."""
     if source.like and source.like.kind == "image":
         return source.like
     sizes: Counter[tuple[int, ...]] = Counter()
@@ -69,7 +69,7 @@ def picture_layout(source: Source, pictures: Pictures) -> Layout:
 
 
 def decode(picture: Picture, layout: Layout, place: str, rules: Rules) -> NDArray[Any]:
-    """The picture the right way up, with the layout's size, channels and depth."""
+    """Return the picture the right way up, with the layout's size, channels and depth."""
     height, width, channels = layout.shape
     mode = {1: "L", 3: "RGB", 4: "RGBA"}.get(channels)
     with _opened(picture, place) as opened:
@@ -151,7 +151,7 @@ def _flattened(image: Image.Image) -> Image.Image:
 
 
 def resized(images: NDArray[Any], height: int, width: int) -> NDArray[Any]:
-    """Channel by channel, so any number of them will do, as bytes or floats."""
+    """Resize images channel by channel, so any number of them will do, as bytes or floats."""
     if images.shape[1:3] == (height, width):
         return images
     planes = np.moveaxis(images, -1, 1).reshape(-1, *images.shape[1:3])

@@ -11,7 +11,7 @@ EXCESS_DIVISOR = 8
 
 
 class ImagePreparation(nn.Module):
-    """Channels stay last. One grey channel is repeated if there are three means."""
+    """Normalises images. Channels stay last, and one grey channel is repeated for three means."""
 
     scale: Tensor
     shift: Tensor
@@ -31,7 +31,7 @@ class ImagePreparation(nn.Module):
 
 
 class TablePreparation(nn.Module):
-    """Standardised numbers with gaps at 0, flags for the gaps, one-hot categories, then cycles of time."""
+    """Makes standardised numbers with gaps at 0, flags for gaps, one-hot categories and cycles of time."""
 
     numbers: Tensor
     flags: Tensor
@@ -87,6 +87,7 @@ class TablePreparation(nn.Module):
 
 
 def preparation(info: DataInfo) -> nn.Module:
+    """Return the module that turns raw rows into a model's inputs."""
     if info.kind == "tensor":
         return nn.Identity()
     return ImagePreparation(info) if info.kind == "image" else TablePreparation(info)

@@ -13,6 +13,8 @@ from tithe.data.cells import Cells
 
 @dataclass
 class Profile:
+    """Counts of what a column's cells can be read as."""
+
     sample: Cells  # the first block's
     rows: int = 0
     filled: int = 0
@@ -30,6 +32,7 @@ class Profile:
 
     @classmethod
     def of(cls, cells: Cells) -> "Profile":
+        """Profile one block's cells."""
         numerals = cells.numerals
         found = ~np.isnan(numerals.values)
         values = numerals.values if found.all() else numerals.values[found]
@@ -74,7 +77,7 @@ class Profile:
         )
 
     def proved(self, formats: Sequence[str]) -> str | None:
-        """Which of the formats most cells need, if any do."""
+        """Return which of the formats most cells need, if any do."""
         best = max(formats, key=self.proofs.__getitem__)
         return best if self.proofs[best] else None
 

@@ -31,6 +31,8 @@ NO_ORDER = "date"  # the format of dates whose cells never needed one
 
 @dataclass(frozen=True)
 class Inputs:
+    """The columns that a model learns from, and why the others are left out."""
+
     columns: tuple[Column, ...]
     dtype: str
     left_out: dict[str, str]  # by column, why
@@ -39,7 +41,7 @@ class Inputs:
 def distinct_values(
     tables: Sequence[Table], names: Sequence[str], form: Callable[[Cells], pa.Array], limit: int
 ) -> dict[str, set[str]]:
-    """Each column's different values, or some number of them past the limit."""
+    """Return each column's different values, or some number of them past the limit."""
     found: dict[str, set[str]] = {name: set() for name in names}
     for block in (block for table in tables if names for block in table.blocks()):
         for name, values in found.items():
@@ -63,7 +65,7 @@ class Schema:
         self._orders = {each.proved(ORDERS) for each in profiles if 2 * each.dates >= each.filled} - {None}
 
     def inputs(self, names: Sequence[str], training: Sequence[Table]) -> Inputs:
-        """The columns that a model learns from. Categories are those of the `training` tables."""
+        """Choose the columns that a model learns from. Categories are those of the `training` tables."""
         categorical, numeric = (
             set(map(folded, each)) for each in (self._source.categorical, self._source.numeric)
         )
@@ -110,7 +112,7 @@ class Schema:
         return Inputs(kept, "float64" if precise else "float32", left_out)
 
     def target(self, name: str) -> Column:
-        """The label's column: numbers with their format for a regression, and otherwise text as written."""
+        """Describe the label's column: numbers with their format for a regression, or else text."""
         profile, task = self.profiles[name], self._source.task
         classes = Column(name=name, categories=[])
         if task == "classification" or (task == "auto" and not _is_mostly_numbers(profile)):
@@ -130,7 +132,7 @@ class Schema:
         return classes if few else column
 
     def measure(self, name: str) -> Column:
-        """A column of numbers or dates, with its format and, for times, the cycles that it spans."""
+        """Describe a column of numbers or dates: its format and, for times, the cycles that it spans."""
         profile = self.profiles[name]
         if profile.dates > profile.numbers:
             column = Column(name=name, format=self._order(name))

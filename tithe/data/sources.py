@@ -22,6 +22,7 @@ BUILTIN_SOURCES = {
 
 
 def is_function(name: str) -> bool:
+    """Return whether a source's name is a `module:function`."""
     return bool(re.fullmatch(r"(?!\d)\w+(\.\w+)*:\w+(\.\w+)*", name))
 
 
@@ -60,6 +61,8 @@ class Layout:
 
 @dataclass(frozen=True)
 class Decoded:
+    """What a reader returns: the rows' layout, and each split's chunks."""
+
     layout: Layout
     parts: dict[str, Iterable[Chunk]]  # train, and any of validation and test
     notes: Sequence[str] = ()  # what was left out
@@ -90,13 +93,16 @@ class Source:
 
     @property
     def reader(self) -> "Reader":
+        """The module that reads this source."""
         own = "tithe.data.readers.functions" if is_function(self.name) else "tithe.data.readers.files"
         return cast("Reader", importlib.import_module(BUILTIN_SOURCES.get(self.name, own)))
 
 
 class Reader(Protocol):
+    """The interface of a module that reads one kind of source."""
+
     def locate(self, source: Source) -> list[Path]:
-        """Its files, downloaded if need be."""
+        """Return the source's files, downloaded if need be."""
 
     def read(self, source: Source, files: list[Path]) -> Decoded:
-        """The parts are decoded only as they are iterated, so a source need not fit in memory."""
+        """Decode the files. Parts are decoded only as they are iterated, so need not fit in memory."""

@@ -18,12 +18,12 @@ _LEGACY_WORDS = {"train": "train|training", "validation": "validation|valid|val|
 
 
 def words_of(name: str) -> list[str]:
-    """The words of a name such as `TrainSet_2` or `customerID`, in lower case."""
+    """Return the words of a name such as `TrainSet_2` or `customerID`, in lower case."""
     return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+", name)]
 
 
 def split_in(name: str, rules: Rules = Rules.CURRENT) -> str | None:
-    """The one split that the name mentions, as `seg_train` and `testset.csv` do."""
+    """Return the one split that the name mentions, as `seg_train` and `testset.csv` do."""
     if rules == Rules.LEGACY:
         words = re.findall("[a-z]+", name.lower())
         return next((split for split in SPLITS if set(_LEGACY_WORDS[split].split("|")) & set(words)), None)
@@ -33,7 +33,7 @@ def split_in(name: str, rules: Rules = Rules.CURRENT) -> str | None:
 
 
 def split_named(name: str, rules: Rules = Rules.CURRENT) -> str | None:
-    """The split, if the name says nothing else, as `Training_Set` does and `test tube` does not."""
+    """Return the split, if the name says nothing else, as `Training_Set` does and `test tube` does not."""
     whole, patterns = (
         (name.lower(), _LEGACY_WORDS) if rules == Rules.LEGACY else ("".join(words_of(name)), _WORDS)
     )

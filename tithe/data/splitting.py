@@ -112,7 +112,7 @@ def _uniform(hashes: NDArray[np.uint64]) -> NDArray[np.float64]:
 
 
 def assign(given: NDArray[Any], held_out_share: float, draw: Draw) -> NDArray[Any]:
-    """Each row's role. Test and held-out rows are drawn from the training rows, unless `given` has some."""
+    """Give each row a role. Test and held-out rows are drawn from training, unless `given` has some."""
     roles = given.copy()
     if not (roles == Role.TEST).any():
         roles[draw(np.flatnonzero(roles == Role.TRAIN), TEST_SHARE, Role.TEST)] = Role.TEST

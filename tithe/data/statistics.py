@@ -22,7 +22,7 @@ FIXED_SCALING = {
 
 
 def fitted(info: DataInfo, train: Split, rng: np.random.Generator, normalise: str = "train") -> DataInfo:
-    """`info` with the scaling of its inputs and targets."""
+    """Return `info` with the scaling of its inputs and targets."""
     if info.task == "regression":
         targets = train.labels.astype(np.float64)
         info = replace(info, target_mean=float(targets.mean()), target_std=float(targets.std()) or 1.0)

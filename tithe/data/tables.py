@@ -32,10 +32,12 @@ class Table:
         self.profiles: dict[str, Profile] = {}
 
     def blocks(self) -> Iterable[Block]:
+        """Return the blocks, for one pass."""
         return self._read() if self._kept is None else self._kept
 
     @cached_property
     def first(self) -> Block | None:
+        """The first block, if there are any rows."""
         return next(iter(self.blocks()), None)
 
     def survey(self, names: Sequence[str]) -> None:
@@ -76,7 +78,7 @@ class Encoder:
                 self._formats |= {name: each or other for name, each in proved.items()}
 
     def inputs(self, block: Block, columns: Sequence[Column], dtype: str) -> NDArray[Any]:
-        """A row for each of the block's. Gaps, and categories that training did not see, are NaN."""
+        """Encode a block's rows. Gaps, and categories that training did not see, are NaN."""
         encoded = np.empty((len(columns), block.rows), dtype)
         for values, column in zip(encoded, columns, strict=True):
             if "categories" in column:
@@ -86,7 +88,7 @@ class Encoder:
         return np.ascontiguousarray(encoded.T)
 
     def numbers(self, block: Block, column: Column, remedy: str = INPUT_REMEDY) -> NDArray[np.float64]:
-        """The column's numbers, or its dates in seconds. A cell that is neither, nor a gap, is refused."""
+        """Read a column's numbers, or its dates in seconds. Refuse a cell that is neither, nor a gap."""
         name = column["name"]
         cells, form = block.column(name), self._formats[name]
         dated = form not in MARKS

@@ -1,3 +1,5 @@
+"""Building a model from its name and configuration."""
+
 from torch import nn
 
 from tithe.data.dataset import DataInfo

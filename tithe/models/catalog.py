@@ -10,6 +10,8 @@ from tithe.models.cell_spaces import BENCH_EDGES, CONV3, DARTS_EDGES, SEP3, Fami
 
 @dataclass(frozen=True)
 class BuiltinModel:
+    """A built-in model's builder, settings and default search space."""
+
     builder: str
     settings: dict[str, Setting]
     space: dict[str, Any]
@@ -82,5 +84,5 @@ BUILTIN_MODELS = {
 
 
 def settings_of(model: str) -> dict[str, Setting]:
-    """Empty for a user's model, which may read any key."""
+    """Return a built-in model's settings. A user's model has none, and may read any key."""
     return BUILTIN_MODELS[model].settings if model in BUILTIN_MODELS else {}

@@ -142,6 +142,7 @@ class DartsNetwork(nn.Module):
         self.register_buffer("drop_chance", torch.zeros(()), persistent=False)
 
     def begin_epoch(self, progress: float) -> None:
+        """Raise the chance of dropping a path in step with the training's progress."""
         self.drop_chance.fill_(self._drop_path * progress)
 
     def forward(self, inputs: Tensor, mixture: Mixture | None = None) -> Tensor | WithAuxiliary:
@@ -158,11 +159,13 @@ class DartsNetwork(nn.Module):
 
 
 def bench_network(config: Config, data: DataInfo) -> nn.Module:
+    """Build the NAS-Bench-201 network of the configuration's architecture."""
     branches = notation.read("nas-bench-201", config["architecture"])
     return BenchNetwork(branches, config["channels"], config["cells"], data, searching=False)
 
 
 def darts_network(config: Config, data: DataInfo) -> nn.Module:
+    """Build the DARTS network of the configuration's architecture."""
     branches = notation.read("darts", config["architecture"])
     sizes = (config["channels"], config["cells"])
     return DartsNetwork(branches, *sizes, data, False, config["drop_path"], config["auxiliary"])

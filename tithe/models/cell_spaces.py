@@ -7,6 +7,8 @@ Family = Literal["nas-bench-201", "darts"]
 
 
 class Edge(NamedTuple):
+    """A connection from one node of a cell to a later one."""
+
     cell: str  # normal or reduce
     source: int
     target: int
@@ -20,10 +22,13 @@ Architecture = list[tuple[Edge, str]]
 
 @dataclass(frozen=True)
 class CellSpace:
+    """The operations that each edge may have."""
+
     family: Family  # also the built-in model that trains its architectures
     operations: dict[Edge, tuple[str, ...]]
 
     def inputs_by_node(self) -> dict[tuple[str, int], list[Edge]]:
+        """Return the edges into each node of each kind of cell."""
         nodes: dict[tuple[str, int], list[Edge]] = {}
         for edge in self.operations:
             nodes.setdefault((edge.cell, edge.target), []).append(edge)

@@ -16,6 +16,8 @@ _Branch = tuple[int, nn.Module, Tensor | None]  # target node, operation, weight
 
 
 class Cell(nn.Module):
+    """A graph of operations, in which each node is the sum of its incoming branches."""
+
     def __init__(
         self,
         branches: Sequence[tuple[Edge, str]],
@@ -39,7 +41,7 @@ class Cell(nn.Module):
     def forward(
         self, inputs: list[Tensor], mixture: Mixture | None, drop: Tensor | None = None
     ) -> list[Tensor]:
-        """Every node after the inputs. `drop` is the chance that an example skips a branch."""
+        """Return every node after the inputs. `drop` is the chance that an example skips a branch."""
         groups: list[dict[str, list[_Branch]]] = [{} for _ in range(self._nodes)]
         for branch, operation in zip(self._branches, self.operations, strict=True):
             if mixture is None or branch in mixture:

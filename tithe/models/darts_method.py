@@ -6,7 +6,7 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Method:
-    """docs/architecture-search.md explains each setting."""
+    """The settings of a DARTS-PT search. docs/architecture-search.md explains each."""
 
     channels: int
     cells: int

@@ -25,11 +25,12 @@ def data_info(kept: dict[str, Any]) -> DataInfo:
 
 
 def uses_program(folder: Path, kept: dict[str, Any]) -> bool:
-    """A user's model is loaded from its program if it has one, so that it needs none of their code."""
+    """Return whether to load the model's program, as a user's is, so that it needs none of their code."""
     return kept["model"] not in BUILTIN_MODELS and (folder / PROGRAM).exists()
 
 
 def load_program(folder: Path) -> nn.Module:
+    """Load the export's traced program."""
     with warnings.catch_warnings(action="ignore"):
         program: nn.Module = torch.export.load(folder / PROGRAM).module()
     return program

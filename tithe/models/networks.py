@@ -1,3 +1,5 @@
+"""The built-in networks that have no cells."""
+
 import math
 
 import torch
@@ -20,6 +22,7 @@ class HalvingMaxPool(nn.Module):
 
 
 def cnn(config: Config, data: DataInfo) -> nn.Module:
+    """Build blocks of convolution, pooling and batch normalisation, under a dense head."""
     channels, height, width = data.shape
     layers: list[nn.Module] = []
     for block in range(config["blocks"]):
@@ -34,7 +37,7 @@ def cnn(config: Config, data: DataInfo) -> nn.Module:
 
 
 def plain_cnn(config: Config, data: DataInfo) -> nn.Module:
-    """The network of the subset pretraining paper, with Keras's initial weights."""
+    """Build the network of the subset pretraining paper, with Keras's initial weights."""
     channels, height, width = data.shape
     if min(height, width) < 8:
         raise TitheError("plain-cnn needs images of at least 8 pixels a side; set data.resize")
@@ -51,6 +54,7 @@ def plain_cnn(config: Config, data: DataInfo) -> nn.Module:
 
 
 def mlp(config: Config, data: DataInfo) -> nn.Module:
+    """Build a multilayer perceptron on the flattened inputs."""
     return nn.Sequential(*_head(math.prod(data.shape), config["layers"], config, data))
 
 

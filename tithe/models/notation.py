@@ -24,6 +24,7 @@ GENOTYPE_FORM = "Genotype(normal=[...], normal_concat=[2, 3, 4, 5], reduce=[...]
 
 
 def write(family: Family, architecture: Architecture) -> str:
+    """Write an architecture in its family's published notation."""
     ordered = sorted(architecture, key=lambda chosen: (chosen[0].target, chosen[0].source))
     if family == "nas-bench-201":
         return BENCH_FORM.format(*(operation for _, operation in ordered))
@@ -35,7 +36,7 @@ def write(family: Family, architecture: Architecture) -> str:
 
 
 def read(family: Family, text: str) -> Architecture:
-    """Raises ValueError, saying what is wrong. The text is parsed, never run."""
+    """Parse an architecture, without running the text. Raise ValueError, saying what is wrong."""
     if len(text) > MAX_CHARACTERS:
         raise ValueError(f"is longer than {MAX_CHARACTERS} characters")
     compact = "".join(text.lower().split())

@@ -8,11 +8,15 @@ from tithe.models import cell_spaces as names
 
 
 def norm(channels: int, searching: bool, affine: bool = False) -> nn.BatchNorm2d:
-    """A supernet always uses the batch's statistics: running ones go stale whenever an edge is changed."""
+    """Build a batch normalisation.
+
+    A supernet always uses the batch's statistics: running ones go stale whenever an edge is changed.
+    """
     return nn.BatchNorm2d(channels, affine=affine or not searching, track_running_stats=not searching)
 
 
 def conv(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Conv2d:
+    """Build a convolution with no bias, padded to keep the side."""
     return nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
 
 
@@ -34,6 +38,8 @@ class FactorisedReduction(nn.Module):
 
 
 class Noise(nn.Module):
+    """Returns Gaussian noise in place of its input."""
+
     def __init__(self, stride: int) -> None:
         super().__init__()
         self.stride = stride
@@ -51,6 +57,7 @@ def _separable(channels: int, kernel: int, stride: int, dilation: int, searching
 def build_operation(
     name: str, channels: int, stride: int, searching: bool, normalise_pools: bool
 ) -> nn.Module:
+    """Build an edge's operation from its name."""
     match name:
         case names.SKIP:
             return nn.Identity() if stride == 1 else FactorisedReduction(channels, channels, searching)
@@ -71,4 +78,5 @@ def build_operation(
 
 
 def has_weights(name: str, stride: int) -> bool:
+    """Return whether an operation has a convolution."""
     return "conv" in name or (name == names.SKIP and stride > 1)

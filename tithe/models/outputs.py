@@ -45,7 +45,7 @@ def to_logits(returned: Any, scale: Scale) -> Any:
 
 
 def as_rows(returned: Any, classes: int) -> Tensor:
-    """A lone logit z for two classes becomes (0, z), whose cross-entropy is z's binary one."""
+    """Return a row of outputs for each input. A lone logit z becomes (0, z), with the same cross-entropy."""
     outputs: Tensor = main_output(returned)
     outputs = outputs[:, None] if outputs.ndim == 1 else outputs
     if classes == 2 and outputs.shape[1] == 1:

@@ -14,7 +14,7 @@ EXTRA_STATE = "extra_state.pt"  # what of a state dict safetensors cannot hold
 
 
 class Pipeline(nn.Module):
-    """From raw inputs to logits, or to predictions in the target's own units."""
+    """Maps raw inputs to logits, or to predictions in the target's own units."""
 
     def __init__(self, model: nn.Module, info: DataInfo, form: OutputForm | None = None) -> None:
         super().__init__()

@@ -14,6 +14,8 @@ ALPHA_SCALE = 1e-3
 
 
 class Supernet(nn.Module):
+    """A network with every operation on every edge, mixed by the softmax of `alpha`."""
+
     def __init__(self, space: CellSpace, channels: int, cells: int, data: DataInfo) -> None:
         super().__init__()
         self.space = space
@@ -37,9 +39,11 @@ class Supernet(nn.Module):
 
     @property
     def undecided(self) -> list[Edge]:
+        """The edges that still have several operations."""
         return [edge for edge, names in self.remaining.items() if len(names) > 1]
 
     def strengths(self) -> dict[tuple[Edge, str], float]:
+        """Return each operation's share of its edge."""
         return dict(zip(self._branches, self.alpha.softmax(dim=1).flatten().tolist(), strict=True))
 
     @contextmanager

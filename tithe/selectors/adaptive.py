@@ -15,7 +15,7 @@ from tithe.selectors.baselines import Full, Random
 
 @dataclass(frozen=True)
 class Adaptive(ABC):
-    """The defaults draw a fresh pool every epoch. docs/selection.md explains each setting."""
+    """Selects from a pool of candidates, by the trial's weights. docs/selection.md explains each setting."""
 
     fraction: float = 0.1
     refresh: int = 1
@@ -24,9 +24,10 @@ class Adaptive(ABC):
 
     @abstractmethod
     def problem(self, learner: Learner, pool: Indices, budget: int, rng: np.random.Generator) -> Problem:
-        """The choice of `budget` positions in the pool. It needs neither the model nor the data."""
+        """Pose the choice of `budget` positions in the pool, which then needs no model or data."""
 
     def select(self, learner: Learner, epoch: int) -> Selection | None:
+        """Return the epoch's rows: the warm start's, a random first subset, or a choice from a pool."""
         # A warm start spends the cost of its share of the subset epochs on fewer full-data epochs.
         skipped_to = math.floor(self.warm_start * learner.total_epochs)
         if epoch < skipped_to and (learner.first_rung or skipped_to) < skipped_to:
@@ -45,6 +46,7 @@ class Adaptive(ABC):
         return self._refreshed(learner, epoch)
 
     def pool_size(self, budget: int, rows: int) -> int:
+        """Return how many of the rows are candidates."""
         return rows if self.pool == "all" else min(rows, round(self.pool * budget))
 
     def _first(self, learner: Learner) -> Selection | None:

@@ -15,6 +15,8 @@ Floats = NDArray[np.float32]
 
 @dataclass(frozen=True)
 class Selection:
+    """The rows that a selector chose."""
+
     rows: Indices  # distinct positions in the training split
     weights: Floats | None = None  # of each row's loss; equal if None
     mismatch: float = 0  # between its candidates and the guide rows, if the problem measures that
@@ -32,6 +34,7 @@ class LastLayer:
     labels: Labels
 
     def take(self, positions: Indices) -> "LastLayer":
+        """Return the rows at these positions."""
         return LastLayer(self.features[positions], self.logits[positions], self.labels[positions])
 
 
@@ -42,10 +45,12 @@ class Solver(Protocol):
         """Run a picklable problem."""
 
     def share(self, key: str, compute: Problem) -> Selection:
-        """A selection that every trial can use. Only the first to ask computes it."""
+        """Return a selection that every trial can use. Only the first to ask computes it."""
 
 
 class LocalSolver:
+    """Makes selections in this process."""
+
     def __init__(self) -> None:
         self._shared: dict[str, Selection] = {}
 
@@ -76,17 +81,20 @@ class Learner:
 
 
 class Selector(Protocol):
+    """Chooses the training rows of each epoch."""
+
     def select(self, learner: Learner, epoch: int) -> Selection | None:
-        """The rows for this epoch, or None to keep the last epoch's. Never None at epoch 0."""
+        """Return the rows for this epoch, or None to keep the last epoch's. Never None at epoch 0."""
 
 
 def subset_size(fraction: float, rows: int) -> int:
+    """Return how many rows a fraction comes to, which is at least one."""
     # Rounding first keeps 0.29 of 100 rows at 29.
     return max(1, math.floor(round(fraction * rows, 6)))
 
 
 def class_budgets(labels: Labels, budget: int) -> list[tuple[Indices, int]]:
-    """The rows of each class that gets a share of the budget, with that share."""
+    """Return the rows of each class that gets a share of the budget, with that share."""
     labels = strata(labels)
     sizes = np.bincount(labels)
     members = np.split(np.argsort(labels, kind="stable"), np.cumsum(sizes)[:-1])
@@ -96,7 +104,7 @@ def class_budgets(labels: Labels, budget: int) -> list[tuple[Indices, int]]:
 
 
 def divide(rows: Indices, budget: int, parts: int, rng: np.random.Generator) -> list[tuple[Indices, int]]:
-    """Random parts of the rows, each with its share of the budget, so that work on a part stays bounded."""
+    """Split the rows at random, each part with its share of the budget, so that its work stays bounded."""
     pieces = np.array_split(rng.permutation(rows), parts)
     shares = apportion(budget, np.array([len(piece) for piece in pieces]))
     return [(piece, int(share)) for piece, share in zip(pieces, shares, strict=True) if share]

@@ -12,12 +12,16 @@ from tithe.selectors.base import Learner, Selection, subset_size
 
 @dataclass(frozen=True)
 class Full:
+    """Selects every row."""
+
     def select(self, learner: Learner, epoch: int) -> Selection:
         return Selection(np.arange(len(learner.train_labels)))
 
 
 @dataclass(frozen=True)
 class Random:
+    """Selects rows at random, every `refresh` epochs."""
+
     fraction: float = 0.1
     refresh: int | Literal["never"] = 1
 
@@ -28,14 +32,14 @@ class Random:
         budget = subset_size(self.fraction, rows)
         if self.refresh == "never":
             return Selection(stream(learner.seed, "random", 0).choice(rows, budget, replace=False))
-        return Selection(deal(learner.seed, rows, epoch // self.refresh, budget))
+        return Selection(next_rows(learner.seed, rows, epoch // self.refresh, budget))
 
 
-def deal(seed: int, rows: int, turn: int, count: int, spare: int = 0) -> Indices:
-    """The next `count` rows of a shuffled pack, so that none comes again before the others have come.
+def next_rows(seed: int, rows: int, turn: int, count: int, spare: int = 0) -> Indices:
+    """Return the next `count` rows of a shuffle, so that none comes again before the others have come.
 
-    `spare` more follow them, and stay in the pack.
+    `spare` more follow them, and are not used up.
     """
-    pack, hand = divmod(turn, rows // count)
-    shuffled: Indices = stream(seed, "pack", pack).permutation(rows)
-    return shuffled.take(hand * count + np.arange(count + spare), mode="wrap")
+    shuffle, part = divmod(turn, rows // count)
+    shuffled: Indices = stream(seed, "pack", shuffle).permutation(rows)
+    return shuffled.take(part * count + np.arange(count + spare), mode="wrap")

@@ -11,31 +11,36 @@ from tithe.data.dataset import Indices
 from tithe.seeding import stream
 from tithe.selectors.adaptive import Adaptive
 from tithe.selectors.base import LastLayer, Learner, Selection, subset_size
-from tithe.selectors.baselines import deal
+from tithe.selectors.baselines import next_rows
 from tithe.selectors.mismatch import class_weights, margin_losses, mismatch
 
-CHECKED_SEATS = 500  # of the subset; a check chooses among twice as many candidates
+CHECKED_ROWS = 500  # of the subset; a check chooses among twice as many candidates
 
 
 class ScoredProblem(Protocol):
     """A selection among candidates that have been scored, as have some guide rows."""
 
     @property
-    def candidates(self) -> LastLayer: ...
+    def candidates(self) -> LastLayer:
+        """The candidates' scores."""
 
     @property
-    def guide(self) -> LastLayer: ...
+    def guide(self) -> LastLayer:
+        """The guide rows' scores."""
 
-    def shares(self) -> list[tuple[Indices, int]]: ...
+    def shares(self) -> list[tuple[Indices, int]]:
+        """Return the groups of candidates that compete, each with its part of the budget."""
 
     def __call__(self) -> Selection: ...
 
 
-Pose = Callable[[Learner, Indices, int, np.random.Generator], ScoredProblem]
+MakeProblem = Callable[[Learner, Indices, int, np.random.Generator], ScoredProblem]
 
 
 @dataclass(frozen=True)
 class CheckedProblem:
+    """Measures the mismatch, then drops the likeliest wrong labels or solves the plain problem."""
+
     plain: ScoredProblem
 
     def __call__(self) -> Selection:
@@ -48,36 +53,38 @@ class CheckedProblem:
 
 
 def drawn(learner: Learner, turn: int, count: int, spare: int = 0) -> Indices:
-    """`count + spare` distinct rows in random order, with the classes near the guide's shares."""
+    """Return `count + spare` distinct rows in random order, with the classes near the guide's shares."""
     labels = learner.train_labels
     weights = class_weights(labels, learner.guide_labels)
     if weights is None:
-        return deal(learner.seed, len(labels), turn, count, spare)
+        return next_rows(learner.seed, len(labels), turn, count, spare)
     rng, size = stream(learner.seed, "weighted", turn), count + spare
     return rng.permutation(
         np.argpartition(rng.exponential(size=len(labels)) / weights[labels], size - 1)[:size]
     )
 
 
-def checked_selection(glister: Adaptive, pose: Pose, learner: Learner, epoch: int) -> Selection:
-    """While no mismatch is known, a few seats are contested each time that the epochs have doubled."""
+def checked_selection(
+    glister: Adaptive, make_problem: MakeProblem, learner: Learner, epoch: int
+) -> Selection:
+    """Select an epoch's rows. Until a mismatch is found, score a few each time the epochs double."""
     rows, turn, notes = len(learner.train_labels), epoch // glister.refresh, learner.notes
     budget, rng = subset_size(glister.fraction, rows), stream(learner.seed, "check", epoch)
 
-    def contest(pool: Indices, seats: int) -> Indices:
-        chosen = learner.solver.solve(CheckedProblem(pose(learner, pool, seats, rng)))
+    def choose(pool: Indices, count: int) -> Indices:
+        chosen = learner.solver.solve(CheckedProblem(make_problem(learner, pool, count, rng)))
         notes.update(mismatch=chosen.mismatch, checked_at=epoch)
         return pool[chosen.rows]
 
     if not notes.get("mismatch"):
         if epoch < 2 * notes.get("checked_at", 0):
             return Selection(drawn(learner, turn, budget))
-        seats = min(budget, CHECKED_SEATS)
-        pool = drawn(learner, turn, budget, spare=min(seats, rows - budget))
-        winners = contest(pool[budget - seats :], seats)
+        checked = min(budget, CHECKED_ROWS)
+        pool = drawn(learner, turn, budget, spare=min(checked, rows - budget))
+        kept = choose(pool[budget - checked :], checked)
         if not notes["mismatch"]:
-            return Selection(np.concatenate([pool[: budget - seats], winners]))
+            return Selection(np.concatenate([pool[: budget - checked], kept]))
     size = glister.pool_size(budget, rows)
     if notes["mismatch"] > 0:  # just enough to replace the wrong labels: more would push out hard rows too
         size = min(size, math.ceil(budget / (1 - notes["mismatch"])))
-    return Selection(contest(drawn(learner, turn, size), budget))
+    return Selection(choose(drawn(learner, turn, size), budget))

@@ -13,6 +13,8 @@ LEAST_ENTROPY = 1e-12  # certainty has no logarithm
 
 @dataclass(frozen=True)
 class Entropy:
+    """Selects once, by the entropy of a small proxy network's predictions."""
+
     fraction: float = 0.1
     proxy_epochs: int = 3
     bin_width: float = 0.5
@@ -27,7 +29,7 @@ class Entropy:
 
 
 def sampling_chances(logits: Floats, bin_width: float) -> NDArray[np.float64]:
-    """The emptier a bin of log entropy, the likelier each of its rows."""
+    """Return each row's chance, which is higher the emptier its bin of log entropy."""
     shifted = logits.astype(np.float64) - logits.max(axis=1, keepdims=True)
     log_probabilities = shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
     entropy = np.maximum(-(np.exp(log_probabilities) * log_probabilities).sum(axis=1), LEAST_ENTROPY)

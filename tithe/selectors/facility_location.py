@@ -13,6 +13,8 @@ from tithe.selectors.base import Floats, Learner, Selection, class_budgets, divi
 
 @dataclass(frozen=True)
 class FacilityLocation:
+    """Selects once the rows that best represent each class's inputs."""
+
     fraction: float = 0.1
     part_rows: int = 3000  # memory grows with its square; larger classes are covered in random parts
 
@@ -30,6 +32,7 @@ class FacilityLocation:
 
 
 def representatives(inputs: Floats, budget: int) -> Indices:
+    """Return the positions of `budget` rows that lie nearest to all the others."""
     if budget == len(inputs):  # which submodlib refuses
         return np.arange(budget)
     try:

@@ -20,6 +20,8 @@ ROUND_REACH = 2.0  # about how far one round may move the guide logits; see docs
 
 @dataclass(frozen=True)
 class Glister(Adaptive):
+    """Selects the rows whose gradients most reduce the guide rows' loss."""
+
     guide_rows: int | Literal["all"] = 1000
     greedy: Literal["tournament", "rounds", "stochastic"] = "tournament"
     rounds: int | Literal["auto"] = "auto"
@@ -68,6 +70,8 @@ class Glister(Adaptive):
 
 @dataclass(frozen=True)
 class GlisterProblem:
+    """One GLISTER selection among scored candidates."""
+
     settings: Glister
     candidates: LastLayer
     guide: LastLayer
@@ -88,7 +92,7 @@ class GlisterProblem:
         return Selection(np.concatenate(chosen))
 
     def shares(self) -> list[tuple[Indices, int]]:
-        """The groups of candidates that compete among themselves, each with its part of the budget."""
+        """Return the groups of candidates that compete, each with its part of the budget."""
         labels = self.candidates.labels
         if self.settings.per_class:
             return class_budgets(labels, self.budget)

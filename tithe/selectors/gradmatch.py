@@ -23,6 +23,8 @@ MAX_PICKS, MAX_ROWS, MAX_BATCHES = 256, 3000, 512
 
 @dataclass(frozen=True)
 class GradMatch(Adaptive):
+    """Selects weighted rows whose gradient matches that of all the candidates."""
+
     per: Literal["batch", "class"] = "batch"
     ridge: float | Literal["auto"] = "auto"
 
@@ -33,6 +35,8 @@ class GradMatch(Adaptive):
 
 @dataclass(frozen=True)
 class GradMatchProblem:
+    """One GRAD-MATCH selection among scored candidates."""
+
     settings: GradMatch
     candidates: LastLayer
     budget: int
@@ -67,7 +71,7 @@ class GradMatchProblem:
 
 
 def gradient_products(scores: LastLayer, groups: Indices) -> Doubles:
-    """Inner products between the groups' mean last-layer gradients. No per-row gradient is built."""
+    """Return inner products of the groups' mean last-layer gradients, building none for a row."""
     members = scores.take(groups.ravel())
     errors: Floats = residuals(np.ascontiguousarray(members.logits.T), members.labels).T
     features = np.column_stack([members.features, np.ones(groups.size, np.float32)])
@@ -82,7 +86,7 @@ def gradient_products(scores: LastLayer, groups: Indices) -> Doubles:
 
 
 def matching_pursuit(products: Doubles, picks: int, ridge: float) -> Doubles:
-    """Weights, at most `picks` of them above 0, that bring the gradients' weighted sum close to their sum."""
+    """Find weights, at most `picks` above 0, that bring the gradients' weighted sum near their sum."""
     target = products.sum(axis=1)
     ridge = max(ridge, 1e-10 * products.diagonal().max())  # keeps repeated gradients solvable
     weights, tried = np.zeros(len(products)), np.zeros(len(products), dtype=bool)

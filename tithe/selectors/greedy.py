@@ -13,7 +13,7 @@ STOCHASTIC_SAMPLE_FACTOR = math.log(100)  # within 0.01 of plain greedy's guaran
 def tournament(
     lookahead: Lookahead, count: int, budget: int, rounds: int, rng: np.random.Generator
 ) -> Indices:
-    """Deal the candidates into `budget` random groups (pairs, by default), and keep the best of each.
+    """Split the candidates into `budget` random groups (pairs, by default), and keep the best of each.
 
     A row only has to beat its group, so the subset stays as varied as the pool.
     """
@@ -31,7 +31,7 @@ def tournament(
 def top_in_rounds(
     lookahead: Lookahead, count: int, budget: int, rounds: int, rng: np.random.Generator
 ) -> Indices:
-    """Each round takes its share of the budget from the top of all that remain."""
+    """Take each round's share of the budget from the top of all that remain."""
     remaining = rng.permutation(count)
     taken = []
     for share in map(len, np.array_split(np.arange(budget), rounds)):
@@ -45,7 +45,7 @@ def top_in_rounds(
 def stochastic(
     lookahead: Lookahead, count: int, budget: int, rounds: int, rng: np.random.Generator
 ) -> Indices:
-    """One row at a time: the best of a small random sample of those that remain."""
+    """Take one row at a time: the best of a small random sample of those that remain."""
     sample_size = math.floor(count / budget * STOCHASTIC_SAMPLE_FACTOR)
     order = np.arange(count)  # taken rows are swapped to the front
     for taken in range(budget):

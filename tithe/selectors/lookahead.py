@@ -11,7 +11,7 @@ from tithe.selectors.base import Floats, LastLayer
 
 
 def residuals(logits: Floats, labels: Labels) -> Floats:
-    """The loss's gradient at the outputs. Both are outputs by rows, which NumPy reduces several times faster.
+    """Return the loss's gradient at the outputs. Both are outputs by rows, which NumPy reduces faster.
 
     A regression's is scaled so that its curvature is a half, the most that cross-entropy has.
     """
@@ -34,6 +34,7 @@ class Lookahead:
         self._step = step
 
     def gains(self, positions: Indices) -> Floats:
+        """Estimate how much a step on each candidate would reduce the guide loss."""
         guide_residuals = residuals(self._guide_logits, self._guide.labels) / len(self._guide.labels)
         bias_gradient, weight_gradient = guide_residuals.sum(axis=1), guide_residuals @ self._guide.features
         direction = bias_gradient + self._features[positions] @ weight_gradient.T
@@ -41,6 +42,7 @@ class Lookahead:
         return gains
 
     def take(self, positions: Indices) -> None:
+        """Apply a step on these candidates to the guide rows' logits."""
         steps = self._step * self._residuals[positions].T
         self._guide_logits -= steps.sum(axis=1, keepdims=True)
         self._guide_logits -= np.linalg.multi_dot([steps, self._features[positions], self._guide.features.T])

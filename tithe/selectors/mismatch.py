@@ -14,7 +14,7 @@ MAX_FALSE_SUSPECTS = 0.25  # of the rows dropped. A weak model suspects too many
 
 
 def class_weights(train: Labels, guide: Labels) -> Floats | None:
-    """How much likelier each class is among the guide rows. None if the shares agree."""
+    """Return how much likelier each class is among the guide rows. None if the shares agree."""
     if train.dtype.kind == "f":
         return None
     share = len(guide) / len(train)
@@ -30,7 +30,7 @@ def class_weights(train: Labels, guide: Labels) -> Floats | None:
 
 
 def margin_losses(scores: LastLayer) -> Floats:
-    """How far the model is from predicting each label. A class that it predicts has none."""
+    """Return how far the model is from predicting each label. A class that it predicts has none."""
     if scores.labels.dtype.kind == "f":
         return np.asarray(np.abs(scores.logits[:, 0] - scores.labels))
     return np.asarray(scores.logits.max(axis=1) - scores.logits[np.arange(len(scores.labels)), scores.labels])

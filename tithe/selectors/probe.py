@@ -15,7 +15,7 @@ from tithe.selectors.base import LastLayer
 
 @contextmanager
 def inference(model: nn.Module) -> Iterator[None]:
-    """No dropout, gradients or statistics updates. Each module gets its own mode back, frozen ones too."""
+    """Turn off dropout, gradients and statistics updates. Each module then gets its own mode back."""
     modes = [(module, module.training) for module in model.modules()]
     model.eval()
     try:
@@ -30,7 +30,9 @@ def inference(model: nn.Module) -> Iterator[None]:
 def read_last_layer(
     model: nn.Module, batches: Iterable[tuple[Tensor, Tensor]], order: Indices, name: str | None = None
 ) -> LastLayer:
-    """The batches' nth row becomes row `order[n]` of the result. Rows past the end of `order` are padding.
+    """Run the batches, and return the last layer's inputs and outputs.
+
+    The batches' nth row becomes row `order[n]` of the result. Rows past the end of `order` are padding.
 
     Unless it is named, the last layer is the last `nn.Linear` to run that has the model's outputs.
     """

@@ -1,3 +1,5 @@
+"""The selectors, by their names in a spec."""
+
 from collections.abc import Callable
 
 from tithe.selectors.base import Selector

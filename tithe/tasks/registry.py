@@ -1,3 +1,5 @@
+"""The tasks, by their names in a spec."""
+
 from tithe.data.dataset import DataInfo
 from tithe.tasks.base import Task
 from tithe.tasks.classification import Classification
@@ -7,4 +9,5 @@ TASKS: dict[str, type[Task]] = {"classification": Classification, "regression": 
 
 
 def task_of(info: DataInfo) -> Task:
+    """Return the task of the data that `info` describes."""
     return TASKS[info.task](info)

@@ -15,7 +15,7 @@ from tithe.workers.device_model import DeviceModel
 
 
 def constant_score(model: DeviceModel, split: DeviceSplit, objective: str) -> float | None:
-    """The objective for the best constant on these rows: their classes' shares, or their mean or median.
+    """Score the best constant on these rows: their classes' shares, or their mean or median.
 
     None if the user's own objective or loss has no value for a constant, as a correlation has none.
     """

@@ -15,7 +15,7 @@ ClassShares = Literal["even", "guide"]
 
 
 class LogitOffsets:
-    """In the loss they account for the skew, so the model's own logits need not."""
+    """Offsets that account for the classes' skew in the loss, so the model's own logits need not."""
 
     def __init__(self, data: DeviceData, wanted: ClassShares | None) -> None:
         self._data = data
@@ -25,7 +25,7 @@ class LogitOffsets:
             self.values = torch.zeros(data.info.classes, device=data.device)
 
     def follow(self, rows: Indices) -> None:
-        """A selector may have evened out this epoch's rows already."""
+        """Set the offsets for this epoch's rows, which a selector may have evened out already."""
         if self.values is None:
             return
         self.values.zero_()

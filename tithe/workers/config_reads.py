@@ -23,7 +23,7 @@ class _LostError(Exception):
 
 
 def key_patterns(function: Callable[..., Any], position: int, modules: Sequence[Any] = ()) -> set[str]:
-    """Regular expressions for the keys that may be read from the argument at this position.
+    """Return regular expressions for the keys that may be read from the argument at this position.
 
     If the dict is kept as an attribute, `modules` are searched for its readers, besides the function's own.
     """

@@ -70,6 +70,7 @@ class DeviceModel:
         self.precision = "bfloat16" if self.bfloat16 else "tf32" if tf32 else "float32"
 
     def use_default_layout(self) -> None:
+        """Give up the channels-last layout."""
         self._layout = torch.contiguous_format
         self.module.to(memory_format=self._layout)  # type: ignore[call-overload]
 
@@ -81,6 +82,7 @@ class DeviceModel:
 
     @cached_property
     def useful_threads(self) -> int:
+        """How many threads a training step could keep busy."""
         rows = min(self.batch_size, len(self.data.train))
         return int(step_flops(self.module, self._sample.clone(), rows) / FLOPS_A_THREAD)
 
@@ -92,6 +94,7 @@ class DeviceModel:
         return self.batch_size if self.data.info.tokens else max(fitting, self.batch_size)
 
     def autocast(self) -> torch.autocast:
+        """Return the context that runs the model in its precision."""
         return torch.autocast(self.data.device.type, torch.bfloat16, self.bfloat16, cache_enabled=False)
 
     def batches(
@@ -101,10 +104,12 @@ class DeviceModel:
         batch_size: int,
         augmentation: Augmentation | None = None,
     ) -> Iterator[tuple[Tensor, Tensor]]:
+        """Yield a split's batches in the model's layout."""
         for inputs, labels in split.batches(positions, batch_size, augmentation):
             yield inputs.to(memory_format=self._layout), labels
 
     def evaluate(self, split: DeviceSplit, positions: Indices | None = None) -> Scores:
+        """Score the model on a split, or on some of its rows."""
         positions = np.arange(len(split)) if positions is None else positions
         batches, order = self._scoring_batches(split, positions)
         with inference(self.module), self.autocast():
@@ -120,6 +125,7 @@ class DeviceModel:
         return scores
 
     def score(self, name: Literal["train", "guide"], positions: Indices) -> LastLayer:
+        """Return the last layer's inputs and outputs on some rows, for a selector."""
         batches, order = self._scoring_batches(
             self.data.train if name == "train" else self.data.guide, positions
         )

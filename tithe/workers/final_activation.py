@@ -63,7 +63,7 @@ def classifier_scale(model: nn.Module, sample: Tensor, outputs: Tensor) -> Scale
 
 
 def training_scale(model: nn.Module, sample: Tensor) -> Scale:
-    """The scale in training mode: some models apply their softmax only in evaluation."""
+    """Return the scale in training mode: some models apply their softmax only in evaluation."""
     model = _scratch_copy(model)
     model.train()
     with torch.no_grad():
@@ -95,7 +95,7 @@ def check_regression_range(model: nn.Module, sample: Tensor, targets: Labels) ->
 
 
 def takes_logits(loss: Callable[..., Any], outputs: Tensor, labels: Tensor) -> bool:
-    """Whether a loss hook applies a softmax or sigmoid of its own to the outputs, as cross-entropy does."""
+    """Return whether a loss hook applies a softmax or sigmoid of its own, as cross-entropy does."""
     found = []
 
     class Watching(TorchFunctionMode):

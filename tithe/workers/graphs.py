@@ -9,14 +9,20 @@ EAGER_STEPS = 2  # real steps, in which optimiser state and cuDNN plans come to 
 
 
 class GraphedStep:
-    """For models whose forward makes no decision in Python. It records again when the shapes change."""
+    """Records a step as a CUDA graph, and replays it.
+
+    For models whose forward makes no decision in Python. It records again when the shapes change.
+    """
 
     def __init__(self) -> None:
         self._shapes: list[torch.Size] = []
         self._calls = 0
 
     def run(self, step: Callable[..., None], *batch: Tensor) -> None:
-        """`step` is not kept: that would tie its owner into a cycle, and hold GPU memory after the trial."""
+        """Take one step on the batch.
+
+        `step` is not kept: that would tie its owner into a cycle, and hold GPU memory after the trial.
+        """
         if (shapes := [tensor.shape for tensor in batch]) != self._shapes:
             self._shapes, self._calls = shapes, 0
         self._calls += 1

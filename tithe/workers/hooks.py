@@ -7,6 +7,8 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Hooks:
+    """The user's hooks, imported. None leaves the loop's own in place."""
+
     optimizer: Callable[..., Any] | None = None  # (model, config) -> torch.optim.Optimizer
     schedule: Callable[..., Any] | None = None  # (progress, config) -> a factor for the learning rates
     loss: Callable[..., Any] | None = None  # (outputs, labels) -> the batch's loss, or each row's

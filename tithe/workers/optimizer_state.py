@@ -17,7 +17,7 @@ DEVICE_OPTIONS = ("params", "fused", "foreach", "capturable")  # a trial may go 
 
 
 def whole_state(optimizer: Optimizer) -> dict[str, Any]:
-    """Its state_dict, with its attributes that hold data and the optimisers that it wraps."""
+    """Return the state_dict, with the attributes that hold data and the optimisers that it wraps."""
     state = dict(optimizer.state_dict())
     if "param_groups" in state:  # a function is no state, and may not pickle
         state["param_groups"] = [

@@ -17,7 +17,7 @@ from tithe.workers.optimizer_state import restore_whole_state, whole_state
 
 
 def build_optimizer(parameters: Iterable[nn.Parameter], config: Config, lr: Tensor) -> torch.optim.Optimizer:
-    """The rate is a tensor, so that a schedule can change it inside a CUDA graph too."""
+    """Build a built-in optimiser. Its rate is a tensor, which can change inside a CUDA graph too."""
     common: dict[str, Any] = {"lr": lr, "weight_decay": config["weight_decay"]}
     match config["optimizer"]:
         case "sgd":
@@ -54,6 +54,7 @@ class OptimizerState:
 
 
 def cosine(progress: float) -> float:
+    """Return the cosine schedule's factor, from 1 down to 0."""
     return (1 + math.cos(math.pi * progress)) / 2
 
 
@@ -83,7 +84,7 @@ class ScheduledOptimizer:
         self._set_mode("train")
 
     def set_progress(self, progress: float) -> None:
-        """`progress` runs from 0 to 1 over the longest run. Shorter rungs stop part-way."""
+        """Set the learning rates for this share of the schedule, from 0 to 1."""
         if self._hooks.schedule:
             factor = float(self._hooks.schedule(progress, dict(self._config)))
         else:
@@ -124,9 +125,11 @@ class ScheduledOptimizer:
             parameter.detach().copy_(values)
 
     def state_dict(self) -> dict[str, Any]:
+        """Return the optimiser's state."""
         return whole_state(self.optimizer) if self._hooks.optimizer else self.optimizer.state_dict()
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
+        """Restore what `state_dict` returned."""
         if self._hooks.optimizer:
             restore_whole_state(self.optimizer, saved, self._device)
         else:

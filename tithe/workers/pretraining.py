@@ -16,23 +16,26 @@ UNDERDETERMINED_FRACTION = 0.1
 
 
 def count_parameters(model: nn.Module) -> int:
+    """Count the model's trainable parameters."""
     return sum(parameter.numel() for parameter in model.parameters() if parameter.requires_grad)
 
 
 def overdetermination(rows: float, outputs: int, parameters: int) -> float:
-    """Q: the constraints that the rows put on the model, for each parameter."""
+    """Return Q: the constraints that the rows put on the model, for each parameter."""
     return rows * outputs / parameters
 
 
 @dataclass(frozen=True)
 class Pretraining:
+    """The settings of a finalist's epochs on a subset."""
+
     epochs: int
     selector: str = "fixed"  # or any of SELECTORS, with its defaults
     fraction: float | Literal["auto"] = "auto"
     optimizer: Literal["same", "cg", "lbfgs"] = "same"
 
     def subset(self, full_q: float) -> tuple[Selector, float]:
-        """The selector and its fraction, for a model whose Q on all the training rows is `full_q`."""
+        """Return the selector and its fraction, for a model whose Q on all the training rows is `full_q`."""
         fraction, refresh_anyway = self.fraction, False
         if fraction == "auto":
             # Where no subset pins the model down it would be memorised, so it is drawn afresh every epoch.

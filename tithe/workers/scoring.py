@@ -23,13 +23,17 @@ class Scores:
 
     @property
     def accuracy(self) -> float | None:
+        """The accuracy, if the task has one."""
         return self.metrics.get("accuracy")
 
     def of(self, objective: str) -> float:
+        """Return the objective's value."""
         return (self.metrics | {"loss": self.loss})[objective] if self.own is None else self.own
 
 
 class Scoring:
+    """Computes losses and metrics, by the task or by the user's hooks."""
+
     def __init__(self, info: DataInfo, hooks: Hooks) -> None:
         self.task = task_of(info)
         self._info = info
@@ -38,7 +42,7 @@ class Scoring:
     def loss(
         self, returned: Any, labels: Tensor, weights: Tensor | None = None, offsets: Tensor | None = None
     ) -> Tensor:
-        """`weights` are the rows', and `offsets` are added to the classes' logits."""
+        """Return a batch's loss. `weights` are the rows', and `offsets` are added to the logits."""
         if isinstance(returned, WithAuxiliary):
             main, auxiliary = (
                 self.loss(each, labels, weights, offsets) for each in (returned.logits, returned.auxiliary)
@@ -60,7 +64,7 @@ class Scoring:
         return self.task.loss(as_rows(returned, self._info.outputs), labels, reduction)
 
     def scores(self, returned: Tensor, labels: Tensor, for_loss: Tensor | None = None) -> Scores:
-        """Over a whole split. A regression's errors, and what its metric sees, are in the target's units.
+        """Score a whole split's outputs. A regression's metrics are in the target's units.
 
         `for_loss` is what hooks.loss takes, if that is not the logits.
         """

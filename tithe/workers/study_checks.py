@@ -61,7 +61,7 @@ def check_keys_are_read(spec: StudySpec) -> None:
 
 
 def variations(spec: StudySpec, config: Config) -> Iterator[Config]:
-    """Configurations that differ from this one in one of the model's searched keys."""
+    """Return configurations that differ from this one in one of the model's searched keys."""
     space = spec.search.space if isinstance(spec.search, ConfigSearch) else {}
     base = {name: extremes(parameter)[0] for name, parameter in space.items()} | config
     changes = [

@@ -44,10 +44,12 @@ class SubsetLoader:
 
     @property
     def batch_size(self) -> int:
+        """The rows in each batch."""
         return min(self.model.batch_size, len(self.selection.rows))
 
     @property
     def steps(self) -> int:
+        """The batches in an epoch."""
         return math.ceil(len(self.selection.rows) / self.model.batch_size)
 
     def refresh(self, epoch: int, selector: Selector | None = None) -> None:
@@ -60,7 +62,7 @@ class SubsetLoader:
             )
 
     def batches(self, augmentation: Augmentation) -> Iterator[Batch]:
-        """One epoch. The last batch is topped up from the first, so no step is noisier than the others."""
+        """Return an epoch's batches. The last is topped up from the first, so no step is noisier."""
         rows, weights, data = self.selection.rows, self.selection.weights, self.model.data
         order = np.resize(augmentation.rng.permutation(len(rows)), self.steps * self.batch_size)
         batches = self.model.batches(data.train, rows[order], self.batch_size, augmentation)
@@ -70,7 +72,7 @@ class SubsetLoader:
         return ((*batch, share) for batch, share in zip(batches, shares, strict=True))
 
     def chunks(self, augmentation: Augmentation) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-        """Every row once, as inputs, labels and weights that add up to 1 over the subset."""
+        """Yield every row once, as inputs, labels and weights that add up to 1 over the subset."""
         rows, weights, model = self.selection.rows, self.selection.weights, self.model
         shares = torch.ones(len(rows)) if weights is None else torch.from_numpy(weights)
         shares = (shares / shares.sum()).to(model.data.device)
@@ -81,6 +83,7 @@ class SubsetLoader:
             )
 
     def state_dict(self) -> dict[str, Any]:
+        """Return the rows, their weights and the selector's notes."""
         rows, weights = self.selection.rows, self.selection.weights
         return {
             "rows": torch.tensor(rows),
@@ -89,6 +92,7 @@ class SubsetLoader:
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Restore what `state_dict` returned."""
         weights = state["weights"]
         self.selection = Selection(state["rows"].numpy(), None if weights is None else weights.numpy())
         self._learner.notes.update(state.get("notes", {}))  # 0.2.0 kept none

@@ -24,6 +24,7 @@ CUDNN_LAYERS = (nn.modules.conv._ConvNd, nn.RNNBase, torch.jit.ScriptModule)  # 
 
 
 def prepare_process(threads: int) -> None:
+    """Set up this process's threads, arithmetic and allocator for training."""
     torch.set_num_threads(threads)
     for kind in (np.float32, np.float64):
         np.finfo(kind)  # NumPy warns if it first looks once denormals are flushed
@@ -38,7 +39,7 @@ def prepare_process(threads: int) -> None:
 
 
 def claim_device(gpus: float) -> torch.device:
-    """Ray shows a worker only the GPU that it assigned, but leaves keeping to a fraction to the worker."""
+    """Return the trial's device, limited to its share of the GPU's memory, which Ray does not enforce."""
     if not gpus:
         return torch.device("cpu")
     if not torch.cuda.is_available():
@@ -99,6 +100,7 @@ def set_tf32(precision: Precision, model: nn.Module, device: torch.device) -> bo
 
 
 def wants_bfloat16(precision: Precision, model: nn.Module, sample: Tensor, batch_size: int) -> bool:
+    """Return whether to train in bfloat16: if asked, or for large steps on a CPU that is fast at it."""
     if precision != "auto":
         return precision == "bfloat16"
     if sample.is_cuda or not torch.cpu._is_amx_tile_supported():  # on a GPU its gain is unmeasured
@@ -107,7 +109,7 @@ def wants_bfloat16(precision: Precision, model: nn.Module, sample: Tensor, batch
 
 
 def step_flops(model: nn.Module, sample: Tensor, batch_size: int) -> float:
-    """Of a batch's forward pass."""
+    """Count the floating-point operations of a batch's forward pass."""
     with (
         inference(model),
         warnings.catch_warnings(action="ignore"),

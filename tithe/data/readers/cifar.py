@@ -19,6 +19,8 @@ from tithe.errors import TitheError
 
 @dataclass(frozen=True)
 class BatchSet:
+    """A set that is published as pickled batches."""
+
     folder: str
     batches: list[str]  # the last holds the test rows
     side: int
@@ -60,7 +62,7 @@ BATCH_SETS = {
 
 
 def locate(source: Source) -> list[Path]:
-    """The unpacked batches, or the one archive."""
+    """Return the unpacked batches, or the one archive."""
     published, root = BATCH_SETS[source.name], source.root
     for folder in (root / published.folder, root / source.name / published.folder, root / source.name, root):
         missing = [name for name in published.batches if not (folder / name).is_file()]
@@ -80,6 +82,7 @@ def locate(source: Source) -> list[Path]:
 
 
 def read(source: Source, files: list[Path]) -> Decoded:
+    """Decode the set's batches."""
     published, batches = BATCH_SETS[source.name], {}
     place = files[0]
     try:

@@ -28,6 +28,7 @@ class _IrregularError(Exception):
 
 
 def open_text(path: Path) -> io.TextIOWrapper:
+    """Open a UTF-8 file, which may be compressed."""
     return io.TextIOWrapper(_open_bytes(path), "utf-8-sig", newline="")
 
 
@@ -36,6 +37,7 @@ def _open_bytes(path: Path) -> pa.NativeFile:
 
 
 def read(path: Path, wanted: Wanted) -> Iterator[Block]:
+    """Yield a text table's blocks: by Arrow while its rows are regular, and then by the csv module."""
     csv.field_size_limit(2**31 - 1)
     separator, header, head = _layout(path, wanted)
     done = 0

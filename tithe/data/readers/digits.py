@@ -10,10 +10,12 @@ from tithe.data.sources import Decoded, Source
 
 
 def locate(source: Source) -> list[Path]:
+    """Return no files, since the set comes with scikit-learn."""
     return []
 
 
 def read(source: Source, files: list[Path]) -> Decoded:
+    """Load the digits as 8-bit images."""
     from sklearn.datasets import load_digits  # seconds to import, and needed only to fill the cache
 
     digits = load_digits()

@@ -1,10 +1,12 @@
+"""Downloading a built-in set's files."""
+
 from pathlib import Path
 
 from tithe.errors import TitheError
 
 
 def download(url: str, md5: str, folder: Path) -> Path:
-    """The file appears in the folder only once its checksum has matched."""
+    """Download a file. It appears in the folder only once its checksum has matched."""
     import pooch
 
     name = url.rpartition("/")[2]

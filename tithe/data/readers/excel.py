@@ -11,6 +11,7 @@ from tithe.errors import TitheError
 
 
 def read(path: Path, wanted: Wanted) -> Iterator[Block]:
+    """Yield the blocks of a workbook's table."""
     try:
         with CalamineWorkbook.from_path(path) as book:
             grids = {

@@ -22,6 +22,7 @@ Names = tuple[str, ...]  # a file's folders within the source, and its own name
 
 
 def read(source: Source, files: list[Path]) -> Decoded:
+    """Decode images that lie in a folder for each class."""
     depth, notes = len(Path(source.name).parts), []
     parts = _by_split(source, {path: path.parts[depth:] for path in files})
     if source.rules != Rules.LEGACY:

@@ -25,10 +25,12 @@ PADDING = 0
 
 
 def locate(source: Source) -> list[Path]:
+    """Return no files, since the function finds its own."""
     return []
 
 
 def read(source: Source, files: list[Path]) -> Decoded:
+    """Call the user's function, and decode the Datasets that it returns."""
     import torch
 
     for seed in (torch.manual_seed, np.random.seed, random.seed):  # so that every node decodes the same rows
@@ -55,7 +57,7 @@ def read(source: Source, files: list[Path]) -> Decoded:
 
 
 def as_row(inputs: Any, layout: Layout, place: str) -> NDArray[Any]:
-    """Token ids are padded on the right."""
+    """Convert one input to a row of the layout. Token ids are padded on the right."""
     row = _as_array(inputs, place)
     if layout.kind == "image" and row.ndim in (2, 3):
         row = conformed(_at_depth(row, layout.bits, place)[None], layout)[0]

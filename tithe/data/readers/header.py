@@ -26,12 +26,14 @@ class Wanted:
 
 @dataclass(frozen=True)
 class Header:
+    """A table's column names, and where its data begins."""
+
     names: Sequence[str]
     rows_above_data: int  # counting filled rows only
 
 
 def find_header(rows: Sequence[Row], wanted: Wanted) -> Header | None:
-    """The widest row that has a wanted name and is not data. `rows` are the first filled ones, trimmed."""
+    """Find the widest row that has a wanted name and is not data, among the first filled `rows`, trimmed."""
     anchors, given = set(map(folded, wanted.names)), set(map(folded, wanted.given[0] if wanted.given else ()))
     for number in sorted(
         range(min(len(rows), MAX_ROWS_ABOVE + 1)), key=lambda number: -_filled(rows[number])
@@ -54,6 +56,7 @@ def find_header(rows: Sequence[Row], wanted: Wanted) -> Header | None:
 
 
 def no_header(origin: str, rows: Sequence[Row], wanted: Wanted) -> TitheError:
+    """Return the error for a table in which no header was found."""
     if not rows:
         return TitheError(f"{origin} is empty")
     width = Counter(map(len, rows)).most_common(1)[0][0]
@@ -69,7 +72,7 @@ def no_header(origin: str, rows: Sequence[Row], wanted: Wanted) -> TitheError:
 def fitted_rows(
     origin: str, unit: str, names: Sequence[str], rows: Iterable[tuple[int, Sequence[Any]]]
 ) -> Iterator[tuple[int, Sequence[Any]]]:
-    """The rows without their empty last cells. One that has too few or too many is refused."""
+    """Yield the rows without their empty last cells. One that has too few or too many is refused."""
     for number, cells in rows:
         if len(cells) < len(names) or any(str(cell).strip() for cell in cells[len(names) :]):
             raise TitheError(

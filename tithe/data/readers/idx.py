@@ -16,6 +16,7 @@ UNSIGNED_BYTES = 0x08
 
 
 def read_idx(path: Path, dimensions: int) -> NDArray[np.uint8]:
+    """Read an IDX array of bytes, which may be gzipped."""
     try:
         content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
         zero, kind, rank, *shape = struct.unpack_from(f">HBB{dimensions}I", content)
@@ -30,6 +31,7 @@ def read_idx(path: Path, dimensions: int) -> NDArray[np.uint8]:
 
 
 def read_images(pixels_path: Path, labels_path: Path) -> Examples:
+    """Read a pair of IDX files as examples."""
     pixels, labels = read_idx(pixels_path, 3), read_idx(labels_path, 1)
     if len(pixels) != len(labels):
         raise TitheError(f"{pixels_path} has {len(pixels)} images but {labels_path} has {len(labels)} labels")

@@ -13,6 +13,7 @@ from tithe.errors import TitheError
 
 
 def read(path: Path, wanted: Wanted) -> Iterator[Block]:
+    """Yield the file's blocks, with a column for each key."""
     spellings = {key: None for _, record in _records(path) for key in record}
     names: dict[str, str] = {}
     for key in spellings:

@@ -12,7 +12,7 @@ from tithe.errors import TitheError
 
 
 def as_block(rows: Any, names: Sequence[str]) -> Block:
-    """`names` are those of an array's columns."""
+    """Convert a table in memory to one block. `names` are those of an array's columns."""
     rows = [dict(rows)] if isinstance(rows, Mapping | pd.Series) else rows
     if isinstance(rows, pd.DataFrame):
         rows = (

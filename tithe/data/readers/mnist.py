@@ -20,6 +20,8 @@ IDX_FILES = [
 
 @dataclass(frozen=True)
 class IdxSet:
+    """A set that is published as four IDX files."""
+
     url: str
     md5: list[str]  # of the gzipped IDX_FILES, as published
     train_labels_sha256: str  # tells the sets apart, since their files have the same names
@@ -53,6 +55,7 @@ IDX_SETS = {
 
 
 def locate(source: Source) -> list[Path]:
+    """Return the set's files, downloaded if need be."""
     published, root = IDX_SETS[source.name], source.root
     downloads = root / source.name
     for folder in (downloads, root / published.torchvision_folder, root):
@@ -70,6 +73,7 @@ def locate(source: Source) -> list[Path]:
 
 
 def read(source: Source, files: list[Path]) -> Decoded:
+    """Decode the training and test images."""
     fitting, test = read_images(*files[:2]), read_images(*files[2:])
     if fitting.inputs.shape[1:] != test.inputs.shape[1:]:
         raise TitheError(f"{files[0]} and {files[2]} hold images of different sizes")

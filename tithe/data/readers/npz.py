@@ -23,6 +23,7 @@ CHUNK_VALUES = 2**20
 
 
 def read(source: Source, path: Path) -> Decoded:
+    """Decode the inputs and labels of an .npz archive."""
     with _opened(path) as archive:
         members = _members(path, archive.namelist(), whole=source.like is not None)
         headers = {}

@@ -15,7 +15,7 @@ IMAGE_ROWS = 256
 
 
 def read(path: Path, wanted: Wanted, images: bool = False) -> Iterator[Block]:
-    """Image columns are read only if asked for."""
+    """Yield the file's blocks. Image columns are read only if asked for."""
     with ParquetFile(path) as file:
         pictures = image_columns(path)
         names = [name for name in file.schema_arrow.names if images or name not in pictures]
@@ -39,15 +39,17 @@ def _block(path: Path, batch: pa.RecordBatch, first: int) -> Block:
 
 
 def holds_images(kind: pa.DataType) -> bool:
+    """Return whether a column's type is that of encoded images."""
     return bool(pa.types.is_struct(kind) and kind.get_field_index("bytes") >= 0)
 
 
 def image_columns(path: Path) -> list[str]:
+    """Return the names of the file's image columns."""
     return [each.name for each in read_schema(path) if holds_images(each.type)]
 
 
 def class_names(path: Path, column: str) -> list[str]:
-    """The names of a `ClassLabel` column's numbers, or none. A name that is there twice gets its number."""
+    """Return the names of a `ClassLabel` column's numbers, if any. A repeated name gets its number."""
     metadata = (read_schema(path).metadata or {}).get(b"huggingface", b"{}")
     features = json.loads(metadata).get("info", {}).get("features", {})
     feature = next((each for name, each in features.items() if folded(name) == folded(column)), None)

@@ -18,7 +18,7 @@ from tithe.errors import TitheError
 
 
 def label_column(block: Block, label: str | None) -> str:
-    """Among the columns that are not images: the one named, or else the only one."""
+    """Return the label's column: the one named, or else the only one that is not images."""
     found = [
         name for name in block.names if folded(name) in ([folded(label)] if label else ["label", "labels"])
     ]
@@ -29,10 +29,12 @@ def label_column(block: Block, label: str | None) -> str:
 
 
 def blocks(path: Path) -> Iterator[Block]:
+    """Yield a file's blocks, with its image columns."""
     return table_files.blocks(partial(parquet.read, images=True), path, Wanted(()))
 
 
 def layout(source: Source, files: Sequence[Path]) -> Layout:
+    """Choose the layout that suits all the files' pictures."""
     return picture_layout(
         source, (each for path in files for block in blocks(path) for each in _pictures(path, block))
     )
@@ -41,6 +43,7 @@ def layout(source: Source, files: Sequence[Path]) -> Layout:
 def pixels(
     path: Path, block: Block, rows: NDArray[np.bool_] | slice, layout: Layout, rules: Rules
 ) -> NDArray[Any]:
+    """Decode the pictures in some of a block's rows."""
     pictures = _pictures(path, block)
     chosen = (pictures[row] for row in np.arange(block.rows)[rows])
     return np.stack([decode(picture, layout, place, rules) for place, picture in chosen])

@@ -25,7 +25,7 @@ class _DataUnpickler(pickle.Unpickler):
 
 
 def read_batch(file: IO[bytes], label_key: str) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
-    """Flat pixels and labels. Raises ValueError if the file is not such a batch."""
+    """Return a batch's flat pixels and labels. Raise ValueError if the file is not such a batch."""
     try:
         entries = _DataUnpickler(file, encoding="bytes").load()
         batch = {key.decode() if isinstance(key, bytes) else key: value for key, value in entries.items()}

@@ -25,7 +25,7 @@ REMEDY = "Mend it or, if the labels are names, set data.task to classification"
 
 
 def has_labels(table: Table, label: str) -> bool:
-    """Whether it has the column, with more in it than gaps or Hugging Face's -1."""
+    """Return whether the table has the label's column, with more in it than gaps or Hugging Face's -1."""
     if table.first is None or not table.first.has(label):
         return table.first is None
     values = distinct_values([table], [label], lambda cells: cells.categories, 2)[label]
@@ -79,7 +79,7 @@ def _total_in_last_row(block: Block, label: str) -> str | None:
 def settle_label(
     source: Source, schema: Schema, label: str, first: Path, training: Sequence[Table]
 ) -> tuple[Column, tuple[Any, ...]]:
-    """The label's column and, unless it holds amounts, the classes of the training tables."""
+    """Return the label's column and, unless it holds amounts, the classes of the training tables."""
     named = _named_classes(source, first, label)
     column = Column(name=label, categories=[]) if named else schema.target(label)
     if "categories" not in column:
@@ -122,6 +122,7 @@ class LabelReader:
         self._hides_labels = layout.kind == "image" or bool(self._named)
 
     def read(self, block: Block) -> NDArray[Any]:
+        """Return a block's labels."""
         cells = block.column(self._column["name"])
         if "categories" not in self._column:
             labels: NDArray[Any] = self._encoder.numbers(block, self._column, REMEDY)

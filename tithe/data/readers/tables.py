@@ -31,6 +31,7 @@ MAX_SPLIT_NAMES = 6
 
 
 def read(source: Source, files: dict[str, list[Path]]) -> Decoded:
+    """Decode each split's table files by one schema."""
     first, notes = files["train"][0], []
     with reading(first):
         images = _has_images(first)

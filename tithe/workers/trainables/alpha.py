@@ -16,7 +16,7 @@ PROBE_DISTANCE = 0.01  # between the weights and each point of the finite differ
 def first_order(
     model: Supernet, guide: Batch, autocast: Callable[[], torch.autocast], scoring: Scoring
 ) -> Tensor:
-    """Asking for alpha's gradient alone spares autograd every weight's."""
+    """Return the guide loss's gradient for alpha alone, which spares autograd every weight's."""
     with autocast():
         loss = scoring.loss(model(guide[0]), *guide[1:])
     return _gradients(loss, [model.alpha])[0]
@@ -25,7 +25,7 @@ def first_order(
 def second_order(
     model: Supernet, guide: Batch, train: Batch, optimizer: torch.optim.Optimizer, scoring: Scoring
 ) -> Tensor:
-    """The guide loss's gradient after a trial step of the weights, which itself depends on alpha.
+    """Return the guide loss's gradient after a trial step of the weights, which itself depends on alpha.
 
     Always in float32: bfloat16 would round the finite difference away.
     """

@@ -92,6 +92,7 @@ class DartsPt(BuiltIn):
 
     @property
     def architecture(self) -> str:
+        """The architecture that was found, in its family's notation."""
         choose = largest_alpha if self._method.discretise == "largest-alpha" else projected
         return notation.write(self.model.space.family, choose(self.model))
 
@@ -123,7 +124,7 @@ class DartsPt(BuiltIn):
             raise DivergedError(f"diverged: the supernet's loss was not finite in epoch {epoch + 1}")
 
     def step(self, guide_inputs: Tensor, guide_labels: Tensor, *batch: Tensor) -> None:
-        """Alpha learns from guide rows, then the weights from the subset."""
+        """Update alpha from guide rows, then the weights from the subset."""
         model, guide = self.model, (guide_inputs, guide_labels)
         if model.undecided:
             model.alpha.grad = (

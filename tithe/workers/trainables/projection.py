@@ -12,6 +12,8 @@ Measure = Callable[[], float]  # of the supernet as it stands, on the same batch
 
 
 class Decision(TypedDict):
+    """One choice of the projection, with the scores behind it."""
+
     subject: str
     without: dict[str, float]  # the supernet's score with each candidate left out
     outcome: str
@@ -37,12 +39,13 @@ class Projection:
 
 
 def rounds_of(space: CellSpace) -> int:
-    """A round decides one edge of each kind of cell or, once all are decided, the inputs of one node."""
+    """Count the rounds: each decides one edge of each kind of cell or, after those, one node's inputs."""
     edges = sum(edge.cell == "normal" for edge in space.operations)
     return edges + len(_crowded_nodes(space, dict(space.operations), "normal"))
 
 
 def project_round(model: Supernet, measure: Measure, rng: np.random.Generator) -> Iterator[Decision]:
+    """Make one round of decisions, for each kind of cell."""
     for cell in dict.fromkeys(edge.cell for edge in model.remaining):
         if edges := [edge for edge in model.undecided if edge.cell == cell]:
             yield _choose_operation(model, edges[rng.integers(len(edges))], measure)
@@ -85,11 +88,12 @@ def _crowded_nodes(space: CellSpace, remaining: dict[Edge, tuple[str, ...]], cel
 
 
 def projected(model: Supernet) -> Architecture:
+    """Return the architecture that the decisions have left."""
     return [(edge, names[0]) for edge, names in model.remaining.items() if names]
 
 
 def largest_alpha(model: Supernet) -> Architecture:
-    """Plain DARTS: each edge's strongest operation and, in a DARTS cell, each node's two strongest edges."""
+    """Choose as plain DARTS does: each edge's strongest operation, and a DARTS node's two best edges."""
     strengths, darts = model.strengths(), model.space.family == "darts"
     architecture = []
     for edges in model.space.inputs_by_node().values():
