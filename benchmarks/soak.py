@@ -1,4 +1,4 @@
-"""Kills parts of a real service at random, and checks that nothing is lost or left behind."""
+"""Kills and freezes parts of a real service at random, and checks that nothing is lost or left behind."""
 
 import argparse
 import random
@@ -11,9 +11,11 @@ import httpx
 
 from tests.bench import results
 from tests.processes import eventually, living, serving
-from tests.victims import kill, parts
+from tests.victims import freeze, kill, parts
 
 VICTIMS = {"worker": 8, "actor": 6, "driver": 4, "controller": 1, "everything": 1, "raylet": 1}
+FROZEN = ("worker", "actor", "driver")
+SILENT_SECONDS = 15  # in place of a minute
 PACED = """
 import time
 from torch.nn.functional import cross_entropy
@@ -53,7 +55,7 @@ def left_in_ray(service, study):
     return [each for each in found if each["state"] not in ("DEAD", "REMOVED")] + processes
 
 
-def disturb(service, spec, rng, kills):
+def disturb(service, spec, rng, kills, freezes, wanted):
     study_id, seen = service.client.submit(spec).id, {}
     while (study := service.client.study(study_id)).active:
         time.sleep(rng.uniform(0.2, 3))
@@ -63,8 +65,11 @@ def disturb(service, spec, rng, kills):
         progressed, seen = len(finished) > len(seen), finished
         (kind,) = rng.choices(list(VICTIMS), list(VICTIMS.values()))
         # With no progress, only the actor is fair game: enough deaths in a row rightly fail a trial.
-        if (progressed or (kind == "actor" and rng.random() < 0.3)) and kill(service, kind):
-            kills[kind] += 1
+        if progressed and freezes.total() < wanted.freezes * min((kills.total() + 1) / (wanted.kills + 1), 1):
+            kind = min(FROZEN, key=freezes.__getitem__)
+            freezes[kind] += freeze(service, kind)
+        elif kills.total() < wanted.kills and (progressed or (kind == "actor" and rng.random() < 0.3)):
+            kills[kind] += kill(service, kind)
     study, trials = service.ended(study_id)
     assert all(trials[number] == trial for number, trial in seen.items())
     return study, trials
@@ -73,9 +78,10 @@ def disturb(service, spec, rng, kills):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=50)
+    parser.add_argument("--freezes", type=int, default=10)
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
-    rng, kills, expected, count = random.Random(args.seed), Counter(), {}, 0
+    rng, kills, freezes, expected, count = random.Random(args.seed), Counter(), Counter(), {}, 0
     with tempfile.TemporaryDirectory() as folder:
         (code := Path(folder, "code")).mkdir()
         (code / "paced.py").write_text(PACED)
@@ -85,10 +91,10 @@ def main():
             "hooks": {"loss": "paced:loss"},
             "resources": {"parallel": 1},
         }
-        with serving(Path(folder)) as service:
-            while kills.total() < args.kills:
+        with serving(Path(folder), TITHE_SILENT_SECONDS=str(SILENT_SECONDS)) as service:
+            while kills.total() < args.kills or freezes.total() < args.freezes:
                 spec = common | STUDIES[kind := count % len(STUDIES)]
-                study, trials = disturb(service, spec, rng, kills)
+                study, trials = disturb(service, spec, rng, kills, freezes, args)
                 if kind not in expected:
                     expected[kind] = service.run(spec)
                 assert study.state == "succeeded", study.error
@@ -97,12 +103,16 @@ def main():
                 assert not list(service.folder(study.id).glob("checkpoints/*"))
                 count += 1
                 print(
-                    f"study {count}: {len(trials)} trials, as undisturbed; kills so far {dict(kills)}",
+                    f"study {count}: {len(trials)} trials, as undisturbed; "
+                    f"so far, kills {dict(kills)} and freezes {dict(freezes)}",
                     flush=True,
                 )
             family = parts(service, "everything")
         assert not living(family)
-    print(f"{kills.total()} kills in {count} studies; nothing lost, and nothing left behind")
+    print(
+        f"{kills.total()} kills and {freezes.total()} freezes in {count} studies; "
+        "nothing lost, and nothing left behind"
+    )
 
 
 if __name__ == "__main__":

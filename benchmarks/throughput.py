@@ -56,19 +56,19 @@ def selections(rows, width, classes):
 def trials(algorithm):
     from tithe.executors.ray_tune import run_tune
     from tithe.executors.ray_worker import TitheTrial
-    from tithe.records.jobs import Assignment
     from tithe.records.measurements import Measurement
-    from tithe.records.studies import Summary
     from tithe.records.trials import Outcome
     from tithe.spec import parse_spec
-    from tithe.spec.plan import Plan
-    from tithe.store.files import study_files
+    from tithe.store.files import STORAGE_MARKER, study_files
     from tithe.store.schema import connect, migrate
     from tithe.store.studies import Store
     from tithe.store.writer import StudyWriter
-    from tithe.study.loop import StudyLoop
+    from tithe.study.driver import Launch
 
     class Instant(TitheTrial):
+        def _prepare(self, job):
+            return None
+
         def _run(self, job, actor):
             measured = Measurement({"loss": job.config["dropout"]}, job.epochs)
             return Outcome(measurements=[measured], started_at=datetime.now(UTC), seconds=1e-3)
@@ -84,13 +84,10 @@ def trials(algorithm):
     )
     study = store.add(spec, "benchmark")
     store.launch(store.open_studies()[-1], slots=WORKERS)
-    writer, files = StudyWriter(engine, study.id, 1), study_files(Settings().storage_root, study.id)
-    run_tune(
-        StudyLoop(plan := Plan.of(spec), writer, files, Summary()),
-        writer,
-        Assignment(study.id, plan, 0, ""),
-        Instant,
-    )
+    files = study_files(Settings().storage_root, study.id)
+    files.create()
+    files.write(STORAGE_MARKER, b"")
+    run_tune(Launch(Settings(), study, StudyWriter(engine, study.id, 1), 0), Instant)
     moments = sorted(trial.started_at.timestamp() for trial in store.all_trials(study.id))
     steady = moments[len(moments) // 2 :]  # every worker has started by then
     return [f"Trials, {algorithm}", f"{len(steady) / (steady[-1] - steady[0]):.1f}"]

@@ -7,9 +7,10 @@ from tithe.spec.plan import DataFacts, Plan, make_plan
 from tithe.store.files import FolderFiles
 from tithe.store.studies import Store
 from tithe.store.writer import StudyWriter
-from tithe.study.data import describe_data, has_rare_class, prepare_data
+from tithe.study.data import checked_splits, describe_data, has_rare_class
 from tithe.study.loop import StudyLoop
 from tithe.workers.runner import JobRunner
+from tithe.workers.study_data import enter_code
 
 
 class Bench:
@@ -21,16 +22,19 @@ class Bench:
         self.folder = home.root / "studies" / self.id
         self.files = FolderFiles(self.folder)
         self.files.create()
-        self.spec, self.splits = prepare_data(self.store.get(self.id), home, self.files, gpu=False)
+        spec = Plan.model_validate((study := self.store.get(self.id)).plan)
+        enter_code(spec, home, self.files)
+        self.splits = checked_splits(study, home)
+        self._facts = DataFacts(self.splits.info.task, has_rare_class(self.splits))
+        self.spec = make_plan(spec, self._facts, gpu=False)
         self._worker = JobRunner(self.spec, home, self.files, self.id, 0, self.splits.fingerprint)
 
     def launch(self, deadline=None):
         (waiting,) = (study for study in self.store.open_studies() if study.id == self.id)
         self.store.launch(waiting, job="job", slots=1)
         before = self.store.get(self.id).model_copy(update={"data": describe_data(self.splits)})
-        facts = DataFacts(self.splits.info.task, has_rare_class(self.splits))
         writer = StudyWriter(self._engine, self.id, waiting.attempt + 1)
-        writer.heartbeat(plan=(plan := make_plan(Plan.model_validate(before.plan), facts, gpu=False)))
+        writer.heartbeat(plan=(plan := make_plan(Plan.model_validate(before.plan), self._facts, gpu=False)))
         return StudyLoop(plan, writer, self.files, before, deadline)
 
     def resume(self, **more):

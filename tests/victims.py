@@ -1,4 +1,4 @@
-"""Finding the parts of a running service, among its own descendants, and killing them."""
+"""Finding the parts of a running service, among its own descendants, and killing or freezing them."""
 
 from contextlib import suppress
 
@@ -37,4 +37,14 @@ def kill(service, kind, choose=lambda found: found):
     if kind in ("controller", "everything"):
         eventually(lambda: not living(family), seconds=60)
         service.start()
+    return bool(victims)
+
+
+def freeze(service, *kinds):
+    """Whether there was one to stop. It returns once the service has got rid of them."""
+    victims = [victim for kind in kinds for victim in parts(service, kind)]
+    for victim in victims:
+        with suppress(psutil.NoSuchProcess):
+            victim.suspend()
+    eventually(lambda: not living(victims))
     return bool(victims)

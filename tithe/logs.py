@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from functools import cache
 from typing import Any, TextIO
 
 from tithe.masking import mask
@@ -66,10 +67,14 @@ def mask_streams() -> None:
     sys.stdout, sys.stderr = _MaskedStream(sys.stdout), _MaskedStream(sys.stderr)
 
 
-def join_streams() -> None:
-    """Ray forwards a worker's two streams separately, so one's lines could overtake the other's trial."""
+@cache
+def configure_worker() -> None:
+    """Prepare a Ray worker's output for the job's log, once."""
+    # Ray forwards a worker's two streams separately, so one's lines could overtake the other's trial.
     sys.stdout.flush()
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    configure_logging(as_json=True)
+    mask_streams()
 
 
 def announce_trial(number: int) -> None:

@@ -1,16 +1,19 @@
-"""SIGKILL in mid-study, on a real Ray. Each result must equal that of an undisturbed run."""
+"""SIGKILL and SIGSTOP in mid-study, on a real Ray. Each result must equal that of an undisturbed run."""
 
 import pytest
 
 from tests.bench import Bench, results
+from tests.postgres import postgres, postgres_folder
 from tests.processes import eventually, serving
 from tests.specs import spec_of
-from tests.victims import kill, parts
+from tests.victims import freeze, kill, parts
 
 TURNSTILE = """
-import time
+import os, time
 from pathlib import Path
 from torch.nn.functional import cross_entropy
+
+print("credentials:", [name for name in ("PGPASSWORD", "TITHE_DATABASE_URL") if os.environ.get(name)])
 
 def loss(outputs, labels):
     here = Path(__file__).parent
@@ -79,9 +82,18 @@ class Disturbed:
         return study, trials
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def own_service(tmp_path_factory):
     with serving(tmp_path_factory.mktemp("recovery")) as service:
+        yield service
+
+
+@pytest.fixture
+def impatient_service(tmp_path_factory):
+    if not postgres_folder():
+        pytest.skip("needs PostgreSQL")
+    folder = tmp_path_factory.mktemp("freezing")
+    with postgres() as url, serving(folder, TITHE_DATABASE_URL=url, TITHE_SILENT_SECONDS="10") as service:
         yield service
 
 
@@ -100,12 +112,17 @@ def test_a_search_and_its_final_phase_survive_the_death_of_every_part(own_servic
     assert all(trial.selections for trial in trials if trial.phase == "search")
 
 
-def test_darts_pt_survives_in_both_its_phases(own_service, tmp_path, engine, home):
-    run = Disturbed(own_service, tmp_path, CELLS)
+def test_darts_pt_survives_freezes_in_both_its_phases(impatient_service, tmp_path, engine, home):
+    run = Disturbed(service := impatient_service, tmp_path, CELLS)
     run.hold_after(5)  # the supernet's training takes 8 calls
-    run.strike("worker")
+    assert freeze(service, "worker", "actor")
     run.hold_after(20)
+    assert freeze(service, "driver")
+    eventually(lambda: service.client.study(run.id).dashboard.endswith("-2"))
     run.strike("raylet")
     _, trials = run.finish()
+    said = service.log(run.id).splitlines()
+    assert {line for line in said if line.startswith("credentials")} == {"credentials: []"}
+    assert any("has been frozen" in line for line in said)
     (expected,) = Bench(engine, home, **CELLS).finish()[1]
     assert (results(trials), trials[0].decisions) == (results([expected]), expected.decisions)

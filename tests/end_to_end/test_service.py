@@ -114,6 +114,7 @@ def test_limits_time_ends_a_study_with_the_best_so_far(service):
     first, second = (service.client.submit(each).id for each in (spec, stuck))
     study, trials = service.ended(first)
     assert "while the data was being prepared" in service.ended(second)[0].error
+    assert "in endless" in service.log(second)  # its worker's stack
     assert (study.state, study.status) == ("succeeded", "stopped early by limits.time"), study.error
     assert (study.final.config["trouble"], trials[-1].state) == ("none", "cancelled")
 

@@ -15,6 +15,7 @@ from tests.processes import eventually, tithe
 from tests.service.test_launcher import Scripted
 from tithe.cli.views import study_report
 from tithe.executors.cluster import JobState, Node
+from tithe.executors.inline import run_jobs
 from tithe.files import filling
 from tithe.records.trials import Failure, Outcome
 from tithe.reports.export import export_archive
@@ -23,7 +24,7 @@ from tithe.settings import Settings
 from tithe.store.files import STORAGE_MARKER, FolderFiles
 from tithe.store.studies import ConflictError
 from tithe.store.writer import StudyWriter
-from tithe.study.driver import run_study
+from tithe.study.driver import Launch, run_study
 
 SEARCH = {"algorithm": "hyperband", "trials": 2, "max_epochs": 1}
 SECTIONS = {
@@ -173,7 +174,7 @@ def test_an_extension_that_finds_other_data_or_none_leaves_the_result(engine, ho
     bench.resume(trials=2)
     bench.launch()
     bench.files.write(STORAGE_MARKER, b"")
-    run_study(Settings(home=home.root), bench.study(), StudyWriter(engine, bench.id, 2), 0, execute=None)
+    run_study(Launch(Settings(home=home.root), bench.study(), StudyWriter(engine, bench.id, 2), 0), run_jobs)
     assert (bench.result(), cause in bench.study().error) == (before, True)
 
 

@@ -69,19 +69,17 @@ def test_a_driver_that_keeps_dying_is_launched_a_bounded_number_of_times(rig):
     assert "exit code 137" in store.get(study_id).error
 
 
-@pytest.mark.parametrize(("heartbeats", "launches"), [(1, 1), (5, 2)], ids=["reading data", "running trials"])
-def test_a_driver_whose_heartbeats_stop_is_replaced(rig, engine, monkeypatch, heartbeats, launches):
+@pytest.mark.parametrize("cause", ["frozen", "frozen at its start", "slow", "installing", "asleep"])
+def test_a_driver_is_replaced_only_if_it_is_frozen(rig, engine, monkeypatch, cause):
     store, cluster, launch = rig
     cluster.alive, study_id = [Node(2, 0)], store.add(spec_of(), "test").id
     launch()
-    writer = StudyWriter(engine, study_id, attempt=1)
-    for _ in range(heartbeats):
+    cluster.jobs = dict.fromkeys(cluster.jobs, JobState(False, "", False, pending=cause == "installing"))
+    writer, now = StudyWriter(engine, study_id, attempt=1), time.monotonic()
+    for second in range(3 * int(launcher.SILENT_SECONDS)):
+        slept = 3600 * (cause == "asleep" and second > 70)
+        monkeypatch.setattr(time, "monotonic", lambda later=now + second + slept: later)
+        if second in {"frozen": [90], "slow": [100, 150], "asleep": [50, 100, 150]}.get(cause, []):
+            writer.heartbeat()
         launch()
-        writer.heartbeat()
-    launch()
-    now = time.monotonic()
-    for seconds, expected in [(launcher.SILENT_SECONDS - 5, 1), (launcher.SILENT_SECONDS + 5, launches)]:
-        monkeypatch.setattr(time, "monotonic", lambda seconds=seconds: now + seconds)
-        launch()
-        launch()
-        assert (len(cluster.jobs), store.get(study_id).state) == (expected, "running")
+    assert (len(cluster.jobs), store.get(study_id).state) == (1 + ("frozen" in cause), "running")

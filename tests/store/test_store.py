@@ -12,7 +12,7 @@ from tests.bench import Bench, results
 from tests.specs import spec_of
 from tithe.errors import TitheError
 from tithe.executors.cluster import Cluster, Node
-from tithe.executors.ray_job import runtime_environment
+from tithe.executors.ray_job import driver_command, runtime_environment
 from tithe.records.jobs import Job
 from tithe.records.studies import Summary
 from tithe.records.trials import TrialState
@@ -96,10 +96,7 @@ def test_remote_workers_need_postgresql_and_shared_storage():
 
 def test_a_job_is_told_where_the_store_is_but_not_its_password():
     settings = Settings(database_url="postgresql://tithe:hunter22@db/tithe", token="opensesame")
-    told = str(runtime_environment(spec_of(), settings, Cluster("127.0.0.1", "raytoken")))
-    assert [word in told for word in ("tithe@db/tithe", "hunter22", "opensesame", "raytoken")] == [
-        True,
-        False,
-        False,
-        False,
-    ]
+    environment = runtime_environment(spec_of(), settings, Cluster("127.0.0.1", "raytoken"))
+    command = driver_command(spec_of(), settings, "study", 1, 0)
+    assert ("tithe@db/tithe" in command, "db/tithe" in str(environment)) == (True, False)
+    assert not [word for word in ("hunter22", "opensesame", "raytoken") if word in f"{command} {environment}"]

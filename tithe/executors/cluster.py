@@ -37,6 +37,7 @@ class JobState:
     ended: bool
     message: str
     hopeless: bool  # its runtime environment cannot be made
+    pending: bool = False  # it has no driver yet, as while its packages are installed
 
 
 def users_ray_token() -> str | None:
@@ -96,7 +97,7 @@ class Cluster:
             return None
         hopeless = answer["error_type"] == "RUNTIME_ENV_SETUP_FAILURE"
         ended = answer["status"] not in ("PENDING", "RUNNING")
-        return JobState(ended, mask(answer["message"] or ""), hopeless)
+        return JobState(ended, mask(answer["message"] or ""), hopeless, answer["status"] == "PENDING")
 
     def stop(self, job: str) -> None:
         self._call("POST", f"/api/jobs/{job}/stop")

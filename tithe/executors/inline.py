@@ -4,7 +4,6 @@ import contextlib
 import logging
 import sys
 from collections.abc import Iterator
-from functools import partial
 
 import torch
 
@@ -12,15 +11,14 @@ from tithe.errors import TitheError
 from tithe.executors.job_log import JobLog
 from tithe.logs import EntryFormatter, configure_logging
 from tithe.masking import known_secrets
-from tithe.records.jobs import Assignment
 from tithe.selectors.base import LocalSolver
 from tithe.settings import Settings
 from tithe.spec import StudySpec
 from tithe.store.files import STORAGE_MARKER, Files, study_files
 from tithe.store.studies import Store
 from tithe.store.writer import StudyWriter, SupersededError
-from tithe.study.driver import run_study
-from tithe.study.loop import StudyLoop
+from tithe.study.data import prepare_data
+from tithe.study.driver import Launch, run_study
 from tithe.workers.runner import JobRunner
 
 
@@ -42,17 +40,18 @@ def run_inline(store: Store, settings: Settings, study_id: str) -> None:
             contextlib.suppress(SupersededError),
         ):
             writer = StudyWriter(store.engine, study_id, attempt)
-            run_study(settings, store.get(study_id), writer, gpus, partial(run_jobs, settings))
+            run_study(Launch(settings, store.get(study_id), writer, gpus), run_jobs)
 
 
-def run_jobs(settings: Settings, loop: StudyLoop, writer: StudyWriter, study: Assignment) -> None:
-    """Run the loop's jobs in turn. Nothing can be killed here, so limits are checked between epochs."""
+def run_jobs(launch: Launch) -> None:
+    """Run the study's jobs in turn. Nothing can be killed here, so limits are checked between epochs."""
+    settings = launch.settings
+    loop, study = launch.begin(prepare_data(launch.study, settings))
     files, solver = study_files(settings.storage_root, study.study_id), LocalSolver()
     try:
         runner = JobRunner(study.plan, settings.paths, files, study.study_id, study.gpus, study.fingerprint)
     except TitheError as error:
         loop.fail(str(error))
-
     while job := loop.next_job():
         loop.record(job, runner.run(job, solver))
     loop.finish()

@@ -15,26 +15,30 @@ import sqlalchemy as sa
 
 from tithe.executors.ray_tune import run_tune
 from tithe.logs import configure_logging, mask_streams
-from tithe.records.jobs import Assignment
 from tithe.settings import Settings
 from tithe.store.schema import connect
 from tithe.store.studies import NotFoundError, Store
 from tithe.store.writer import StudyWriter, SupersededError
-from tithe.study.driver import run_study
-from tithe.study.loop import StudyLoop
+from tithe.study.driver import Launch, run_study
 
 logger = logging.getLogger("tithe.driver")
 
 
-def on_ray(loop: StudyLoop, writer: StudyWriter, assignment: Assignment) -> None:
-    """Join the job's cluster, and run the study's jobs on Ray Tune."""
+def on_ray(launch: Launch) -> None:
+    """Run the study on the job's Ray. Each worker gets a watchdog, and none of the store's credentials."""
+    withheld = ("TITHE_DATABASE_URL", "PGPASSWORD") if launch.settings.database_url else ()
+    workers = {
+        "env_vars": dict.fromkeys(withheld, ""),
+        "worker_process_setup_hook": "tithe.executors.watchdog.start",
+    }
     with contextlib.chdir(Path(__file__).parent):  # Ray puts the working folder on every worker's path
-        ray.init(address=os.environ["RAY_ADDRESS"], logging_level=logging.WARNING)
+        ray.init(address=os.environ["RAY_ADDRESS"], logging_level=logging.WARNING, runtime_env=workers)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # Ray's handler would log a cancel as a crash
-    run_tune(loop, writer, assignment)
+    run_tune(launch)
 
 
 def main() -> None:
+    """Run the study that the command line names, and exit with 1 unless it was fulfilled."""
     parser = argparse.ArgumentParser()
     parser.add_argument("study_id")
     parser.add_argument("attempt", type=int)
@@ -46,13 +50,8 @@ def main() -> None:
     store = Store(engine := connect(settings))
     try:
         try:
-            run_study(
-                settings,
-                store.get(args.study_id),
-                StudyWriter(engine, args.study_id, args.attempt),
-                args.gpus,
-                on_ray,
-            )
+            writer = StudyWriter(engine, args.study_id, args.attempt)
+            run_study(Launch(settings, store.get(args.study_id), writer, args.gpus), on_ray)
         except sa.exc.OperationalError as error:
             if getattr(error.orig, "sqlite_errorcode", None) != sqlite3.SQLITE_FULL:
                 raise  # the launcher tries again

@@ -12,7 +12,6 @@ import threading
 import time
 import traceback
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
@@ -27,7 +26,7 @@ SCRATCH_PARENT, SCRATCH_PREFIX = "/tmp", "tithe-"
 
 
 def kill_descendants(root: psutil.Process) -> None:
-    """Until none is left, since one may start another in between. Nothing in Ray needs saving."""
+    """Kill until none is left, since one may start another in between. Nothing in Ray needs saving."""
     deadline = time.monotonic() + EXIT_WAIT_SECONDS
     while (found := list(filter(_alive, root.children(recursive=True)))) and time.monotonic() < deadline:
         for process in found:
@@ -43,19 +42,12 @@ def _alive(process: psutil.Process) -> bool:
     return False
 
 
-def start_ray(scratch: str, report: int, ended: threading.Event) -> None:
+def _run_ray(scratch: str, report: int, ended: threading.Event) -> None:
     try:
-        import ray
-        from ray._private import parameter, utils, worker
+        from tithe.executors.ray_private import daemon_has_died, start_node
 
-        # ray.init has no option for the job agent's fixed port, without which a second local Ray runs no job.
-        parameter.RayParams = partial(parameter.RayParams, dashboard_agent_listen_port=0)  # type: ignore[misc,assignment]
-        context = ray.init(address="local", include_dashboard=True, log_to_driver=False, _temp_dir=scratch)
-        # Without this file, a job's driver is pointed at whichever Ray on the machine is found first.
-        utils.write_ray_address(ray.get_runtime_context().gcs_address, scratch)
-        os.write(report, f"http://{context.dashboard_url}\n".encode())
-        assert worker._global_node
-        while not worker._global_node.dead_processes():
+        os.write(report, f"{start_node(scratch)}\n".encode())
+        while not daemon_has_died():
             time.sleep(1)
     except Exception:
         traceback.print_exc()
@@ -64,7 +56,7 @@ def start_ray(scratch: str, report: int, ended: threading.Event) -> None:
 
 
 def remove_abandoned_scratch() -> None:
-    """What a host left behind when the machine died."""
+    """Delete what a host left behind when the machine died."""
     for lock in Path(SCRATCH_PARENT).glob(f"{SCRATCH_PREFIX}*/host.lock"):
         with suppress(OSError), FileLock(lock, timeout=0):
             if time.time() - lock.parent.stat().st_mtime > EXIT_WAIT_SECONDS:  # else it may be just starting
@@ -72,6 +64,7 @@ def remove_abandoned_scratch() -> None:
 
 
 def main() -> NoReturn:
+    """Hold a Ray until it or the controller ends."""
     report = os.dup(sys.stdout.fileno())
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     if sys.platform == "linux":  # the children of a killed process then come here, where they can be found
@@ -84,7 +77,7 @@ def main() -> NoReturn:
         ended.set()
 
     with FileLock(Path(scratch, "host.lock")):
-        threading.Thread(target=start_ray, args=(scratch, report, ended), daemon=True).start()
+        threading.Thread(target=_run_ray, args=(scratch, report, ended), daemon=True).start()
         threading.Thread(target=await_controller, daemon=True).start()
         while not ended.wait(REAP_SECONDS):
             _reap_orphans()

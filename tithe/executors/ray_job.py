@@ -13,19 +13,21 @@ from tithe.store.schema import database_url
 INSTALL_SECONDS = 1800
 
 
-def driver_command(study_id: str, attempt: int, gpus: float, own_packages: bool) -> str:
+def driver_command(spec: StudySpec, settings: Settings, study_id: str, attempt: int, gpus: float) -> str:
+    """The job's shell command. Only the driver is told where the store is, and not its password."""
     # Ray puts the environment with the study's packages first on the PATH.
-    python = ["python" if own_packages else sys.executable, "-P", "-m"]
+    python = ["python" if spec.packages else sys.executable, "-P", "-m"]
     driver = [*python, "tithe.executors.ray_driver", study_id, str(attempt), str(gpus)]
+    if settings.database_url:
+        url = database_url(settings)._replace(password=None).render_as_string()
+        driver = ["env", f"TITHE_DATABASE_URL={url}", *driver]
     keeper = [*python, "tithe.executors.job_log", study_id, str(attempt)]
     return shlex.join(["bash", "-o", "pipefail", "-c", f"{shlex.join(driver)} 2>&1 | {shlex.join(keeper)}"])
 
 
 def runtime_environment(spec: StudySpec, settings: Settings, cluster: Cluster) -> dict[str, Any]:
-    """Whoever can see Ray's jobs can read this, so it holds no secret."""
+    """The job's variables and packages. Whoever can see Ray's jobs can read them, so none is a secret."""
     variables = {"TITHE_STORAGE": settings.storage_root, "RAY_DEDUP_LOGS": "0"}
-    if settings.database_url:
-        variables["TITHE_DATABASE_URL"] = database_url(settings)._replace(password=None).render_as_string()
     if cluster.private or not settings.database_url:
         variables["TITHE_HOME"] = str(settings.paths.root)
     environment: dict[str, Any] = {"env_vars": cluster.job_variables | variables}

@@ -1,6 +1,7 @@
 """Ray Tune, fed by the loop through one Searcher."""
 
 import logging
+import math
 import os
 import tempfile
 import time
@@ -12,14 +13,15 @@ from ray import tune
 from ray.tune.search import Searcher
 
 from tithe.executors.ray_private import keep_idle_workers
-from tithe.executors.ray_worker import TitheTrial
-from tithe.records.jobs import Assignment, Job
+from tithe.executors.ray_worker import STOPPING_SECONDS, TitheTrial
+from tithe.executors.watchdog import HEARTBEAT_SECONDS
+from tithe.records.jobs import Job
 from tithe.records.trials import Failure, Outcome
 from tithe.selectors.actor import ActorPool
-from tithe.store.writer import StudyWriter
-from tithe.study.loop import StudyLoop
+from tithe.study.data import PreparedData
+from tithe.study.driver import Launch, StartError
+from tithe.study.loop import DIED_TOO_OFTEN, RETRIES, StudyLoop
 
-HEARTBEAT_SECONDS = 1.0
 TUNE_SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",  # the store is the record
     "TUNE_GLOBAL_CHECKPOINT_S": "1e9",  # and the checkpoint
@@ -37,73 +39,120 @@ class _OverError(Exception):
 
 
 class LoopSearcher(Searcher):
-    def __init__(self, loop: StudyLoop, writer: StudyWriter) -> None:
+    """Gives Tune the loop's jobs as configurations, and the loop their outcomes.
+
+    Tune's first trial prepares the data instead, so the worker that it starts goes on to train.
+    """
+
+    def __init__(self, launch: Launch) -> None:
         super().__init__()
         self.ending: Exception | None = None  # kept here, because Tune wraps or swallows what it catches
-        self._loop = loop
-        self._writer = writer
-        self._actors = ActorPool(writer.study_id)
+        self._launch = launch
+        self._loop: StudyLoop | None = None  # once the data is prepared
+        self._assignment: Any = None  # in Ray's object store, since Tune copies and prints configurations
+        self._preparing = False
+        self._deaths = 0  # while preparing
+        self._actors = ActorPool(launch.study.id)
         self._jobs: dict[str, Job] = {}
-        self._clocked_at = -HEARTBEAT_SECONDS
+        self._time_up_at: dict[str, float] = {}
+        self._slots, self._clocked_at = 1, -HEARTBEAT_SECONDS
 
     def suggest(self, trial_id: str) -> Any:
-        self._guarded(lambda: self._find_job(trial_id))
-        if isinstance(self.ending, _OverError) and not self._jobs:
+        """The next job as a configuration, or None if there is none now."""
+        config = self._guarded(lambda: self._next_config(trial_id))
+        if self.ending and not (self._jobs or self._preparing):
             return Searcher.FINISHED
         if self.ending:
             raise _OverError
-        return (
-            {"job": self._jobs[trial_id], "actor": self._actors.next_member()}
-            if trial_id in self._jobs
-            else None
-        )
+        return config
+
+    def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
+        """Start the clock of a job whose worker is ready."""
+        if (job := self._jobs.get(trial_id)) and job.time_limit:
+            self._time_up_at.setdefault(trial_id, time.monotonic() + job.time_limit)
 
     def on_trial_complete(
         self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
     ) -> None:
-        if job := self._jobs.pop(trial_id, None):
-            outcome = result["outcome"] if result and not error else Outcome.failed(Failure.DIED, "")
-            self._guarded(lambda: self._loop.record(job, outcome))
+        """Record a job's outcome. A worker that died past the job's time limit was killed for it."""
+        if not (loop := self._loop):
+            self._preparing = False
+            self._guarded(lambda: self._begin(result["data"] if result and not error else None))
+            return
+        time_is_up = time.monotonic() >= self._time_up_at.pop(trial_id, math.inf)
+        if not (job := self._jobs.pop(trial_id, None)):
+            return
+        if result and not error:
+            outcome = result["outcome"]
+        elif time_is_up:
+            reason = f"killed after limits.trial_time ({job.time_limit:g} s); the log shows where"
+            outcome = Outcome.failed(Failure.TIMEOUT, reason)
+        else:
+            outcome = Outcome.failed(Failure.DIED, "")
+        self._guarded(lambda: loop.record(job, outcome))
 
     def idle_slots(self) -> int:
-        """Those that may soon have a job. Once finalists are training, none will."""
+        """Count the idle slots that may soon have a job. Once finalists are training, none will."""
         if any(job.phase == "final" for job in self._jobs.values()):
             return 0
-        return max(self._loop.slots - len(self._jobs), 0)
+        return max(self._slots - len(self._jobs), 0)
 
-    def _find_job(self, trial_id: str) -> None:
+    def _next_config(self, trial_id: str) -> dict[str, Any] | None:
         if time.monotonic() - self._clocked_at >= HEARTBEAT_SECONDS:
-            self._loop.slots, self._clocked_at = self._writer.heartbeat(), time.monotonic()
+            self._slots, self._clocked_at = self._launch.writer.heartbeat(), time.monotonic()
             self._actors.grow(len(self._jobs))
+        if not self._loop:
+            return self._preparation()
+        self._loop.slots = self._slots
         if job := self._loop.next_job():
             self._jobs[trial_id] = job
-        elif self._loop.over:
+            return {"job": job, "actor": self._actors.next_member(), "assignment": self._assignment}
+        if self._loop.over:
             self._loop.finish()
             raise _OverError
+        return None
 
-    def _guarded(self, action: Callable[[], None]) -> None:
+    def _preparation(self) -> dict[str, Any] | None:
+        deadline = self._launch.data_deadline
+        if deadline and time.time() >= deadline + STOPPING_SECONDS * self._preparing:
+            raise StartError("limits.time ran out while the data was being prepared")
+        if self._preparing:
+            return None
+        self._preparing = True
+        return {"job": None, "deadline": deadline}
+
+    def _begin(self, data: PreparedData | str | None) -> None:
+        if data is not None:
+            self._loop, assignment = self._launch.begin(data)
+            self._assignment = ray.put(assignment)
+        elif self._deaths < RETRIES:
+            self._deaths += 1
+        else:
+            raise StartError(f"preparing the data, {DIED_TOO_OFTEN}")
+
+    def _guarded(self, action: Callable[[], Any]) -> Any:
         try:
-            if not self.ending:
-                action()
+            return None if self.ending else action()
         except Exception as error:
             self.ending = error
+            return None
 
     def save(self, checkpoint_path: str) -> None:
-        """The store already holds it all."""
+        """Save nothing: the store already holds it all."""
 
     def __getstate__(self) -> dict[str, Any]:
         """Tune pickles its searcher for a restore that never happens."""
         return {}
 
 
-def run_tune(loop: StudyLoop, writer: StudyWriter, assignment: Assignment, trial: type = TitheTrial) -> None:
-    """Returns once the study's ending is in the store."""
+def run_tune(launch: Launch, trial: type = TitheTrial) -> None:
+    """Run the study on Tune, until its ending is in the store."""
     os.environ.update(TUNE_SETTINGS)
     logging.getLogger("ray.tune.analysis").setLevel(logging.ERROR)  # it misses the loggers that are off
-    searcher = LoopSearcher(loop, writer)
+    searcher = LoopSearcher(launch)
     keep_idle_workers(searcher.idle_slots)
-    resources = {"cpu": assignment.plan.resources.cpus, "gpu": assignment.gpus}
-    trainable = tune.with_resources(tune.with_parameters(trial, assignment=assignment), resources)
+    resources = {"cpu": launch.spec.resources.cpus, "gpu": launch.gpus}
+    trainable = tune.with_resources(tune.with_parameters(trial, study=launch.study), resources)
     trainable.__qualname__ = trial.__name__  # as Ray's dashboard shows it
     ray_folder = ray.get_runtime_context().get_temp_dir()
     with tempfile.TemporaryDirectory(prefix="tithe-tune-", dir=ray_folder) as scratch:
@@ -116,7 +165,7 @@ def run_tune(loop: StudyLoop, writer: StudyWriter, assignment: Assignment, trial
                 trial_dirname_creator=lambda trial: trial.trial_id,
             ),
             run_config=tune.RunConfig(
-                name=assignment.study_id,
+                name=launch.study.id,
                 storage_path=scratch,
                 verbose=0,
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),

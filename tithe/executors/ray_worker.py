@@ -1,7 +1,7 @@
 """The Ray Tune entry point: one trial is one job, on an actor that is reused."""
 
-import faulthandler
 import gc
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,58 +12,71 @@ from ray import tune
 
 from tithe.errors import TitheError
 from tithe.executors.ray_private import setproctitle
-from tithe.logs import announce_trial, configure_logging, join_streams, mask_streams
+from tithe.executors.watchdog import limited_to
+from tithe.logs import announce_trial, configure_worker
 from tithe.records.jobs import Assignment, Job
+from tithe.records.studies import Study
 from tithe.records.trials import Failure, Outcome, TrialState
 from tithe.selectors.actor import ActorSolver
 from tithe.settings import Settings
 from tithe.store.files import shared_files
+from tithe.study.data import prepare_data
 from tithe.user_code import explain
 from tithe.workers.study_data import enter_code
 
 if TYPE_CHECKING:
     from tithe.workers.runner import JobRunner
 
-STDERR = 2
+OVERTIME_SECONDS = 1  # past its time limit, to stop by itself and keep its worker
 STOPPING_SECONDS = 5  # past the deadline, to save its progress
 
 
 class TitheTrial(tune.Trainable):
-    def setup(self, config: dict[str, Any], *, assignment: Assignment) -> None:  # type: ignore[override]
-        self._assignment = assignment
+    """A worker. It runs the job in each Tune trial's configuration or, given none, prepares the data."""
+
+    def setup(self, config: dict[str, Any], *, study: Study) -> None:  # type: ignore[override]
+        """Send this process's output to the study's log."""
+        self._study = study
         self._runner: JobRunner | None = None
-        join_streams()
-        configure_logging(as_json=True)
-        mask_streams()
+        configure_worker()
 
     def __repr__(self) -> str:
         """Ray's dashboard shows it, and asks only once."""
-        return (
-            f"worker of {self._assignment.plan.name} [{self._assignment.study_id}]"
-            if hasattr(self, "_assignment")
-            else "worker"
-        )
+        return f"worker of {self._study.name} [{self._study.id}]" if hasattr(self, "_study") else "worker"
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
+        """Agree to run another trial."""
         return True
 
     def step(self) -> dict[str, Any]:
-        return {"done": True, "outcome": self._run(self.config["job"], self.config["actor"])}
+        """Run the job. One with a time limit first reports that it is ready, to start the driver's clock."""
+        if not (job := self.config["job"]):
+            with limited_to(_seconds_until(self.config["deadline"])):
+                return {"done": True, "data": prepare_data(self._study, Settings())}
+        outcome = self._prepare(job)
+        if not outcome and job.time_limit and not self.iteration:
+            return {"done": False}
+        return {"done": True, "outcome": outcome or self._run(job, self.config["actor"])}
 
-    def _run(self, job: Job, actor: int) -> Outcome:
+    def _prepare(self, job: Job) -> Outcome | None:
+        """An outcome if the job cannot begin."""
         announce_trial(job.trial)
-        setproctitle(f"ray::TitheTrial trial {job.trial} of {self._assignment.study_id}")
+        setproctitle(f"ray::TitheTrial trial {job.trial} of {self._study.id}")
         if job.deadline and time.time() >= job.deadline:
             return Outcome(state=TrialState.CANCELLED)
         try:
-            if self._runner is None:
-                self._runner = self._start()
-            if job.time_limit:
-                self._files.write(job.kill_time, str(time.time() + job.time_limit).encode())
-        except Exception as error:
+            if not self._runner:
+                with limited_to(_seconds_until(job.deadline) + STOPPING_SECONDS):
+                    self._runner = self._start()
+        except (Exception, SystemExit) as error:  # on a new node, it calls the user's data function
             return Outcome.failed(Failure.FATAL, explain(error))
+        return None
+
+    def _run(self, job: Job, actor: int) -> Outcome:
+        assert self._runner
         solver = ActorSolver(actor)
-        with _watchdog(job):
+        to_deadline = _seconds_until(job.deadline) + STOPPING_SECONDS
+        with limited_to(min((job.time_limit or math.inf) + OVERTIME_SECONDS, to_deadline)):
             outcome = self._runner.run(job, solver, self._threads(job))
         return outcome.updated(selections=solver.calls, selection_actor=solver.answered_by)
 
@@ -81,16 +94,19 @@ class TitheTrial(tune.Trainable):
 
             from tithe.workers.runner import JobRunner  # torch, which the driver does without
 
+        self._assignment: Assignment = ray.get(self.config["assignment"])
         study, settings = self._assignment, Settings()
         settings.paths.create()
-        self._files = shared_files(settings.storage_root, study.study_id)
-        enter_code(study.plan, settings.paths, self._files)
-        runner = JobRunner(
-            study.plan, settings.paths, self._files, study.study_id, study.gpus, study.fingerprint
-        )
+        files = shared_files(settings.storage_root, study.study_id)
+        enter_code(study.plan, settings.paths, files)
+        runner = JobRunner(study.plan, settings.paths, files, study.study_id, study.gpus, study.fingerprint)
         if runner.fingerprint != study.fingerprint:
             raise TitheError("a worker found other data than the study began with")
         return runner
+
+
+def _seconds_until(deadline: float | None) -> float:
+    return deadline - time.time() if deadline else math.inf
 
 
 @contextmanager
@@ -102,18 +118,3 @@ def _without_collection() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
-
-
-@contextmanager
-def _watchdog(job: Job) -> Iterator[None]:
-    """It is written in C, so it ends the process even if the trial hangs while holding the GIL."""
-    if limits := [
-        limit
-        for limit in (job.time_limit, job.deadline and job.deadline + STOPPING_SECONDS - time.time())
-        if limit
-    ]:
-        faulthandler.dump_traceback_later(max(min(limits), 1e-3), file=STDERR, exit=True)
-    try:
-        yield
-    finally:
-        faulthandler.cancel_dump_traceback_later()

@@ -73,10 +73,5 @@ class Job:
         """The checkpoint that is saved now and then, so that an interrupted job need not start again."""
         return f"{CHECKPOINTS}/progress-{self.trial}.pt"
 
-    @property
-    def kill_time(self) -> str:
-        """Holds the time at which the worker will end itself, if there is a time limit."""
-        return f"{CHECKPOINTS}/alarm-{self.trial}"
-
     def _checkpoint(self, epochs: Epochs) -> str:
         return f"{CHECKPOINTS}/{self.phase}-{self.config_id}-{epochs}.pt"

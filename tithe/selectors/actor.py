@@ -19,6 +19,8 @@ POLL_SECONDS = 0.25
 
 
 class SelectionActor:
+    """Solves selection problems, and keeps the selections that all trials share."""
+
     def __init__(self, study_id: str) -> None:
         self._study_id = study_id
         self._shared: dict[str, Selection] = {}
@@ -28,8 +30,13 @@ class SelectionActor:
     def __repr__(self) -> str:
         return f"selector of {self._study_id}"
 
-    def solve(self, problem: Problem) -> Selection:
-        return problem()
+    def ray_id(self) -> str | None:
+        """The id under which Ray's dashboard lists it."""
+        return ray.get_runtime_context().get_actor_id()
+
+    def solve(self, problem: Problem) -> tuple[Selection, str | None]:
+        """Solve a problem, and say who did."""
+        return problem(), self.ray_id()
 
     def claim(self, key: str) -> Selection | bool:
         """The shared selection if there is one; otherwise whether the caller is to compute it."""
@@ -42,10 +49,11 @@ class SelectionActor:
             return True
 
     def renew(self, key: str) -> None:
+        """Extend the lease of the worker that is computing a shared selection."""
         self._leased_until[key] = time.monotonic() + LEASE_SECONDS
 
     def settle(self, key: str, selection: Selection | None) -> None:
-        """None if computing it failed."""
+        """End a lease with its selection, or with None if computing it failed."""
         with self._lock:
             if selection is not None:
                 self._shared.setdefault(key, selection)
@@ -53,7 +61,7 @@ class SelectionActor:
 
 
 class ActorPool:
-    """Its actors end with the driver. They reserve no CPU, or they would wait behind the trials."""
+    """A study's actors, which end with the driver. They reserve no CPU, or they would wait behind trials."""
 
     def __init__(self, study_id: str) -> None:
         self._study_id = study_id
@@ -62,7 +70,7 @@ class ActorPool:
         self.grow(workers=1)
 
     def grow(self, workers: int) -> None:
-        """The first stays beside the driver, and the others spread over the nodes."""
+        """Add actors for that many workers. The first stays beside the driver, and the others spread."""
         while len(self._actors) < math.ceil(workers / WORKERS_PER_ACTOR):
             here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
             actor: Any = ray.remote(SelectionActor)
@@ -77,6 +85,7 @@ class ActorPool:
             self._actors.append(options.remote(self._study_id))
 
     def next_member(self) -> int:
+        """The number of the actor whose turn it is."""
         self._turn += 1
         return self._turn % len(self._actors)
 
@@ -91,14 +100,16 @@ class ActorSolver:
         self._solver: Any = ray.get_actor(f"{ACTOR_NAME}-{member}") if member else self._actor
 
     def solve(self, problem: Problem) -> Selection:
-        selection: Any = ray.get(self._solver.solve.remote(problem))
-        return self._counted(selection, self._solver)
+        """Have the trial's actor solve a problem."""
+        return self._counted(*ray.get(self._solver.solve.remote(problem)))
 
     def share(self, key: str, compute: Problem) -> Selection:
-        """The work is done here, where the data and a reserved CPU are."""
+        """Get a selection that all trials share. The first computes it here, where the data and a CPU are."""
         while (answer := self._call("claim", key)) is False:
             time.sleep(POLL_SECONDS)
-        return self._counted(self._compute_for_all(key, compute) if answer is True else answer, self._actor)
+        return self._counted(
+            self._compute_for_all(key, compute) if answer is True else answer, self._call("ray_id")
+        )
 
     def _compute_for_all(self, key: str, compute: Problem) -> Selection:
         finished, selection = threading.Event(), None
@@ -118,7 +129,7 @@ class ActorSolver:
     def _call(self, method: str, *arguments: Any) -> Any:
         return ray.get(getattr(self._actor, method).remote(*arguments))
 
-    def _counted(self, selection: Selection, actor: Any) -> Selection:
+    def _counted(self, selection: Selection, actor_id: str) -> Selection:
         self.calls += 1
-        self.answered_by = actor._actor_id.hex()
+        self.answered_by = actor_id
         return selection

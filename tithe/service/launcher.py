@@ -7,12 +7,14 @@ import logging
 import threading
 import time
 from contextlib import suppress
+from dataclasses import dataclass
 
 from filelock import FileLock, Timeout
 
 from tithe.errors import TitheError
 from tithe.executors.cluster import Cluster, ClusterError, Node
 from tithe.executors.ray_job import driver_command, runtime_environment
+from tithe.executors.watchdog import SILENT_SECONDS
 from tithe.service.allocation import Demand, allocate
 from tithe.settings import Settings
 from tithe.spec.study import ResourcesSpec, StudySpec
@@ -26,13 +28,13 @@ SERVICE = "service"  # the owner of every study but those of a `tithe run`
 ROUND_SECONDS = 1.0
 NODES_FRESH_SECONDS = 3.0
 EXIT_SECONDS = 20  # for a driver whose study has ended
-SILENT_SECONDS = 60  # a driver that runs trials has a heartbeat every second
-REGULAR_HEARTBEATS = 3  # more than starting up writes
+PAUSE_SECONDS = 5  # a longer gap between rounds may be the machine's sleep, which silenced drivers too
+IMPORT_SECONDS = 60  # more patience, before a driver's first heartbeat
 RELAUNCHES = 5  # with no trial finished in between
 
 
 def fail_abandoned(store: Store, settings: Settings, study: OpenStudy) -> None:
-    """Unless the controller that owns it is alive, or is one that comes back."""
+    """Fail a study, unless the controller that owns it is alive or is one that comes back."""
     if study.owner == SERVICE:
         return
     try:
@@ -53,6 +55,7 @@ def _close_job(store: Store, settings: Settings, study_id: str, job: str) -> Non
 
 
 def check_shared(nodes: list[Node], settings: Settings) -> None:
+    """Refuse a cluster whose other machines could not reach the store or the storage."""
     lacking = [] if settings.database_url else ["TITHE_DATABASE_URL to a PostgreSQL database"]
     lacking += [] if settings.storage else ["TITHE_STORAGE to a shared volume or an s3:// address"]
     if lacking and (remote := next((node for node in nodes if node.remote), None)):
@@ -63,7 +66,18 @@ def check_shared(nodes: list[Node], settings: Settings) -> None:
         )
 
 
+@dataclass
+class _Silence:
+    """How long a driver has had no heartbeat, by this process's clock: other nodes' may differ."""
+
+    heartbeat: float
+    checked_at: float
+    seconds: float
+
+
 class Launcher:
+    """Launches one controller's studies, shares out the cluster, and replaces drivers that die or freeze."""
+
     def __init__(self, store: Store, cluster: Cluster, settings: Settings, owner: str) -> None:
         self._owner = owner
         self._store = store
@@ -73,18 +87,19 @@ class Launcher:
         self._nodes_read_at = -NODES_FRESH_SECONDS
         self._woken = threading.Event()
         self._stopping = False
-        self._heartbeats: dict[
-            str, list[tuple[float, float]]
-        ] = {}  # by job: its latest, and when each was seen
+        self._silences: dict[str, _Silence] = {}  # by job
 
     def wake(self) -> None:
+        """Begin the next round now."""
         self._woken.set()
 
     def stop(self) -> None:
+        """Have `run` return after this round."""
         self._stopping = True
         self.wake()
 
     def run(self) -> None:
+        """Do a round every second, until stopped."""
         while not self._stopping:
             self._woken.clear()
             try:
@@ -123,7 +138,8 @@ class Launcher:
             self._store.requeue(study.id, study.attempt)
         elif not state.ended:
             lingering = study.finished_at and time.time() - study.finished_at > EXIT_SECONDS
-            if lingering or study.state == "queued" or study.cancelled or self._is_frozen(study, job):
+            frozen = study.state == "running" and not state.pending and self._is_frozen(study, job)
+            if lingering or frozen or study.state == "queued" or study.cancelled:
                 self._cluster.stop(job)
             return
         elif state.hopeless:
@@ -134,25 +150,22 @@ class Launcher:
             )
         elif study.state == "running":  # a driver that ends in order has already said how
             self._relaunch(study, study.attempt, state.message)
-        self._heartbeats.pop(job, None)
+        self._silences.pop(job, None)
         _close_job(self._store, self._settings, study.id, job)
 
     def _is_frozen(self, study: OpenStudy, job: str) -> bool:
-        """Whether a driver's heartbeats have stopped. It has none while it installs packages or reads data.
-
-        They are timed by this process's clock, which other nodes' may differ from.
-        """
-        seen = self._heartbeats.setdefault(job, [])
-        if not seen or seen[-1][0] != study.clocked_at:
-            seen[:] = [*seen[-REGULAR_HEARTBEATS:], (study.clocked_at, time.monotonic())]
-        frozen = len(seen) > REGULAR_HEARTBEATS and time.monotonic() - seen[-1][1] > SILENT_SECONDS
-        if frozen and study.state == "running":
-            logger.warning(
-                "its driver has been silent for %d s, and is stopped",
-                SILENT_SECONDS,
-                extra={"study": study.id},
-            )
-        return frozen
+        silence, now = self._silences.get(job), time.monotonic()
+        if not silence or silence.heartbeat != study.clocked_at:
+            self._silences[job] = _Silence(study.clocked_at, now, 0 if silence else -IMPORT_SECONDS)
+            return False
+        before, silence.seconds = (
+            silence.seconds,
+            silence.seconds + min(now - silence.checked_at, PAUSE_SECONDS),
+        )
+        silence.checked_at = now
+        if before <= SILENT_SECONDS < silence.seconds:
+            logger.warning("its driver has been silent for %d s", SILENT_SECONDS, extra={"study": study.id})
+        return silence.seconds > SILENT_SECONDS
 
     def _relaunch(self, study: OpenStudy, attempt: int, cause: str) -> None:
         if study.crashes >= RELAUNCHES:
@@ -243,7 +256,7 @@ class Launcher:
             files.create()
             files.write(STORAGE_MARKER, b"")
             self._settings.paths.reserve_space()
-            command = driver_command(study.id, attempt, demand.gpus, bool(spec.packages))
+            command = driver_command(spec, self._settings, study.id, attempt, demand.gpus)
             environment = runtime_environment(spec, self._settings, self._cluster)
             self._cluster.submit(job, command, environment, {"study": study.name})
         except ClusterError as error:

@@ -1,68 +1,63 @@
-"""Runs one study: readies its data, and hands its loop to an executor."""
+"""Runs one study: an executor has its data prepared, and then runs the loop that follows from it."""
 
 import logging
-import os
-import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
-import sqlalchemy as sa
-
+from tithe.errors import TitheError
 from tithe.records.jobs import Assignment
 from tithe.records.studies import Study, Summary
 from tithe.settings import Settings
-from tithe.spec.plan import Plan
+from tithe.spec.plan import Plan, make_plan
 from tithe.store.files import shared_files
-from tithe.store.writer import StudyWriter, SupersededError
-from tithe.study.data import describe_data, prepare_data
-from tithe.study.loop import OVERDUE_SECONDS, StudyLoop
+from tithe.store.writer import StudyWriter
+from tithe.study.data import PreparedData
+from tithe.study.loop import LEAST_CLOSING_SECONDS, OVERDUE_SECONDS, StudyLoop
 from tithe.user_code import explain
 
 logger = logging.getLogger("tithe.driver")
 
-Executor = Callable[[StudyLoop, StudyWriter, Assignment], None]
+
+class StartError(TitheError):
+    """The study cannot begin. Bad data thus fails it once, instead of failing every trial."""
 
 
-@contextmanager
-def _giving_up(deadline: float | None, study: Study, writer: StudyWriter) -> Iterator[None]:
-    """The user's data function may never return."""
+class Launch:
+    """A study that waits for its data. An executor calls `prepare_data` in a worker, and then `begin`."""
 
-    def give_up() -> None:
-        try:
-            writer.finish(study, "limits.time ran out while the data was being prepared", None)
-        finally:
-            os._exit(1)
+    def __init__(self, settings: Settings, study: Study, writer: StudyWriter, gpus: float) -> None:
+        self.settings, self.study, self.writer, self.gpus = settings, study, writer, gpus
+        self.spec = Plan.model_validate(study.plan)
+        limit, now = self.spec.limits.time, time.time()
+        self._deadline = limit and now + limit - study.cost.wall_seconds
+        # A study that is out of time still needs its data, to keep the best model so far.
+        grace = LEAST_CLOSING_SECONDS if study.progress.trials_done else OVERDUE_SECONDS
+        self.data_deadline = self._deadline and max(self._deadline, now) + grace
 
-    timer = threading.Timer(max((deadline or 0) - time.time(), 0) + OVERDUE_SECONDS, give_up)
-    if deadline:
-        timer.start()
-    try:
-        yield
-    finally:
-        timer.cancel()
-
-
-def run_study(settings: Settings, study: Study, writer: StudyWriter, gpus: float, execute: Executor) -> None:
-    """Run the study until its ending is in the store."""
-    plan, summary = Plan.model_validate(study.plan), Summary.model_validate(dict(study))
-    deadline = plan.limits.time and time.time() + plan.limits.time - study.cost.wall_seconds
-    logger.info("%s, launch %d", study.name, writer.attempt)
-    try:  # bad data fails the study once, instead of every trial
-        settings.paths.create()
-        files = shared_files(settings.storage_root, study.id)
-        with _giving_up(deadline, study, writer):
-            plan, splits = prepare_data(study, settings.paths, files, gpus > 0)
-        summary.data = describe_data(splits)
-        for note in splits.notes:
+    def begin(self, data: PreparedData | str) -> tuple[StudyLoop, Assignment]:
+        """Make and store the plan for this data. Text says why there is none."""
+        if isinstance(data, str):
+            raise StartError(data)
+        summary = Summary.model_validate(dict(self.study))
+        summary.data, summary.progress.phase = data.summary, "starting"
+        for note in data.summary.notes:
             logger.info("%s", note)
-        loop = StudyLoop(plan, writer, files, summary, deadline, gpus)
-    except (SupersededError, sa.exc.SQLAlchemyError):
-        raise
-    except (Exception, SystemExit) as error:  # user code may raise anything
-        logger.error("the %s failed: %s", "extension" if study.extension else "study", explain(error))
-        writer.finish(study, explain(error), None)
-        return
-    summary.progress.phase = "starting"
-    writer.heartbeat(summary, plan)
-    execute(loop, writer, Assignment(study.id, plan, gpus, splits.fingerprint))
+        try:
+            files = shared_files(self.settings.storage_root, self.study.id)
+            plan = make_plan(self.spec, data.facts, self.gpus > 0)
+            loop = StudyLoop(plan, self.writer, files, summary, self._deadline, self.gpus)
+        except (TitheError, OSError, ValueError) as error:
+            raise StartError(explain(error)) from None
+        self.writer.heartbeat(summary, plan)
+        return loop, Assignment(self.study.id, plan, self.gpus, data.summary.fingerprint)
+
+
+def run_study(launch: Launch, execute: Callable[[Launch], None]) -> None:
+    """Run the study until its ending is in the store."""
+    study = launch.study
+    logger.info("%s, launch %d", study.name, launch.writer.attempt)
+    try:
+        execute(launch)
+    except StartError as error:
+        logger.error("the %s failed: %s", "extension" if study.extension else "study", error)
+        launch.writer.finish(study, str(error), None)

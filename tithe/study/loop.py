@@ -24,6 +24,7 @@ from tithe.study.endings import early_failure, extension_failure, study_failure
 logger = logging.getLogger(__name__)
 
 RETRIES = 3  # of a job whose worker died
+DIED_TOO_OFTEN = f"the worker process died {RETRIES + 1} times, perhaps out of memory; see the log"
 OVERDUE_SECONDS = 20  # past the deadline, a job that has not ended never got a worker
 LEAST_CLOSING_SECONDS = 120  # to measure or test a model, in a study with limits.time
 PROMPT_SUMMARY_TRIALS = 200
@@ -133,7 +134,6 @@ class StudyLoop:
         job: Job | None
         if interrupted := self._interrupted():
             job = Job.of(interrupted[0])
-            self._files.delete(job.kill_time)  # the last worker's
             self._update(job.as_trial(self._writer.attempt))
         elif job := self._scheduled_job():
             self._trials.put(trial := job.as_trial(self._writer.attempt))
@@ -214,15 +214,9 @@ class StudyLoop:
         """A failure if the job's worker has died too often, and otherwise an interruption."""
         if job.deadline and self._out_of_time():
             return Outcome(state=TrialState.CANCELLED)
-        kill_time = self._files.read(job.kill_time) if job.time_limit else None
-        if kill_time and time.time() >= float(kill_time):
-            return Outcome.failed(
-                Failure.TIMEOUT, f"killed after limits.trial_time ({job.time_limit:g} s); the log shows where"
-            )
         self._deaths[job.trial] += 1
         if self._deaths[job.trial] > RETRIES:
-            error = f"the worker process died {RETRIES + 1} times, perhaps out of memory; see the log"
-            return Outcome.failed(Failure.DIED, error)
+            return Outcome.failed(Failure.DIED, DIED_TOO_OFTEN)
         logger.warning("its worker died, so it will carry on from its checkpoint", extra={"trial": job.trial})
         return Outcome(state=TrialState.CANCELLED)
 
