@@ -4,7 +4,7 @@ from tests.specs import spec_of
 from tithe.selectors.base import LocalSolver
 from tithe.service.resuming import Extension, resume
 from tithe.spec.plan import DataFacts, Plan, make_plan
-from tithe.store.files import FolderFiles
+from tithe.store.files import Files
 from tithe.store.studies import Store
 from tithe.store.writer import StudyWriter
 from tithe.study.data import checked_splits, describe_data, has_rare_class
@@ -20,7 +20,7 @@ class Bench:
         self.store, self.jobs, self._engine = Store(engine), [], engine
         self.id = study_id or self.store.add(spec_of(**sections), "test").id
         self.folder = home.root / "studies" / self.id
-        self.files = FolderFiles(self.folder)
+        self.files = Files(self.folder)
         self.files.create()
         spec = Plan.model_validate((study := self.store.get(self.id)).plan)
         enter_code(spec, home, self.files)

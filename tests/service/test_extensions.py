@@ -21,7 +21,7 @@ from tithe.records.trials import Failure, Outcome
 from tithe.reports.export import export_archive
 from tithe.service.launcher import Launcher
 from tithe.settings import Settings
-from tithe.store.files import STORAGE_MARKER, FolderFiles
+from tithe.store.files import STORAGE_MARKER, Files
 from tithe.store.studies import ConflictError
 from tithe.store.writer import StudyWriter
 from tithe.study.driver import Launch, run_study
@@ -204,7 +204,7 @@ def test_a_cancelled_extensions_job_is_stopped_at_once(bench, home):
     assert launcher_round(bench, home, [], {"job": JobState(False, "", False)}).jobs["job"].ended
 
 
-@pytest.mark.parametrize("lives", range(9))
+@pytest.mark.parametrize("lives", range(11))
 def test_a_kill_while_the_model_is_replaced_leaves_one_whole_model(bench, home, monkeypatch, lives):
     def mortal(action):
         def act(*arguments):
@@ -219,23 +219,22 @@ def test_a_kill_while_the_model_is_replaced_leaves_one_whole_model(bench, home, 
     loop = bench.steps(3)
     job = loop.next_job()
     with monkeypatch.context() as patch, suppress(Killed):
-        for name in ("write", "delete"):
-            patch.setattr(FolderFiles, name, mortal(getattr(FolderFiles, name)))
+        for name in ("write", "delete", "delete_folder", "replace_folder"):
+            patch.setattr(Files, name, mortal(getattr(Files, name)))
         patch.setattr(StudyWriter, "heartbeat", mortal(StudyWriter.heartbeat))
-        patch.setattr(type(bench.folder), "rename", mortal(type(bench.folder).rename))
         loop.record(job, bench.work(job))
     study, exported = bench.store.cancel(bench.id), bench.exported()
     assert json.loads(exported["model.json"])["config"]["lr"] == study.final.config["lr"]
     assert (exported["weights.safetensors"] == old[3]["weights.safetensors"]) == (study.final == old[2])
     launcher_round(bench, home, [])
     assert bench.model().items() <= exported.items()
-    assert (bench.result() == old) == (lives < 5)
+    assert (bench.result() == old) == (lives < 6)
 
 
 def test_an_export_during_the_replacement_holds_one_model(bench, monkeypatch):
     bench.resume(trials=2)
     loop = bench.steps(3)
-    pending, read = [(job := loop.next_job(), bench.work(job))], FolderFiles.read
+    pending, read = [(job := loop.next_job(), bench.work(job))], Files.read
 
     def read_and_replace(files, name):
         content = read(files, name)
@@ -243,7 +242,7 @@ def test_an_export_during_the_replacement_holds_one_model(bench, monkeypatch):
             loop.record(*pending.pop())
         return content
 
-    monkeypatch.setattr(FolderFiles, "read", read_and_replace)
+    monkeypatch.setattr(Files, "read", read_and_replace)
     assert bench.exported().items() >= bench.model().items()
 
 

@@ -9,7 +9,7 @@ from tests.bench import Bench, results
 from tithe.executors import job_log
 from tithe.logs import TRIAL_MARK
 from tithe.records.trials import Failure, Outcome
-from tithe.store.files import FolderFiles
+from tithe.store.files import Files
 from tithe.store.studies import ConflictError
 from tithe.study import endings, loop
 
@@ -60,7 +60,7 @@ def test_a_trial_that_keeps_killing_its_worker_or_exhausts_memory_fails_alone(en
 
 @pytest.mark.parametrize("failing", ["checkpoints/search-2", "checkpoints/final", "staged/"])
 def test_a_full_disk_fails_the_study_and_loses_nothing(engine, home, monkeypatch, failing):
-    bench, write = Bench(engine, home, **TUNING), FolderFiles.write
+    bench, write = Bench(engine, home, **TUNING), Files.write
 
     def write_until_full(files, name, content):
         if name.startswith(failing):
@@ -68,7 +68,7 @@ def test_a_full_disk_fails_the_study_and_loses_nothing(engine, home, monkeypatch
         write(files, name, content)
 
     with monkeypatch.context() as patch:
-        patch.setattr(FolderFiles, "write", write_until_full)
+        patch.setattr(Files, "write", write_until_full)
         study, _ = bench.finish()
     assert (study.state, "No space left" in study.error) == ("failed", True)
     bench.resume()
@@ -139,7 +139,7 @@ def test_when_time_runs_out_the_best_so_far_is_kept_and_more_time_finishes_the_s
 
 def test_the_log_names_trials_hides_secrets_and_is_bounded(tmp_path, monkeypatch):
     monkeypatch.setattr(job_log, "PART_BYTES", 500)
-    keeper = job_log.JobLog(files := FolderFiles(tmp_path), "abc", 1, ["hunter22"])
+    keeper = job_log.JobLog(files := Files(tmp_path), "abc", 1, ["hunter22"])
     lines = [
         f"(W pid=1) {TRIAL_MARK}7",
         f"(W pid=2) {TRIAL_MARK}8",

@@ -1,12 +1,13 @@
-"""Where a study's checkpoints, code, log and model are kept: a folder, or an S3 bucket."""
+"""Where a study's checkpoints, code, log and model are kept: a folder, or an S3 bucket.
+
+pyarrow is imported on use, since most commands need none of it.
+"""
 
 import os
-import shutil
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import nullcontext, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from tithe.errors import TitheError
 from tithe.files import replacing
@@ -17,24 +18,71 @@ CODE = "code.zip"
 STORAGE_MARKER = "shared"  # the controller writes it, so a node that cannot see it has other storage
 
 
-class Files(Protocol):
-    """One study's. A file appears whole or not at all, and failures are OSErrors."""
+class Files:
+    """The files in a folder or at an s3:// address. Each is whole or absent, and failures are OSErrors."""
 
-    def create(self) -> None: ...
+    def __init__(self, root: Path | str) -> None:
+        from pyarrow.fs import LocalFileSystem
 
-    def write(self, name: str, content: bytes) -> None: ...
+        self._local = not str(root).startswith("s3://")
+        self._system = LocalFileSystem() if self._local else s3()
+        self._root = str(root).removeprefix("s3://")
 
-    def read(self, name: str) -> bytes | None: ...
+    def create(self) -> None:
+        """Make the root. Writing never does, so a straggler cannot bring a deleted study back."""
+        if self._local:
+            self._system.create_dir(self._root)
+
+    def write(self, name: str, content: bytes) -> None:
+        """Write or replace a file. An upload is atomic as it is."""
+        path = Path(self._root, name)
+        if self._local and "/" in name:
+            path.parent.mkdir(exist_ok=True)
+        with (
+            replacing(path) if self._local else nullcontext(path) as target,
+            self._system.open_output_stream(str(target), compression=None) as stream,
+        ):
+            stream.write(content)
+
+    def read(self, name: str) -> bytes | None:
+        """A file's content, or None if there is no such file."""
+        with suppress(FileNotFoundError), self._system.open_input_file(self._path(name)) as file:
+            return bytes(file.read())
+        return None
 
     def names(self, folder: str) -> list[str]:
-        """Sorted, and with the folder in front."""
+        """List a folder's files, sorted and with the folder in front."""
+        return sorted(f"{folder}/{each.base_name}" for each in files_under(self._system, self._path(folder)))
 
-    def delete(self, name: str) -> None: ...
+    def delete(self, name: str) -> None:
+        """Delete a file, if it exists."""
+        with suppress(FileNotFoundError):
+            self._system.delete_file(self._path(name))
 
-    def delete_folder(self, folder: str = "") -> None: ...
+    def delete_folder(self, folder: str = "") -> None:
+        """Delete a folder, or by default all. A local one may stay if a straggler is writing to it."""
+        with suppress(OSError if self._local else FileNotFoundError):
+            self._system.delete_dir(self._path(folder))
 
     def replace_folder(self, source: str, target: str) -> None:
-        """`target` never holds files of both. `source` is left whole, or is gone."""
+        """Give `target` the files of `source`, and never a mixture. `source` is left whole, or is gone."""
+        self.delete_folder(target)
+        if self._local:
+            self._system.move(self._path(source), self._path(target))
+        else:  # a bucket cannot rename
+            for name in self.names(source):
+                self._system.copy_file(self._path(name), self._path(target + name.removeprefix(source)))
+
+    def _path(self, name: str) -> str:
+        return str(Path(self._root, name))
+
+
+FolderFiles = Files
+
+
+def study_files(storage: str, study_id: str) -> Files:
+    """One study's files."""
+    return Files(f"{storage}/{study_id}")
 
 
 def shared_files(storage: str, study_id: str) -> Files:
@@ -48,51 +96,9 @@ def shared_files(storage: str, study_id: str) -> Files:
     return files
 
 
-def study_files(storage: str, study_id: str) -> Files:
-    if storage.startswith("s3://"):
-        return BucketFiles(f"{storage.removeprefix('s3://').rstrip('/')}/{study_id}")
-    return FolderFiles(Path(storage, study_id))
-
-
-@dataclass(frozen=True)
-class FolderFiles:
-    root: Path
-
-    def create(self) -> None:
-        self.root.mkdir(parents=True, exist_ok=True)
-
-    def write(self, name: str, content: bytes) -> None:
-        if "/" in name:  # never the root, so a straggler cannot bring a deleted study back
-            (self.root / name).parent.mkdir(exist_ok=True)
-        with replacing(self.root / name) as scratch:
-            scratch.write_bytes(content)
-
-    def read(self, name: str) -> bytes | None:
-        with suppress(FileNotFoundError):
-            return (self.root / name).read_bytes()
-        return None
-
-    def names(self, folder: str) -> list[str]:
-        return sorted(f"{folder}/{path.name}" for path in (self.root / folder).glob("*"))
-
-    def delete(self, name: str) -> None:
-        (self.root / name).unlink(missing_ok=True)
-
-    def delete_folder(self, folder: str = "") -> None:
-        shutil.rmtree(self.root / folder, ignore_errors=True)
-
-    def replace_folder(self, source: str, target: str) -> None:
-        old = f".old-{target}"
-        self.delete_folder(old)
-        with suppress(FileNotFoundError):
-            (self.root / target).rename(self.root / old)
-        (self.root / source).rename(self.root / target)
-        self.delete_folder(old)
-
-
 @cache
 def s3() -> Any:
-    """Credentials come from where the AWS libraries look."""
+    """The S3 file system. Credentials come from where the AWS libraries look."""
     from pyarrow.fs import S3FileSystem
 
     return S3FileSystem(
@@ -100,41 +106,9 @@ def s3() -> Any:
     )
 
 
-def s3_objects(prefix: str) -> list[Any]:
+def files_under(system: Any, folder: str) -> list[Any]:
+    """The `FileInfo` of every file below a folder of a pyarrow file system."""
     from pyarrow.fs import FileSelector
 
-    found = s3().get_file_info(FileSelector(prefix, allow_not_found=True, recursive=True))
+    found = system.get_file_info(FileSelector(folder, allow_not_found=True, recursive=True))
     return [each for each in found if each.is_file]
-
-
-@dataclass(frozen=True)
-class BucketFiles:
-    root: str
-
-    def create(self) -> None:
-        """A bucket has no folders to make."""
-
-    def write(self, name: str, content: bytes) -> None:
-        with s3().open_output_stream(f"{self.root}/{name}", compression=None) as stream:
-            stream.write(content)
-
-    def read(self, name: str) -> bytes | None:
-        with suppress(FileNotFoundError), s3().open_input_file(f"{self.root}/{name}") as file:
-            return bytes(file.read())
-        return None
-
-    def names(self, folder: str) -> list[str]:
-        return sorted(f"{folder}/{each.base_name}" for each in s3_objects(f"{self.root}/{folder}"))
-
-    def delete(self, name: str) -> None:
-        with suppress(FileNotFoundError):
-            s3().delete_file(f"{self.root}/{name}")
-
-    def delete_folder(self, folder: str = "") -> None:
-        with suppress(FileNotFoundError):
-            s3().delete_dir(f"{self.root}/{folder}".rstrip("/"))
-
-    def replace_folder(self, source: str, target: str) -> None:
-        self.delete_folder(target)
-        for name in self.names(source):
-            s3().copy_file(f"{self.root}/{name}", f"{self.root}/{target}{name.removeprefix(source)}")

@@ -2,11 +2,11 @@
 
 import hashlib
 import os
-import shutil
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
+from pyarrow.fs import copy_files
 
 from tithe.code_archive import unpacked
 from tithe.data.dataset import Splits
@@ -16,7 +16,7 @@ from tithe.errors import TitheError
 from tithe.files import replacing
 from tithe.settings import Home
 from tithe.spec import StudySpec
-from tithe.store.files import CODE, Files, s3, s3_objects
+from tithe.store.files import CODE, Files, files_under, s3
 from tithe.user_code import enter_folder
 
 
@@ -61,26 +61,23 @@ def _fetched(url: str, downloads: Path) -> str:
     mirror.mkdir(parents=True, exist_ok=True)
     with FileLock(mirror.with_suffix(".lock")):
         itself = s3().get_file_info(remote)
-        objects = [itself] if itself.is_file else s3_objects(remote)
+        objects = [itself] if itself.is_file else files_under(s3(), remote)
         if not objects:
             raise TitheError(f"data: there is nothing at {url}")
         top = mirror / Path(remote).name
-        copies = {
-            top / Path(each.path).relative_to(remote): each
-            for each in objects
-            if ".." not in Path(each.path).parts
-        }
+        inside = (each for each in objects if ".." not in Path(each.path).parts)
+        copies = {top / Path(each.path).relative_to(remote): each for each in inside}
         for path in mirror.rglob("*"):
-            if path.is_file() and path not in copies:
+            if path.is_file() and (path not in copies or not _is_copy(path, copies[path])):
                 path.unlink()
         for path, each in copies.items():
-            if not path.exists() or (path.stat().st_size, path.stat().st_mtime_ns) != (
-                each.size,
-                each.mtime_ns,
-            ):
+            if not path.exists():
                 path.parent.mkdir(parents=True, exist_ok=True)
-                with replacing(path) as scratch, s3().open_input_file(each.path) as source:
-                    with scratch.open("wb") as copy:
-                        shutil.copyfileobj(source, copy, 2**23)
+                with replacing(path) as scratch:
+                    copy_files(each.path, str(scratch), s3(), chunk_size=2**23)
                     os.utime(scratch, ns=(each.mtime_ns, each.mtime_ns))
     return str(top)
+
+
+def _is_copy(path: Path, remote: Any) -> bool:
+    return (path.stat().st_size, path.stat().st_mtime_ns) == (remote.size, remote.mtime_ns)
