@@ -1,3 +1,5 @@
+"""Writing local files and folders so that they appear whole or not at all."""
+
 import os
 import secrets
 import shutil
@@ -8,7 +10,7 @@ from pathlib import Path
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A scratch path to write to. Readers see the old file or the whole new one, even after a crash."""
+    """Give a scratch path to write to. Readers see the old file or the whole new one, even after a crash."""
     scratch = path.with_name(f".{secrets.token_hex(4)}-{path.name}")
     try:
         yield scratch
@@ -21,7 +23,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def filling(folder: Path) -> Iterator[Path]:
-    """A scratch folder to write to. Its files reach `folder`, new or empty, only once all are written."""
+    """Give a scratch folder to write to. Its files reach `folder`, new or empty, once all are written."""
     existed = folder.exists()  # then it stays, since it may be a mount point or the working folder
     scratch = (folder if existed else folder.parent) / f".tithe-{secrets.token_hex(4)}"
     scratch.mkdir(parents=True)

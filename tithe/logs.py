@@ -17,27 +17,32 @@ TRIAL_MARK = "tithe: now running trial "
 
 
 def now() -> str:
+    """The time, as an entry has it."""
     return datetime.now(UTC).isoformat(timespec="milliseconds")
 
 
 def as_text(entry: Entry) -> str:
+    """Write an entry as a line for people."""
     names = [f"{key}={entry[key]}" for key in ("study", "trial") if entry.get(key) is not None]
     return " ".join([entry["time"], entry["level"].upper(), *names, entry["message"]])
 
 
 class EntryFormatter(logging.Formatter):
+    """Writes log records as masked entries, in JSON or as text."""
+
     def __init__(self, as_json: bool) -> None:
         super().__init__()
         self._write = json.dumps if as_json else as_text
 
     def format(self, record: logging.LogRecord) -> str:
+        """Write one record."""
         entry = {"time": now(), "level": record.levelname.lower()}
         entry |= {key: getattr(record, key) for key in ("study", "trial") if hasattr(record, key)}
         return self._write(entry | {"message": mask(super().format(record))})
 
 
 def configure_logging(as_json: bool, level: int = logging.INFO) -> None:
-    """A logging call gives its ids as `extra`."""
+    """Send Tithe's log to stderr. A logging call gives its study and trial as `extra`."""
     handler, logger = logging.StreamHandler(), logging.getLogger("tithe")
     handler.setFormatter(EntryFormatter(as_json))
     logger.handlers, logger.propagate = [handler], False

@@ -78,7 +78,7 @@ def has_credentials(text: str) -> bool:
 
 
 def known_secrets() -> set[str]:
-    """Those in the environment and in the token files. They are read anew, since user code may add some."""
+    """Find the secrets in the environment and token files. User code may add some, so none is cached."""
     found = {secret for variable in os.environ.items() for secret in _secrets_in(*variable)}
     for path in token_files():
         with suppress(OSError, ValueError):

@@ -24,6 +24,8 @@ HOME_FILES = ("reserve", "tithe.db", "tithe.db-shm", "tithe.db-wal", "token", "u
 
 
 class Settings(BaseSettings):
+    """The TITHE_* variables, validated."""
+
     model_config = SettingsConfigDict(env_prefix="TITHE_", env_ignore_empty=True, str_strip_whitespace=True)
 
     home: Path = Path(DEFAULT_HOME)
@@ -53,10 +55,12 @@ class Settings(BaseSettings):
 
     @property
     def storage_root(self) -> str:
+        """The folder or s3:// address that holds every study's files."""
         return self.storage or str(self.paths.root / "studies")
 
     @property
     def paths(self) -> "Home":
+        """The home's layout."""
         return Home(self.home.expanduser().absolute())
 
     @property
@@ -69,14 +73,18 @@ class Settings(BaseSettings):
 
 @dataclass(frozen=True)
 class Home:
+    """The files and folders of TITHE_HOME."""
+
     root: Path
 
     @property
     def database(self) -> Path:
+        """The SQLite store."""
         return self.root / "tithe.db"
 
     @property
     def token_file(self) -> Path:
+        """The controller's bearer token."""
         return self.root / "token"
 
     @property
@@ -86,29 +94,35 @@ class Home:
 
     @property
     def downloads(self) -> Path:
+        """Data sets as they were fetched."""
         return self.root / "data"
 
     @property
     def cache(self) -> Path:
+        """Decoded data and unpacked code, which can be made again."""
         return self.root / "cache"
 
     @property
     def contents(self) -> list[Path]:
+        """All that Tithe keeps here."""
         return [self.root / name for name in HOME_FOLDERS + HOME_FILES]
 
     def lock(self, name: str) -> Path:
+        """The path of the lock with this name."""
         return self.root / "locks" / f"{name}.lock"
 
     def reserve_space(self) -> None:
-        """Held back so that the store can still record that the disk is full."""
+        """Hold back some space, so that the store can still record that the disk is full."""
         if not (path := self.root / "reserve").exists():
             with replacing(path) as scratch:
                 scratch.write_bytes(secrets.token_bytes(RESERVE_BYTES))
 
     def release_space(self) -> None:
+        """Give up the space that was held back."""
         (self.root / "reserve").unlink(missing_ok=True)
 
     def create(self) -> None:
+        """Make the home if it is missing, and make it private."""
         try:
             self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
             for name in ("locks",) if self.protect() else HOME_FOLDERS:
@@ -146,6 +160,7 @@ def stored_token(path: Path) -> str:
 
 
 def is_loopback(host: str) -> bool:
+    """Whether a host's name or address stands for this machine alone."""
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:

@@ -62,6 +62,7 @@ spec:
               envFrom:
                 - configMapRef: {name: tithe-settings}
                 - secretRef: {name: tithe-store}
+              env: [{name: PGPASSWORD, value: ""}] # of that secret, only the storage's keys are for workers
               resources:
                 requests: {cpu: "4", memory: 16Gi}
                 limits: {cpu: "4", memory: 16Gi}

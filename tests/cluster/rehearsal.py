@@ -26,8 +26,10 @@ from tithe import Client, load
 
 HERE, HEAD, CONTROLLER = "10.77.0.1", "10.77.0.2", "10.77.0.3"
 MODEL = """
-import socket, time
+import os, socket, time
 from torch import nn
+
+assert not os.environ.get("PGPASSWORD")
 
 class Slow(nn.Sequential):
     def forward(self, inputs):

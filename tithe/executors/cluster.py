@@ -17,23 +17,28 @@ TIMEOUT_SECONDS = 30
 
 
 class ClusterError(TitheError):
-    pass
+    """Ray cannot be reached, or refused a request."""
 
 
 @dataclass(frozen=True)
 class Node:
+    """One of a cluster's machines, with all that it has."""
+
     cpus: float
     gpus: float
     address: str = "127.0.0.1"
 
     @property
     def remote(self) -> bool:
+        """Whether it is another machine than this one."""
         own = {each.address for interface in psutil.net_if_addrs().values() for each in interface}
         return not is_loopback(self.address) and self.address not in own
 
 
 @dataclass(frozen=True)
 class JobState:
+    """What Ray says of a job."""
+
     ended: bool
     message: str
     hopeless: bool  # its runtime environment cannot be made
@@ -54,6 +59,8 @@ def shown_address(url: str) -> str:
 
 
 class Cluster:
+    """Lists a Ray's nodes, and submits, follows and stops its jobs."""
+
     private = False  # whether Tithe started it
 
     def __init__(self, url: str, token: str | None) -> None:
@@ -61,7 +68,7 @@ class Cluster:
         self._connect(url, token)
 
     def revive(self) -> None:
-        """Somebody else's cluster is theirs to restart."""
+        """Restart it if it has died and is Tithe's to restart."""
 
     def _connect(self, url: str, token: str | None) -> None:
         self.url = url if "://" in url else f"http://{url}"
@@ -76,6 +83,7 @@ class Cluster:
             raise ClusterError(f"{self.url!r} is not the URL of a Ray dashboard") from None
 
     def nodes(self) -> list[Node]:
+        """List the living nodes."""
         answer = self._call(
             "GET", "/api/v0/nodes?limit=10000&filter_keys=state&filter_predicates==&filter_values=ALIVE"
         )
@@ -87,11 +95,12 @@ class Cluster:
     def submit(
         self, job: str, command: str, runtime_env: Mapping[str, Any], metadata: Mapping[str, str]
     ) -> None:
+        """Start a job with this name and shell command."""
         body = {"submission_id": job, "entrypoint": command, "runtime_env": runtime_env, "metadata": metadata}
         self._call("POST", "/api/jobs/", body)
 
     def job_state(self, job: str) -> JobState | None:
-        """None if this cluster has never heard of the job."""
+        """Look a job up. None if this cluster has never heard of it."""
         answer = self._call("GET", f"/api/jobs/{job}")
         if answer is None:
             return None
@@ -100,6 +109,7 @@ class Cluster:
         return JobState(ended, mask(answer["message"] or ""), hopeless, answer["status"] == "PENDING")
 
     def stop(self, job: str) -> None:
+        """Have Ray end a job's processes: by SIGTERM, and by SIGKILL a few seconds later."""
         self._call("POST", f"/api/jobs/{job}/stop")
 
     def _call(self, method: str, path: str, body: Any = None) -> Any:

@@ -26,6 +26,7 @@ OVERLAP = 2**13  # of a line that is read in pieces; longer than a secret
 
 
 def read_log(files: Files, study_id: str) -> list[Entry]:
+    """Read all of a study's entries, masked."""
     unstructured = (files.read("log.txt") or b"").decode(errors="replace").splitlines()  # from release 0.1
     entries: list[Entry] = [
         {"time": "", "level": "output", "study": study_id, "trial": None, "message": line}
@@ -38,7 +39,7 @@ def read_log(files: Files, study_id: str) -> list[Entry]:
 
 
 def read_lines(stream: BinaryIO, secrets: Collection[str]) -> Iterator[str]:
-    """A very long line comes in pieces, which are masked before they are cut."""
+    """Read a stream's lines. A very long one comes in pieces, which are masked before they are cut."""
     held = ""
     while piece := stream.readline(MAX_LINE_BYTES):
         line, held = held + piece.decode(errors="replace"), ""
@@ -50,6 +51,8 @@ def read_lines(stream: BinaryIO, secrets: Collection[str]) -> Iterator[str]:
 
 
 class JobLog:
+    """Keeps one launch's entries in the study's files, in parts of which only so many stay."""
+
     def __init__(self, files: Files, study_id: str, attempt: int, secrets: Collection[str]) -> None:
         self._files, self._study_id, self._attempt, self._secrets = files, study_id, attempt, secrets
         self._trial_of: dict[str, int] = {}
@@ -57,6 +60,7 @@ class JobLog:
         self._lock = threading.RLock()
 
     def add(self, line: str) -> Entry | None:
+        """Make an entry of a line of output, unless it says nothing."""
         line = re.sub(r"\x1b\[[\d;]*m", "", line).rstrip()
         prefix = re.match(r"\(.*? (pid=\d+[^)]*)\) ?", line)  # Ray puts it before a worker's lines
         worker, message = (prefix[1], line[prefix.end() :]) if prefix else ("", line)
@@ -84,7 +88,7 @@ class JobLog:
         return entry
 
     def save(self) -> None:
-        """A full disk or a deleted study must not take the driver down with it."""
+        """Write what is new. A full disk or a deleted study must not take the driver down with it."""
         with self._lock, suppress(OSError):
             if len(self._content) > self._saved:
                 self._files.write(self._name(self._part), self._content)
@@ -97,6 +101,7 @@ class JobLog:
 
 
 def main(study_id: str, attempt: str) -> None:
+    """Keep and print what arrives on stdin, until it closes."""
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # it ends when the driver has
     secrets = known_secrets()
     files, ended = study_files(Settings().storage_root, study_id), threading.Event()

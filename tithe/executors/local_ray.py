@@ -20,7 +20,7 @@ NO_SPARE_WORKERS = {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_firs
 
 
 def private_environment(home: Home) -> dict[str, str]:
-    """For Ray's daemons. They get a home folder of their own, so the user's stays untouched."""
+    """Make the variables for Ray's daemons, with a home of their own so that the user's stays untouched."""
     ray_home = home.root / "ray"
     ray_home.mkdir(exist_ok=True)
     # Without this file, Ray probes cloud metadata addresses.
@@ -43,6 +43,8 @@ def private_environment(home: Home) -> dict[str, str]:
 
 
 class LocalRay(Cluster):
+    """A Ray on this machine, held by a child process."""
+
     private = True
 
     def __init__(self, home: Home) -> None:
@@ -75,6 +77,7 @@ class LocalRay(Cluster):
             self._connect(url, Path(self._environment["RAY_AUTH_TOKEN_PATH"]).read_text())
 
     def close(self) -> None:
+        """End it for good, and wait until its processes have gone."""
         with self._lock:
             self._closed = True
             if self._host:
@@ -83,6 +86,7 @@ class LocalRay(Cluster):
 
 @contextmanager
 def local_ray(home: Home) -> Iterator[Cluster]:
+    """Run a private Ray for the length of the block."""
     with closing(LocalRay(home)) as cluster:
         cluster.revive()
         yield cluster

@@ -18,10 +18,12 @@ ESSENTIAL_FILES = {"model.json", "weights.safetensors"}
 
 
 def report(study: Study, trials: list[Trial]) -> str:
+    """Make a study's page as one HTML file."""
     return report_page(study, trials, insights(study, trials), secrets.token_hex(16))
 
 
 def export_archive(store: Store, files: Files, study_id: str, with_model: bool = True) -> bytes:
+    """Zip a study's result, trials and report, with its model unless that is declined."""
     study, model = _study_and_model(store, files, study_id) if with_model else (store.get(study_id), {})
     trials, winner = store.all_trials(study_id), study.final or study.best
     if with_model and not (study.final and model.keys() >= ESSENTIAL_FILES):

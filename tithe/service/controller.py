@@ -23,6 +23,8 @@ STOP_WAIT_SECONDS = 5
 
 @dataclass(frozen=True)
 class Controller:
+    """Where a running controller and its Ray listen, and its store."""
+
     url: str
     ray_url: str | None
     store: Store
@@ -38,7 +40,7 @@ def running_controller(
     ray_address: str | None = None,
     launching: bool = True,
 ) -> Iterator[Controller]:
-    """Several controllers can share a home, each launching only the studies that it owns."""
+    """Run a controller. Several can share a home, each launching only the studies that it owns."""
     home = settings.paths
     home.create()
     with ExitStack() as stack:

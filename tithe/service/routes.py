@@ -30,14 +30,19 @@ Key = Annotated[
 
 
 class Refusal(BaseModel):
+    """Why a request was refused."""
+
     detail: str
 
 
 class Mistakes(BaseModel):
+    """What is wrong with a spec or a request, place by place."""
+
     detail: list[Problem]
 
 
 def refusals(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    """Describe a route's error responses for OpenAPI."""
     return {status: {"model": Mistakes if status == 422 else Refusal} for status in statuses}
 
 
@@ -57,6 +62,7 @@ async def _body(request: Request) -> bytes:
 
 
 def study_routes(store: Store, storage: str, owner: str, wake_launcher: Callable[[], None]) -> APIRouter:
+    """Make the routes that submit, read, change and export studies."""
     router = APIRouter(prefix="/v1/studies", responses=refusals(401, 422, 503))
 
     @router.post(

@@ -53,10 +53,11 @@ trials = sa.Table(
 
 
 class StoreError(TitheError):
-    pass
+    """The database cannot be reached or used."""
 
 
 def database_url(settings: Settings) -> sa.URL:
+    """The store's URL: PostgreSQL's if one is set, and otherwise the home's SQLite file."""
     if settings.database_url is None:
         return sa.URL.create("sqlite", database=str(settings.paths.database))
     try:
@@ -69,6 +70,7 @@ def database_url(settings: Settings) -> sa.URL:
 
 
 def connect(settings: Settings) -> sa.Engine:
+    """Make the store's engine."""
     url, options = database_url(settings), {"max_overflow": 40, "json_deserializer": load_json}
     if settings.database_url:
         if url.password:
@@ -87,6 +89,7 @@ def connect(settings: Settings) -> sa.Engine:
 
 
 def migrate(engine: sa.Engine) -> None:
+    """Create the store's tables, or bring them up to this release."""
     from alembic import command  # drivers never migrate, and start faster without it
     from alembic.config import Config
     from alembic.util import CommandError
