@@ -49,14 +49,15 @@ def work(path):
 
     from tithe.data.device import DeviceData
     from tithe.selectors.glister import Glister
-    from tithe.workers.trainables.training import Recipe, Training
+    from tithe.workers.recipe import Recipe
+    from tithe.workers.trainables.training import Training
     from tithe.workers.tuning import prepare_process
 
     prepare_process(threads=1)
     data = DeviceData(prepare(path), torch.device("cpu"))
-    training = Training(Recipe("cnn", {"channels": 8}, Glister(check=False), 2, seed=0), data)
+    training = Training.of(Recipe("cnn", {"channels": 8}, Glister(check=False), 2, seed=0), data)
     training.train_until(2)
-    training.harness.evaluate(data.validation)
+    training.device_model.evaluate(data.validation)
 
 
 def main():

@@ -24,15 +24,19 @@ class Bench:
         self.files.create()
         spec = Plan.model_validate((study := self.store.get(self.id)).plan)
         enter_code(spec, home, self.files)
-        self.splits = checked_splits(study, home)
-        self._facts = DataFacts(self.splits.info.task, has_rare_class(self.splits))
+        self.splits = checked_splits(study, home) if spec.data else None
+        self._facts = self.splits and DataFacts(self.splits.info.task, has_rare_class(self.splits))
         self.spec = make_plan(spec, self._facts, gpu=False)
-        self._worker = JobRunner(self.spec, home, self.files, self.id, 0, self.splits.fingerprint)
+        self._worker = JobRunner(
+            self.spec, home, self.files, self.id, 0, self.splits and self.splits.fingerprint
+        )
 
     def launch(self, deadline=None):
         (waiting,) = (study for study in self.store.open_studies() if study.id == self.id)
         self.store.launch(waiting, job="job", slots=1)
-        before = self.store.get(self.id).model_copy(update={"data": describe_data(self.splits)})
+        before = self.store.get(self.id).model_copy(
+            update={"data": self.splits and describe_data(self.splits)}
+        )
         writer = StudyWriter(self._engine, self.id, waiting.attempt + 1)
         writer.heartbeat(plan=(plan := make_plan(Plan.model_validate(before.plan), self._facts, gpu=False)))
         return StudyLoop(plan, writer, self.files, before, deadline)

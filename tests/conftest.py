@@ -14,6 +14,7 @@ settings.load_profile("seeded")
 def _as_in_a_worker(monkeypatch):
     monkeypatch.chdir(".")  # a worker enters the study's code folder
     monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(sys, "argv", list(sys.argv))
     torch.set_num_threads(1)
     torch.backends.cudnn.deterministic = True
     yield

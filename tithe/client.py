@@ -62,7 +62,7 @@ class Client:
             raise TitheError("the key must be printable ASCII")
         body: dict[str, Any] = {"content": spec.model_dump_json()}
         if upload and spec.code:
-            data = [Path(path) for path in (*spec.data.sources, spec.data.root) if path]
+            data = [Path(path) for path in (*spec.sources, spec.data and spec.data.root) if path]
             code = pack(Path(spec.code), [*data, *Settings().private_paths])
             body = {"files": {"spec": spec.model_dump_json(), "code": code}}
         body["headers"] = {"Idempotency-Key": key or secrets.token_hex(16)}

@@ -38,6 +38,10 @@ def load(folder: str | Path) -> "Predictor":
     try:
         kept = json.loads((folder / DESCRIPTION).read_text())
     except (OSError, ValueError) as error:
+        if (folder / "metrics.json").exists():
+            raise TitheError(
+                f"{folder} is from a loop of your own: load its files or checkpoint.pt yourself"
+            ) from None
         raise TitheError(f"{folder} holds no model that Tithe exported: {error}") from None
     if kept["format"] > MODEL_FORMAT:
         raise TitheError(f"{folder} was exported by a later release of Tithe")

@@ -1,6 +1,6 @@
 """Independent random streams, each a pure function of its name.
 
-No generator outlives an epoch, so checkpoints hold no random state and a resumed run draws the same numbers.
+No stream outlives an epoch, so a resumed run draws the same numbers.
 """
 
 import hashlib

@@ -36,6 +36,7 @@ class _ProjectFinder(machinery.FileFinder):
 def enter_folder(folder: Path) -> None:
     """Make a project's folder the working folder, and its modules importable."""
     os.chdir(folder)
+    del sys.argv[1:]  # a script may parse them when it is imported
     sys.path.insert(0, str(folder))
     sys.path_importer_cache[str(folder)] = _ProjectFinder(
         str(folder),
@@ -67,4 +68,6 @@ def explain(error: BaseException) -> str:
     kind, message = type(error).__name__, mask(str(error)).strip().partition("\n")[0][:500]
     exhausted = isinstance(error, MemoryError) or kind == "OutOfMemoryError" or "allocate memory" in message
     headline = f"{'out of memory: ' if exhausted else ''}{kind}: {message}"
+    if isinstance(error, ModuleNotFoundError):
+        headline += ". Install its package, or list it in `packages`"
     return f"{headline}\n{mask(''.join(traceback.format_exception(error)))[-MAX_TRACEBACK_CHARACTERS:]}"

@@ -1,4 +1,4 @@
-"""What every trainable must satisfy."""
+"""What every trainable must satisfy. The user's own loop, stopping between epochs, has its own tests."""
 
 import time
 from dataclasses import replace
@@ -21,7 +21,7 @@ SEARCH = {"channels": 2, "cells": 1, "tune_epochs": 1, "batch_size": 16}
 RECIPES = {"darts-pt": replace(USUAL, model="nas-bench-201", config=SEARCH)}
 STEPS = 3  # of an epoch: 48 of 160 rows
 
-pytestmark = pytest.mark.parametrize("name", TRAINABLES)
+pytestmark = pytest.mark.parametrize("name", sorted(TRAINABLES.keys() - {"own"}))
 
 
 def begin(name, checkpoint=None, **controls):

@@ -45,7 +45,8 @@ def budget_document(spec: StudySpec) -> dict[str, Any]:
 def budget_view(spec: StudySpec) -> Group:
     totals, search = budget_document(spec), spec.search
     heading = (
-        f"{spec.name} is valid: {search.algorithm} over {spec.model or search.space} on {spec.data.source}, "
+        f"{spec.name} is valid: {search.algorithm} over {spec.train or spec.model or search.space}"
+        f"{f' on {spec.data.source}' if spec.data else ''}, "
         f"selector {spec.subset.selector}"
     )
     parts: list[RenderableType] = [heading, ""]

@@ -26,7 +26,7 @@ def duration(seconds: float) -> str:
 def score(value: float | None, study: Study) -> str:
     if value is None:
         return "-"
-    if study.plan["objective"] in ("accuracy", "balanced-accuracy"):
+    if study.plan["objective"] in ("accuracy", "balanced-accuracy") and not study.plan["direction"]:
         return f"{value:.2%}"
     return f"{value:.4g}" if abs(value) < 1e4 else f"{value:,.0f}"
 
@@ -83,20 +83,29 @@ def study_report(study: Study, insights: Insights | None = None) -> str:
     if (extension := study.extension) and not study.active:
         trials = f" of {extension.trials} trials" if extension.trials else ""
         lines.append(f"Kept    the result below; `tithe resume {study.id}` finishes the extension{trials}")
-    objective = study.plan["objective"].rpartition(":")[2].replace("-", " ")
+    objective = printable(study.plan["objective"].rpartition(":")[2].replace("-", " "))
+    split = "" if "train" in study.plan else "validation "
     if final := study.final:
-        tested = f"{objective} {score(final.test_score, study)}"
-        tested = f"accuracy {final.test_accuracy:.2%}" if final.test_score is None else tested
-        scores = f"test {tested}, validation {score(final.validation_score, study)}"
+        validated = score(final.validation_score, study)
+        if final.test_score is not None:
+            scores = f"test {objective} {score(final.test_score, study)}, validation {validated}"
+        elif final.test_accuracy is not None:
+            scores = f"test accuracy {final.test_accuracy:.2%}, validation {validated}"
+        else:
+            scores = f"{objective} {validated}"
         lines += [f"Model   {scores}, after {_effort(final, study)}", *_configuration(final, study)]
     for start in study.starts:
         lines.append(
             f"Yours   validation {score(start.validation_score, study)}, after {_effort(start, study)}"
         )
         lines += _configuration(start, study)
-    if (best := study.best) and best.phase != "final":
+    if (
+        (best := study.best)
+        and best.phase != "final"
+        and not (final and final.trial == best.trial and study.plan.get("train"))
+    ):
         lines.append(
-            f"Search  best validation {objective} {score(best.validation_score, study)}, "
+            f"Search  best {split}{objective} {score(best.validation_score, study)}, "
             f"after {_effort(best, study)}"
         )
         same = final and (
@@ -154,6 +163,8 @@ def _insight_lines(insights: Insights) -> list[str]:
 
 def _effort(best: Best, study: Study) -> str:
     subset = study.plan["subset"]
+    if not best.epochs:  # the user's loop counted none
+        return "one call" if best.phase != "search" or subset["selector"] == "full" else "one call on subsets"
     if best.phase == "search" and subset["selector"] != "full":
         return f"{best.epochs} epochs on {subset['selector']} {subset['fraction'] * 100:g}% subsets"
     ratio = f" (Q {best.q:.3g})" if best.q and best.phase == "final" else ""
@@ -170,7 +181,7 @@ def _configuration(best: Best, study: Study) -> list[str]:
     space = study.plan["search"]["space"]
     constants = (
         {name: each["value"] for name, each in space.items() if "value" in each}
-        if study.plan["model"]
+        if isinstance(space, dict)
         else {}
     )
     found = {

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils.data import Dataset
 
 from tithe.data.augment import AUGMENTATIONS, Augmentation, cut_out
 from tithe.data.dataset import DataInfo, Indices, Split, Splits
@@ -61,6 +62,22 @@ class DeviceSplit:
         if augmentation and augmentation.cutout:
             return cut_out(inputs, augmentation.cutout, augmentation.rng)
         return inputs
+
+
+class SplitDataset(Dataset[tuple[Tensor, Tensor]]):
+    """A split as a torch Dataset, for a loop that makes its own batches."""
+
+    def __init__(self, split: DeviceSplit) -> None:
+        self._split, self.targets = split, split.labels
+
+    def __len__(self) -> int:
+        return len(self._split)
+
+    def __getitem__(self, position: int) -> tuple[Tensor, Tensor]:
+        return self.__getitems__([position])[0]
+
+    def __getitems__(self, positions: list[int]) -> list[tuple[Tensor, Tensor]]:
+        return list(zip(*next(self._split.batches(np.array(positions), len(positions))), strict=True))
 
 
 class DeviceData:

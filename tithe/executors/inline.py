@@ -44,7 +44,7 @@ def run_inline(store: Store, settings: Settings, study_id: str) -> None:
 
 
 def run_jobs(launch: Launch) -> None:
-    """Run the study's jobs in turn. Nothing can be killed here, so limits are checked between epochs."""
+    """Run the study's jobs in turn. Nothing can be killed here, so limits are checked between steps."""
     settings = launch.settings
     loop, study = launch.begin(prepare_data(launch.study, settings))
     files, solver = study_files(settings.storage_root, study.study_id), LocalSolver()

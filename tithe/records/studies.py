@@ -21,7 +21,7 @@ class Best(BaseModel):
     config: Config
     validation_score: float = Field(description="The objective's value.")
     validation_accuracy: float | None = Field(description="Null in a regression.")
-    validation_loss: float
+    validation_loss: float | None
     metrics: dict[str, float] = Field({}, description="Every metric by name, on the validation rows.")
     architecture: str | None = None
     trial: int

@@ -37,7 +37,7 @@ class Worker(BaseModel, frozen=True):
     node: str | None = None
     pid: int
     device: str
-    precision: str
+    precision: str | None = Field(description="Null in a loop of the user's.")
     peak_memory_bytes: int
 
 
@@ -82,6 +82,11 @@ class Outcome(BaseModel, frozen=True):
         None, description="That a step could keep busy, where `final.top: auto` needs to know."
     )
     subset_classes: list[int] = Field([], description="Rows of each class, over its subsets but the first.")
+    selector: str | None = Field(None, description="The one that it used, where that may not be the spec's.")
+    stopped_itself: bool = Field(
+        False, description="Its loop ended on its own, and more epochs would change nothing."
+    )
+    as_final: bool = Field(False, description="It ran just as a finalist of the same length would.")
     error: str | None = None
     failure: Failure | None = Field(None, description="The kind of `error`.")
     started_at: datetime | None = None
@@ -151,6 +156,11 @@ class Trial(Outcome, _Assigned, frozen=True):
     def ended(self) -> bool:
         """Whether it has succeeded or failed, and so will not run again."""
         return self.state is TrialState.SUCCEEDED or self.state is TrialState.FAILED
+
+    @property
+    def length(self) -> Epochs:
+        """The epochs at which its score compares with others'."""
+        return self.max_epochs if self.stopped_itself else self.epochs
 
     def with_outcome(self, outcome: Outcome, objective: str) -> "Trial":
         """The trial once its job has returned."""

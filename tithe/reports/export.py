@@ -12,6 +12,7 @@ from tithe.reports.pages import report_page
 from tithe.reports.trial_table import as_csv
 from tithe.store.files import Files
 from tithe.store.model_files import model_folder
+from tithe.store.names import exported_path
 from tithe.store.studies import ConflictError, Store
 
 ESSENTIAL_FILES = {"model.json", "weights.safetensors"}
@@ -26,7 +27,9 @@ def export_archive(store: Store, files: Files, study_id: str, with_model: bool =
     """Zip a study's result, trials and report, with its model unless that is declined."""
     study, model = _study_and_model(store, files, study_id) if with_model else (store.get(study_id), {})
     trials, winner = store.all_trials(study_id), study.final or study.best
-    if with_model and not (study.final and model.keys() >= ESSENTIAL_FILES):
+    if with_model and not (
+        study.final and (model if "train" in study.plan else model.keys() >= ESSENTIAL_FILES)
+    ):
         rest = f". `tithe export {study.id} --no-model` saves its trials and report" if trials else ""
         raise ConflictError(f"study {study.id} has no model to export: {_why_no_model(study)}{rest}")
     if not trials:
@@ -38,8 +41,10 @@ def export_archive(store: Store, files: Files, study_id: str, with_model: bool =
             archive.writestr("config.json", json.dumps(winner.config, indent=2))
         archive.writestr("trials.csv", as_csv(trials))
         archive.writestr("report.html", report(study, trials))
+        # A loop's own files stay together, as save_pretrained needs its config.json beside the weights.
+        folder = "files/" if model.keys() & set(archive.namelist()) else ""
         for name, file in model.items():
-            archive.writestr(name, file)
+            archive.writestr(folder + exported_path(name), file)
     return content.getvalue()
 
 
@@ -50,7 +55,9 @@ def _study_and_model(store: Store, files: Files, study_id: str) -> tuple[Study, 
         folder = model_folder(files, study.final)
         found = {name.removeprefix(f"{folder}/"): files.read(name) for name in files.names(folder)}
         if (model_folder(files, study.final), store.get(study_id).final) == (folder, study.final):
-            return study, {name: file for name, file in found.items() if file and not name.startswith(".")}
+            return study, {
+                name: file for name, file in found.items() if file is not None and not name.startswith(".")
+            }
 
 
 def _why_no_model(study: Study) -> str:

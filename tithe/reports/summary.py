@@ -22,6 +22,14 @@ def summarise(trials: Sequence[Trial], spec: StudySpec, brackets: Sequence[Brack
     found = sum(bracket.configurations for bracket in brackets) if searching else len(ranked)
     racing = min(spec.final.places, max(found - starts, 1))
     stages = planned_stages(racing, starts, stops(spec.final.total_epochs, spec.final.race))
+    if (
+        ranked
+        and ranked[0].as_final
+        and searching
+        and ranked[0].max_epochs == spec.final.total_epochs
+        and not spec.final.config
+    ):
+        stages = []
     planned = max(sum(bracket.trials for bracket in brackets) if searching else 0, len(search))
     progress = Progress(
         phase=trials[-1].phase if trials else "starting",

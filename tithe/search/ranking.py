@@ -25,7 +25,7 @@ def ranking(trials: Iterable[Trial], phase: Phase, spec: StudySpec) -> list[Tria
     """Each configuration's longest successful trial, best first. Scores compare only at equal epochs."""
     scored = [trial for trial in trials if trial.phase == phase and trial.succeeded]
     longest: dict[int, Trial] = {}
-    for trial in sorted(scored, key=lambda trial: (-trial.epochs, objective_loss(trial, spec), trial.number)):
+    for trial in sorted(scored, key=lambda trial: (-trial.length, objective_loss(trial, spec), trial.number)):
         longest.setdefault(trial.config_id, trial)
     return list(longest.values())
 
@@ -46,7 +46,7 @@ def found_config(trial: Trial) -> Config:
 
 def as_best(trial: Trial) -> Best:
     """A trial with a score, as a study's result shows it."""
-    epochs = trial.epochs if trial.succeeded else trial.measurements[-1].epochs
+    epochs = trial.measurements[-1].epochs
     shown = {"trial": trial.number, "config": found_config(trial), "epochs": epochs, "metrics": trial.metrics}
     scores = {"validation_accuracy": trial.validation_accuracy, "validation_loss": trial.validation_loss}
     return Best.model_validate(dict(trial) | shown | scores)

@@ -13,6 +13,10 @@ from tithe.models.outputs import as_rows, main_output
 from tithe.selectors.base import LastLayer
 
 
+class UnreadableError(TitheError):
+    """The selector cannot work with this model or these labels, though random subsets can."""
+
+
 @contextmanager
 def inference(model: nn.Module) -> Iterator[None]:
     """Turn off dropout, gradients and statistics updates. Each module then gets its own mode back."""
@@ -63,7 +67,7 @@ def read_last_layer(
             if name and not seen:
                 raise TitheError(f"last_layer: {name} did not run, or gave no {width} outputs for each row")
             if not seen:
-                raise TitheError(
+                raise UnreadableError(
                     f"the selector reads the model's last layer, and no torch.nn.Linear with {width} outputs "
                     "ran. Name that layer in the spec's last_layer, or set subset.selector to random"
                 )

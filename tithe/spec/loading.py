@@ -19,10 +19,12 @@ from tithe.spec.credentials import refuse_credentials
 from tithe.spec.fields import lower_case
 from tithe.spec.final import FinalSpec
 from tithe.spec.nesting import flattened
+from tithe.spec.own_loop import check_own_loop
 from tithe.spec.problems import Problem, SpecError, problems_in
 from tithe.spec.search import ConfigSearch, DartsPtSearch, search_form
 from tithe.spec.space import MAX_PARAMETERS, Constant
 from tithe.spec.space_rules import (
+    OWN_LOOP,
     ValueProblem,
     check_something_is_allowed,
     completed_start,
@@ -111,9 +113,17 @@ def parse_spec(document: Any, folder: Path, remote: bool = False) -> StudySpec:
         raise SpecError(problems)
     if spec.names_own_code and not spec.code:
         spec = spec.model_copy(update={"code": str(folder)})
+    if spec.train:
+        check_own_loop(spec)
+    if spec.data is None:
+        return _with_defaults(spec)
     built_in = spec.data.source in BUILTIN_SOURCES  # their classes are even
     known: Task | Literal["auto"] = "classification" if built_in else "auto"
-    task = TASK_OF.get(spec.objective, known) if spec.data.task == "auto" else spec.data.task
+    task = (
+        TASK_OF.get("" if spec.train else spec.objective, known)
+        if spec.data.task == "auto"
+        else spec.data.task
+    )
     return _with_defaults(spec.for_task(task, rare_class=False if built_in else None))
 
 
@@ -127,17 +137,25 @@ def _left_to_a_hook(problem: Problem, document: dict[Any, Any]) -> bool:
 def _with_space(document: dict[Any, Any]) -> tuple[dict[Any, Any], list[Problem]]:
     """Fill in what follows from the model, and check the space against it."""
     model = model_name(document["model"]) if isinstance(document.get("model"), str) else ""
+    if document.get("train") is not None:
+        model = OWN_LOOP
     document, problems = _with_final_config(document, model)
-    if document.get("model") is None:
-        problems.append(Problem.at(["model"], "is required, unless search.space is a cell space"))
+    if document.get("model") is None and model != OWN_LOOP:
+        problems.append(
+            Problem.at(["model"], "is required, unless `train` names a loop or search.space is a cell space")
+        )
     search = {} if document.get("search") is None else document["search"]
     if not isinstance(search, dict):
         return document, problems
     space = search.get("space")
     if space is None:
         space = BUILTIN_MODELS[model].space if model in BUILTIN_MODELS else {}
-        if ":" in model:
-            problems.append(Problem.at(["search", "space"], "is required for your own model"))
+        if ":" in model or model == OWN_LOOP:
+            problems.append(
+                Problem.at(
+                    ["search", "space"], f"is required for your own {'model' if ':' in model else 'loop'}"
+                )
+            )
     if isinstance(space, dict) and len(space) <= MAX_PARAMETERS:
         space, nesting_problems = flattened(space)
         space = normalised(space, model)
@@ -177,22 +195,23 @@ def _with_final_config(document: dict[Any, Any], model: str) -> tuple[dict[Any, 
 
 def _with_defaults(spec: StudySpec) -> StudySpec:
     """Those that depend on another section."""
-    search, final, augment = spec.search, dict(spec.final), spec.data.augment
+    search, final, augment = spec.search, dict(spec.final), spec.data and spec.data.augment
     if isinstance(search, ConfigSearch):
         check_something_is_allowed(search.space, search.forbidden)
-        space = search.space | default_constants(search.space, spec.network)
-        starts = [
-            completed_start(start, space, spec.network, number) for number, start in enumerate(search.start)
-        ]
+        model = OWN_LOOP if spec.train else spec.network
+        space = search.space | default_constants(search.space, model)
+        starts = [completed_start(start, space, model, number) for number, start in enumerate(search.start)]
         search = search.model_copy(update={"space": space, "start": starts})
-        final["epochs"] = spec.final.epochs or _final_epochs(search, spec.final)
+        final["epochs"] = spec.final.epochs or (
+            search.max_epochs if spec.train else _final_epochs(search, spec.final)
+        )
     else:
         final["config"] = FINAL_RECIPES[CELL_SPACES[search.space].family] | spec.final.config
         final["top"] = spec.final.places  # the finished network is far larger than those of the search
-        augment = default_augmentation(spec.data.source) if augment is None else augment
+        augment = default_augmentation(spec.sources[0]) if augment is None else augment
     if final["top"] == "auto" and "race" not in spec.final.model_fields_set:
         final["race"] = False  # they train side by side, so stopping one would save no time
-    data = spec.data.model_copy(update={"augment": augment or []})
+    data = spec.data and spec.data.model_copy(update={"augment": augment or []})
     subset = spec.subset
     if (
         isinstance(search, DartsPtSearch)

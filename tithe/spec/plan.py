@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import Field
+from pydantic import Field, TypeAdapter
 
 from tithe.data.dataset import Task
 from tithe.spec.cell_defaults import sized_for
 from tithe.spec.fields import Section
 from tithe.spec.study import StudySpec
+from tithe.spec.subset import Subset
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,13 @@ class Plan(StudySpec):
         """A copy with other values in one section."""
         return self.model_copy(update={section: getattr(self, section).model_copy(update=values)})
 
+    def with_selector(self, name: str) -> "Plan":
+        """A copy that shows the selector which trials fell back to, at the same fraction."""
+        section = {"selector": name, "fraction": self.subset.fraction}
+        return self.model_copy(update={"subset": TypeAdapter(Subset).validate_python(section)})
 
-def make_plan(spec: StudySpec, data: DataFacts, gpu: bool) -> Plan:
+
+def make_plan(spec: StudySpec, data: DataFacts | None, gpu: bool) -> Plan:
     """Settle what depends on the data, and on whether trials get a GPU. What is settled already stays."""
-    return Plan.of(sized_for(spec, gpu).for_task(data.task, data.rare_class))
+    sized = sized_for(spec, gpu)
+    return Plan.of(sized.for_task(data.task, data.rare_class) if data else sized)

@@ -36,6 +36,8 @@ from tithe.spec.space import (
 )
 
 MAX_FORBIDDEN_COMBINATIONS = 100_000
+OWN_LOOP = "<own loop>"  # in place of a model's name: Tithe reads none of the keys
+USUALLY_FLOATS = {"lr", "learning_rate", "momentum", "weight_decay", "dropout"}
 # What other libraries call the loop's keys, where the spelling is too far off to suggest them.
 OTHER_NAMES = {
     "learningrate": "lr",
@@ -51,9 +53,17 @@ class ValueProblem(Problem):
     """A key or value that the built-in loop and model do not accept."""
 
 
+def _settings(model: str) -> dict[str, Setting]:
+    return {} if model == OWN_LOOP else TRAINING | settings_of(model)
+
+
+def _with_defaults(config: Config, model: str) -> Config:
+    return config if model == OWN_LOOP else with_defaults(config, settings_of(model))
+
+
 def normalised(raw_space: Mapping[Any, Any], model: str) -> dict[Any, Any]:
     """Use what is known of each key: `dropout: {low: 0, high: 1}` is a float range, and `Adam` is `adam`."""
-    settings = TRAINING | settings_of(model)
+    settings = _settings(model)
 
     def spelled(name: Any, value: Any) -> Any:
         kind = settings[name].kind if name in settings else object
@@ -70,6 +80,8 @@ def normalised(raw_space: Mapping[Any, Any], model: str) -> dict[Any, Any]:
         if raw.keys() & {"low", "mean"} and name in settings and settings[name].kind in (int, float):
             fields.setdefault("type", settings[name].kind.__name__)
             return _valid_bounds(fields, settings[name]) | fields
+        if "low" in raw and model == OWN_LOOP and str(name).rpartition(".")[2] in USUALLY_FLOATS:
+            fields.setdefault("type", "float")
         return fields
 
     return {name: parameter(name, raw) for name, raw in raw_space.items()}
@@ -98,7 +110,7 @@ def space_problems(raw_space: Mapping[Any, Any], forbidden: Any, model: str) -> 
         with suppress(ValidationError):  # pydantic reports these
             space[name] = PARAMETER.validate_python(raw)
     for name in raw_space:
-        if name in space and space[name].path and space[name].path[0] in TRAINING | settings_of(model):
+        if name in space and space[name].path and space[name].path[0] in _settings(model):
             yield _at(name, f"the loop reads {space[name].path[0]} as one value, so give this another name")
         elif objection := _objection(name, extremes(space[name]) if name in space else [], model):
             yield ValueProblem.at(["search", "space", name], objection)
@@ -147,7 +159,7 @@ def extremes(parameter: Parameter) -> list[Any]:
 
 
 def _objection(name: Any, values: list[Value], model: str) -> str | None:
-    settings = TRAINING | settings_of(model)
+    settings = _settings(model)
     if name in settings:
         return next(filter(None, map(settings[name].objection, values)), None)
     if model in BUILTIN_MODELS:
@@ -208,6 +220,8 @@ def _at(name: str, message: str, *rest: str) -> Problem:
 
 def default_constants(space: Space, model: str) -> Space:
     """The keys that the space leaves to their defaults, except those that follow a searched optimiser."""
+    if model == OWN_LOOP:
+        return {}
     optimizer, *others = _optimizers(space)
     defaults = with_defaults({"optimizer": optimizer}, settings_of(model))
     left_out = {*space, *(["lr", *SGD_ONLY] if others else [])}
@@ -219,9 +233,9 @@ def default_constants(space: Space, model: str) -> Space:
 def completed_start(start: Config, space: Space, model: str, number: int) -> Config:
     """A starting configuration with the space's constants, and with defaults for what else it leaves out."""
     constants = {name: each.value for name, each in space.items() if isinstance(each, Constant)}
-    if start.get("optimizer", constants.get("optimizer")) != constants.get("optimizer"):
+    if model != OWN_LOOP and start.get("optimizer", constants.get("optimizer")) != constants.get("optimizer"):
         constants.pop("lr", None)  # that rate suits another optimiser
-    values = with_defaults(constants | by_name(space, start), settings_of(model))
+    values = _with_defaults(constants | by_name(space, start), model)
     active = active_only(space, {name: values.get(name) for name in space})
     if missing := [name for name in active if name not in values]:
         raise SpecError([Problem.at(["search", "start", number], f"must give {', '.join(missing)}")])

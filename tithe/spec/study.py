@@ -1,7 +1,7 @@
 """A study spec. docs/spec.md is the reference for users."""
 
 import re
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
@@ -24,9 +24,11 @@ from tithe.spec.fields import (
     lower_case,
 )
 from tithe.spec.final import FinalSpec
-from tithe.spec.own_code import HooksSpec, Package, check_function
+from tithe.spec.objectives import OBJECTIVES, RETURNED, built_in, usual_direction
+from tithe.spec.own_code import Function, HooksSpec, Package, check_function
 from tithe.spec.problems import suggestion
 from tithe.spec.search import ConfigSearch, OverCells, Search
+from tithe.spec.space import unless_empty
 from tithe.spec.subset import GlisterSubset, Subset
 
 
@@ -34,15 +36,12 @@ def model_name(model: Any) -> Any:
     return model if isinstance(model, str) and ":" in model else lower_case(model)
 
 
-Objective = Literal["accuracy", "balanced-accuracy", "loss", "rmse", "mae"]
-TASK_OF: dict[str, Task] = {"accuracy": "classification", "balanced-accuracy": "classification"}
-TASK_OF |= {"rmse": "regression", "mae": "regression"}
-
-
-def _objective_name(name: Any) -> Any:
+def _objective_name(name: Any, info: ValidationInfo) -> Any:
+    if info.data.get("train", True):  # any name that the loop reports
+        return RETURNED if name == "auto" else as_text(name)
     if isinstance(name, str) and ":" in name:
         return check_function(name)
-    known = ["auto", *get_args(Objective)]
+    known = ["auto", *OBJECTIVES]
     if (spelled := re.sub("[ _]", "-", str(lower_case(name)))) not in known:
         raise ValueError(f"is neither built in nor of the form module:function; {suggestion(spelled, known)}")
     return spelled
@@ -83,11 +82,17 @@ def _source_alone(data: Any) -> Any:
 
 
 class StudySpec(Section):
+    """What to train and to search, as the user wrote it."""
+
     name: Annotated[Line, Field(max_length=100), BeforeValidator(_name_as_text)] = "study"
     seed: Annotated[Whole, Field(ge=0, lt=2**53)] = 0
-    data: Annotated[DataSpec, BeforeValidator(_source_alone, json_schema_input_type=DataSpec | str)]
+    train: Function | None = unless_empty(None, "Your own loop, called as train(config, trial).")
+    data: Annotated[
+        Annotated[DataSpec, BeforeValidator(_source_alone, json_schema_input_type=DataSpec | str)] | None,
+        Field(description="Required, unless there is `train`."),
+    ] = None
     model: Annotated[Line | None, BeforeValidator(model_name)] = Field(
-        None, description="Required, unless search.space is a cell space."
+        None, description="Required, unless there is `train` or search.space is a cell space."
     )
     code: Folder | None = Field(
         None, description="Where a `module:function` is found; the spec's folder by default."
@@ -96,7 +101,8 @@ class StudySpec(Section):
     last_layer: Annotated[Line, BeforeValidator(as_text)] | None = None
     hooks: HooksSpec = HooksSpec()
     objective: Annotated[Line, BeforeValidator(_objective_name)] = Field(
-        "auto", description=f"{', '.join(get_args(Objective))} or module:function. `auto` follows the data."
+        "auto",
+        description=f"{', '.join(OBJECTIVES)} or module:function; or a name that `train` reports.",
     )
     direction: Annotated[Literal["max", "min"], AnyCase] | None = Field(
         None, description="Of your own objective."
@@ -106,6 +112,13 @@ class StudySpec(Section):
     final: FinalSpec = FinalSpec()
     resources: ResourcesSpec = ResourcesSpec()
     limits: LimitsSpec = LimitsSpec()
+
+    @field_validator("data")
+    @classmethod
+    def _check_data(cls, data: DataSpec | None, info: ValidationInfo) -> DataSpec | None:
+        if data is None and not info.data.get("train", True):
+            raise ValueError("is required, unless `train` names a loop of your own")
+        return data
 
     @field_validator("model")
     @classmethod
@@ -121,15 +134,19 @@ class StudySpec(Section):
     @field_validator("objective")
     @classmethod
     def _check_objective(cls, objective: str, info: ValidationInfo) -> str:
-        task = info.data["data"].task if "data" in info.data else "auto"
-        if task != "auto" and TASK_OF.get(objective, task) != task:
-            raise ValueError(f"is for {TASK_OF[objective]}, but data.task is {task}")
+        task = info.data["data"].task if info.data.get("data") and not info.data.get("train") else "auto"
+        tasks = OBJECTIVES[objective].tasks if objective in OBJECTIVES else ()
+        if task != "auto" and tasks and task not in tasks:
+            raise ValueError(f"is for {' or '.join(tasks)}, but data.task is {task}")
         return objective
 
     @field_validator("direction")
     @classmethod
     def _check_direction(cls, direction: str | None, info: ValidationInfo) -> str | None:
-        if "objective" in info.data and (":" in info.data["objective"]) != bool(direction):
+        if info.data.get("train", True) and (name := info.data.get("objective")):
+            if not (direction := direction or usual_direction(name)) and "train" in info.data:
+                raise ValueError(f"must be max or min, to say which way {name} is better")
+        elif "objective" in info.data and (":" in info.data["objective"]) != bool(direction):
             raise ValueError(
                 "applies only to your own objective"
                 if direction
@@ -139,6 +156,8 @@ class StudySpec(Section):
 
     def for_task(self, task: Task | Literal["auto"], rare_class: bool | None) -> "StudySpec":
         """With the task and its objective settled as far as they can be. `rare_class` is None if unknown."""
+        if self.data is None:
+            return self
         objective = self.objective
         if objective == "auto" and task == "regression":
             objective = "rmse"
@@ -149,13 +168,25 @@ class StudySpec(Section):
         )
 
     @property
+    def maximises(self) -> bool:
+        """Whether a higher objective is better."""
+        known = built_in(self.objective, self.direction)
+        return (known.direction if known else self.direction) == "max"
+
+    @property
+    def sources(self) -> list[str]:
+        """The data's sources, if it has any."""
+        return self.data.sources if self.data else []
+
+    @property
     def names_own_code(self) -> bool:
-        names = [self.model, self.objective, *self.data.sources, *dict(self.hooks).values()]
+        """Whether any key is a module:function."""
+        names = [self.train, self.model, self.objective, *self.sources, *dict(self.hooks).values()]
         return any(is_function(name) for name in names if name)
 
     @property
     def network(self) -> str:
         """The model that trials train: the spec's own, or the one that a cell space's architectures make."""
         return (
-            CELL_SPACES[self.search.space].family if isinstance(self.search, OverCells) else str(self.model)
+            CELL_SPACES[self.search.space].family if isinstance(self.search, OverCells) else self.model or ""
         )

@@ -18,10 +18,10 @@ RARE_RATIO = 0.2  # of the largest class's rows
 
 @dataclass(frozen=True)
 class PreparedData:
-    """All that a driver learns of its study's data."""
+    """All that a driver learns of its study's data: nothing, where the user's loop loads its own."""
 
-    summary: DataSummary
-    facts: DataFacts
+    summary: DataSummary | None = None
+    facts: DataFacts | None = None
 
 
 def prepare_data(study: Study, settings: Settings) -> PreparedData | str:
@@ -29,7 +29,9 @@ def prepare_data(study: Study, settings: Settings) -> PreparedData | str:
     try:
         settings.paths.create()
         files = shared_files(settings.storage_root, study.id)
-        enter_code(Plan.model_validate(study.plan), settings.paths, files)
+        enter_code(plan := Plan.model_validate(study.plan), settings.paths, files)
+        if not plan.data:
+            return PreparedData()
         splits = checked_splits(study, settings.paths)
         return PreparedData(describe_data(splits), DataFacts(splits.info.task, has_rare_class(splits)))
     except (Exception, SystemExit) as error:

@@ -40,7 +40,7 @@ class Launch:
             raise StartError(data)
         summary = Summary.model_validate(dict(self.study))
         summary.data, summary.progress.phase = data.summary, "starting"
-        for note in data.summary.notes:
+        for note in data.summary.notes if data.summary else ():
             logger.info("%s", note)
         try:
             files = shared_files(self.settings.storage_root, self.study.id)
@@ -49,7 +49,9 @@ class Launch:
         except (TitheError, OSError, ValueError) as error:
             raise StartError(explain(error)) from None
         self.writer.heartbeat(summary, plan)
-        return loop, Assignment(self.study.id, plan, self.gpus, data.summary.fingerprint)
+        return loop, Assignment(
+            self.study.id, plan, self.gpus, data.summary.fingerprint if data.summary else ""
+        )
 
 
 def run_study(launch: Launch, execute: Callable[[Launch], None]) -> None:

@@ -149,11 +149,13 @@ class StudyLoop:
         if job and job.phase == "final" and self._plan.final.top == "auto":
             # Stored, so that a study that is resumed with other workers has the same finalists.
             top = count_finalists(self._trials, self._plan, self.slots, self._gpus)
-            self._plan = self._plan.with_values("final", top=top)
-            self._writer.heartbeat(plan=self._plan)
-            self._scheduler = StudyScheduler(self._plan)
+            self._replan(self._plan.with_values("final", top=top))
             return self._scheduler.next_job(self._trials)
         return job
+
+    def _replan(self, plan: Plan) -> None:
+        self._writer.heartbeat(plan=plan)
+        self._plan, self._scheduler = plan, StudyScheduler(plan)
 
     def _measuring_job(self) -> Job | None:
         """A finalist that time has interrupted may be the best model that there is."""
@@ -171,7 +173,7 @@ class StudyLoop:
             return None
         if self._kept and objective_loss(winner, self._plan) >= objective_loss(self._kept, self._plan):
             return None
-        trained = as_best(winner).epochs
+        trained = winner.epochs if winner.succeeded else winner.measurements[-1].epochs
         return replace(Job.of(winner), action="test", start_epoch=trained, epochs=trained)
 
     def _record_test(self, job: Job, outcome: Outcome) -> None:
@@ -181,7 +183,7 @@ class StudyLoop:
         self._kept = Final(
             **dict(as_best(self._trials[job.trial])),
             test_metrics=outcome.metrics,
-            test_score=outcome.metrics[self._plan.objective],
+            test_score=outcome.metrics.get(self._plan.objective),
             test_accuracy=outcome.metrics.get("accuracy"),
             test_baseline=outcome.baseline,
         )
@@ -192,6 +194,9 @@ class StudyLoop:
 
     def _record_trial(self, job: Job, outcome: Outcome) -> None:
         trial = self._trials[job.trial].with_outcome(outcome, self._plan.objective)
+        fell_back = trial.phase == "search" and trial.selector not in (None, self._plan.subset.selector)
+        if fell_back and not any(each.succeeded for each in self._trials):
+            self._replan(self._plan.with_selector(str(trial.selector)))
         self._update(trial.model_copy(update={"retries": min(self._deaths.pop(job.trial, 0), RETRIES)}))
         result = (
             trial.error

@@ -11,6 +11,10 @@ class UnusableModelError(TitheError):
     """This configuration's model cannot give a right result. Another configuration's may."""
 
 
+class NoObjectiveError(TitheError):
+    """The user's loop did not report the study's objective."""
+
+
 class DivergedError(TitheError):
     """The loss or the model's outputs are not finite."""
 

@@ -13,4 +13,5 @@ class Hooks:
     schedule: Callable[..., Any] | None = None  # (progress, config) -> a factor for the learning rates
     loss: Callable[..., Any] | None = None  # (outputs, labels) -> the batch's loss, or each row's
     metric: Callable[..., Any] | None = None  # (outputs, labels) -> a number, over a whole split
+    train: Callable[..., Any] | None = None  # (config, trial), in place of the whole loop
     last_layer: str | None = None

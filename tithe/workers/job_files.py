@@ -1,13 +1,13 @@
 """What jobs keep in a study's files: checkpoints, and the winner's export."""
 
 import io
-from pathlib import Path
 from typing import Any
 
 import torch
 
 from tithe.records.jobs import CHECKPOINTS, Job
 from tithe.store.files import Files
+from tithe.store.names import stored_name
 from tithe.workers.errors import StorageError
 
 
@@ -40,11 +40,11 @@ class JobFiles:
         torch.save(state, file := io.BytesIO())
         self._write(name, file.getvalue())
 
-    def replace_folder(self, name: str, source: Path) -> None:
-        """Put the files of a local folder in the place of a stored folder's."""
+    def replace_folder(self, name: str, files: dict[str, bytes]) -> None:
+        """Put these files, by relative path, in the place of a stored folder's."""
         self._files.delete_folder(name)
-        for path in source.iterdir():
-            self._write(f"{name}/{path.name}", path.read_bytes())
+        for path, content in files.items():
+            self._write(f"{name}/{stored_name(path)}", content)
 
     def _write(self, name: str, content: bytes) -> None:
         try:

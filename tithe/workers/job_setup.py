@@ -19,14 +19,15 @@ from tithe.workers.trainables.registry import TRAINABLES
 
 
 def trainable_for(spec: StudySpec, job: Job) -> Trainable:
-    """Return the search algorithm's own trainable for its jobs, if it has one, and otherwise the loop."""
+    """Return the search algorithm's own trainable for its jobs, if it has one, and otherwise a loop."""
     own = TRAINABLES.get(spec.search.algorithm) if job.phase == "search" else None
-    return own or TRAINABLES["loop"]
+    return own or TRAINABLES["own" if spec.train else "loop"]
 
 
-def recipe_for(spec: StudySpec, job: Job, rules: Rules) -> Recipe:
+def recipe_for(spec: StudySpec, job: Job, rules: Rules | None) -> Recipe:
     """Return the job's recipe, with the user's hooks imported. `rules` are the data's."""
-    functions = dict(spec.hooks) | {"metric": spec.objective if ":" in spec.objective else None}
+    functions = dict(spec.hooks) | {"train": spec.train}
+    functions["metric"] = spec.objective if ":" in spec.objective and not spec.train else None
     hooks = {name: find_function(path) for name, path in functions.items() if path}
     recipe = Recipe(
         model=spec.network,
@@ -36,7 +37,7 @@ def recipe_for(spec: StudySpec, job: Job, rules: Rules) -> Recipe:
         seed=derive_seed(spec.seed, "configuration", job.config_id),
         selection_seed=spec.seed,
         class_shares=_class_shares(spec, job, rules),
-        augment=spec.data.augment or (),
+        augment=(spec.data and spec.data.augment) or (),
         precision="float32" if job.action == "test" else spec.resources.precision,  # as the export runs
         hooks=Hooks(**hooks, last_layer=spec.last_layer),
         objective=spec.objective,
@@ -51,7 +52,7 @@ def recipe_for(spec: StudySpec, job: Job, rules: Rules) -> Recipe:
     return replace(recipe, first_rung=spec.search.min_epochs)
 
 
-def _class_shares(spec: StudySpec, job: Job, rules: Rules) -> ClassShares | None:
+def _class_shares(spec: StudySpec, job: Job, rules: Rules | None) -> ClassShares | None:
     if spec.objective == "balanced-accuracy" and rules != Rules.LEGACY:
         return "even"
     return "guide" if job.phase != "search" and getattr(spec.subset, "check", False) else None

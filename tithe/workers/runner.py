@@ -29,12 +29,13 @@ from tithe.settings import Home
 from tithe.spec import StudySpec
 from tithe.spec.search import ConfigSearch
 from tithe.store.files import STAGED, Files
-from tithe.user_code import explain
+from tithe.user_code import explain, find_function
 from tithe.workers.baseline import constant_score
 from tithe.workers.device_model import DeviceModel
 from tithe.workers.errors import (
     DeadlineError,
     DivergedError,
+    NoObjectiveError,
     RefusedError,
     StorageError,
     TrialTimeError,
@@ -72,16 +73,15 @@ class JobRunner:
         fingerprint: str | None = None,
     ) -> None:
         prepare_process(threads=spec.resources.cpus)
-        splits = load_splits(spec, home, study_id, fingerprint)
-        self.fingerprint = splits.fingerprint
-        self._spec = spec
+        self.fingerprint, self._spec, self._device = "", spec, claim_device(gpus)
         # A user's state may hold any object. Their code, which runs here, is kept in the same storage.
-        self._files = JobFiles(
-            files, weights_only=spec.network in BUILTIN_MODELS and not spec.hooks.optimizer
-        )
-        self._data = DeviceData(splits, claim_device(gpus))
-        rows = splits.train.rows[np.linspace(0, len(splits.train.rows) - 1, CHECKED_ROWS).astype(np.int64)]
-        self._raw_sample = torch.from_numpy(splits.train.examples.inputs[rows])
+        built_in = spec.network in BUILTIN_MODELS and not (spec.hooks.optimizer or spec.train)
+        self._files = JobFiles(files, weights_only=built_in)
+        self._splits = load_splits(spec, home, study_id, fingerprint) if spec.data else None
+        self._data: DeviceData | None = None
+        if self._splits:
+            self.fingerprint, self._data = self._splits.fingerprint, DeviceData(self._splits, self._device)
+        self._rules = self._data.info.rules if self._data else None
         self._checked = False
         self._baselines: dict[DeviceSplit, float | None] = {}
 
@@ -108,11 +108,17 @@ class JobRunner:
     def _check_study(self) -> None:
         if self._checked:
             return
-        check_task(self._spec, self._data.info)
+        if self._spec.train:
+            try:
+                find_function(self._spec.train)
+            except (Exception, SystemExit) as error:
+                raise RefusedError(f"train: {explain(error)}") from None
+        elif self._data:
+            check_task(self._spec, self._data.info)
         try:
             check_keys_are_read(self._spec)
         except RefusedError:  # unless an earlier release let it begin
-            if self._data.info.rules != Rules.LEGACY and not self._files.has_checkpoints():
+            if self._rules != Rules.LEGACY and not self._files.has_checkpoints():
                 raise
         self._checked = True
 
@@ -126,8 +132,11 @@ class JobRunner:
             threads=threads,
             save_progress=partial(self._files.save_checkpoint, job.progress),
             export=partial(self._export, job) if job.action == "test" else None,
+            export_files=partial(self._files.replace_folder, STAGED) if job.action == "test" else None,
         )
-        trial = TrialContext(recipe_for(self._spec, job, self._data.info.rules), self._data, solver, controls)
+        trial = TrialContext(
+            recipe_for(self._spec, job, self._rules), self._data or self._device, solver, controls
+        )
         if checkpoint := self._files.latest_checkpoint(job):
             trial.load_state_dict(checkpoint)
         return trial
@@ -136,6 +145,8 @@ class JobRunner:
         """Run the job and save its checkpoint. Refuse the study if no configuration is usable."""
         try:
             trainable_for(self._spec, job)(trial.recipe.config, trial)
+        except NoObjectiveError as error:
+            raise error if self._files.has_checkpoints() else RefusedError(str(error)) from None
         except UnusableModelError as error:
             others = (replace(job, config=config) for config in variations(self._spec, job.config))
             if self._files.has_checkpoints() or any(map(self._can_begin, others)):
@@ -146,8 +157,8 @@ class JobRunner:
 
     def _can_begin(self, job: Job) -> bool:
         """Whether the job gets as far as its first epoch, where a deadline in the past stops it."""
-        recipe = recipe_for(self._spec, job, self._data.info.rules)
-        trial = TrialContext(recipe, self._data, controls=Controls(deadline=0))
+        recipe = recipe_for(self._spec, job, self._rules)
+        trial = TrialContext(recipe, self._data or self._device, controls=Controls(deadline=0))
         with suppress(Exception):
             try:
                 trainable_for(self._spec, job)(recipe.config, trial)
@@ -169,17 +180,20 @@ class JobRunner:
     def _sizes_the_final(self, job: Job) -> bool:
         spec = self._spec
         longest = isinstance(spec.search, ConfigSearch) and job.epochs == spec.search.max_epochs
-        return longest and (job.phase, spec.final.top, self._data.device.type) == ("search", "auto", "cpu")
+        return longest and (job.phase, spec.final.top, self._device.type) == ("search", "auto", "cpu")
 
     def _export(self, job: Job, model: DeviceModel) -> None:
-        form, info = model.behaviour.form, self._data.info
+        assert self._splits
+        form, info, train = model.behaviour.form, self._splits.info, self._splits.train
+        rows = train.rows[np.linspace(0, len(train.rows) - 1, CHECKED_ROWS).astype(np.int64)]
+        sample = torch.from_numpy(train.examples.inputs[rows])
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch)
-            fault = write_model(
-                folder, model.module, form, self._spec.network, job.config, info, self._raw_sample
+            fault = write_model(folder, model.module, form, self._spec.network, job.config, info, sample)
+            model.module.to(self._device)  # where its optimiser's state is
+            self._files.replace_folder(
+                UNVERIFIED if fault else STAGED, {path.name: path.read_bytes() for path in folder.iterdir()}
             )
-            model.module.to(self._data.device)  # where its optimiser's state is
-            self._files.replace_folder(UNVERIFIED if fault else STAGED, folder)
         if fault:
             raise TitheError(
                 "its export does not predict as the trained model does. The weights are in the study's "
@@ -189,17 +203,17 @@ class JobRunner:
 
 def _facts(trial: TrialContext) -> dict[str, Any]:
     """The outcome's fields that are known even if the job failed."""
-    facts = trial.facts | {"training_seconds": trial.training_seconds}
-    if subset := trial.subset:
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    peak, subset = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, trial.subset
+    facts = {"training_seconds": trial.training_seconds} | trial.facts
+    facts["worker"] = {
+        "node": socket.gethostname(),
+        "pid": os.getpid(),
+        "device": trial.device.type,
+        "precision": subset.model.precision if subset else None,
+        "peak_memory_bytes": peak if sys.platform == "darwin" else peak * 1024,
+    }
+    if subset:
         facts["selection_seconds"] = subset.clock.seconds
-        facts["worker"] = {
-            "node": socket.gethostname(),
-            "pid": os.getpid(),
-            "device": trial.device.type,
-            "precision": subset.model.precision,
-            "peak_memory_bytes": peak if sys.platform == "darwin" else peak * 1024,
-        }
         if subset.model.scoring.task.has_classes and len(subset.class_rows) <= MAX_CLASSES_COUNTED:
             facts["subset_classes"] = subset.class_rows.tolist()
     return facts

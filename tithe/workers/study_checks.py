@@ -11,7 +11,7 @@ from tithe.hyperparameters import SGD_ONLY, TRAINING, Config
 from tithe.models.catalog import BUILTIN_MODELS, settings_of
 from tithe.spec import StudySpec
 from tithe.spec.search import ConfigSearch, DartsPtSearch
-from tithe.spec.space import Space, values_of
+from tithe.spec.space import Space, as_config, by_name, values_of
 from tithe.spec.space_rules import extremes, key_advice, may_use_sgd
 from tithe.tasks.registry import task_of
 from tithe.user_code import find_function
@@ -44,7 +44,7 @@ def check_keys_are_read(spec: StudySpec) -> None:
     unread = [name for name in _searched(space) if name not in known | conditions]
     if not unread:
         return
-    readers = {} if spec.network in BUILTIN_MODELS else {spec.network: 0}
+    readers = {name: 0 for name in (spec.train, spec.model) if name and name not in BUILTIN_MODELS}
     readers |= {hook: 1 for hook in (spec.hooks.optimizer, spec.hooks.schedule) if hook}
     functions = {find_function(name): position for name, position in readers.items()}
     modules = _own_modules(spec.code)
@@ -54,7 +54,9 @@ def check_keys_are_read(spec: StudySpec) -> None:
         f"search.space.{name}: nothing reads this key, so searching it would change nothing; "
         + _advice(name, spec, known)
         for name in unread
-        if not any(re.fullmatch(pattern, name, re.DOTALL) for pattern in patterns)
+        if not any(
+            re.fullmatch(pattern, str((space[name].path or [name])[0]), re.DOTALL) for pattern in patterns
+        )
     ]
     if lines:
         raise RefusedError("\n".join(lines))
@@ -63,7 +65,7 @@ def check_keys_are_read(spec: StudySpec) -> None:
 def variations(spec: StudySpec, config: Config) -> Iterator[Config]:
     """Return configurations that differ from this one in one of the model's searched keys."""
     space = spec.search.space if isinstance(spec.search, ConfigSearch) else {}
-    base = {name: extremes(parameter)[0] for name, parameter in space.items()} | config
+    base = {name: extremes(parameter)[0] for name, parameter in space.items()} | by_name(space, config)
     changes = [
         (place, name, value)
         for name in _searched(space)
@@ -71,7 +73,7 @@ def variations(spec: StudySpec, config: Config) -> Iterator[Config]:
         if name not in TRAINING or name == "batch_size"
     ]
     changes.sort(key=lambda change: change[0])  # every key gets a turn before any gets a second
-    return (base | {name: value} for _, name, value in changes[:MAX_VARIATIONS])
+    return (config | as_config(space, base | {name: value}) for _, name, value in changes[:MAX_VARIATIONS])
 
 
 def _searched(space: Space) -> list[str]:
@@ -79,6 +81,8 @@ def _searched(space: Space) -> list[str]:
 
 
 def _read_by_tithe(spec: StudySpec, search: ConfigSearch) -> set[str]:
+    if spec.train:
+        return set(settings_of(spec.network))
     keys = set(TRAINING) | set(settings_of(spec.network))
     if spec.hooks.optimizer:
         keys -= OPTIMIZER_KEYS
@@ -92,7 +96,7 @@ def _read_by_tithe(spec: StudySpec, search: ConfigSearch) -> set[str]:
 
 
 def _advice(name: str, spec: StudySpec, known: set[str]) -> str:
-    if name not in TRAINING:
+    if name not in TRAINING or spec.train:
         return key_advice(name, sorted(known))
     hook = "schedule" if name == "schedule" else "optimizer"
     if function := getattr(spec.hooks, hook):

@@ -32,6 +32,7 @@ def enter_code(spec: StudySpec, home: Home, files: Files) -> None:
 
 def load_splits(spec: StudySpec, home: Home, study_id: str, fingerprint: str | None = None) -> Splits:
     """The study's splits. If it has begun, `fingerprint` is its data's, and names the rules to read it by."""
+    assert spec.data
     data = spec.data
     local = {
         name: _fetched(name, home.downloads) if name.startswith("s3://") else name for name in data.sources

@@ -10,6 +10,7 @@ from typing import Any, Literal, Protocol, TypeVar
 import torch
 
 from tithe.data.device import DeviceData, DeviceSplit
+from tithe.errors import TitheError
 from tithe.records.measurements import Epochs, Measurement, as_epochs
 from tithe.selectors.base import Floats, LocalSolver, Solver
 from tithe.workers.device_model import DeviceModel
@@ -47,6 +48,7 @@ class Controls:
     threads: Callable[[], int] | None = None  # how many it may use now
     save_progress: Callable[[dict[str, Any]], None] | None = None
     export: Callable[[DeviceModel], None] | None = None
+    export_files: Callable[[dict[str, bytes]], None] | None = None  # by relative path
 
 
 class TrialContext:
@@ -64,17 +66,22 @@ class TrialContext:
     """
 
     def __init__(
-        self, recipe: Recipe, data: DeviceData, solver: Solver | None = None, controls: Controls | None = None
+        self,
+        recipe: Recipe,
+        data: DeviceData | torch.device,
+        solver: Solver | None = None,
+        controls: Controls | None = None,
     ) -> None:
-        self.recipe, self.data, self.controls = recipe, data, controls or Controls()
-        self.device, self.seed, self.is_final = data.device, recipe.seed, recipe.is_final
+        self.recipe, self._data, self.controls = recipe, data, controls or Controls()
+        self.device = data.device if isinstance(data, DeviceData) else data
+        self.seed, self.is_final = recipe.seed, recipe.is_final
         self.max_epochs = recipe.max_epochs
         self.stop_epoch = self.controls.epochs or recipe.max_epochs
         self.epoch = self.step = self.rows = self.steps = 0
         self.measurements: list[Measurement] = []
         self.facts: dict[str, Any] = {}
         self.subset: SubsetLoader | None = None
-        self._solver = solver or LocalSolver()
+        self.solver = solver or LocalSolver()
         self._objects: dict[str, Stateful] = {}
         self._unclaimed: dict[str, Any] = {}  # the saved states of objects that are not registered yet
         self._done: float = 0  # in epochs
@@ -84,6 +91,22 @@ class TrialContext:
         self._in_epochs = Stopwatch()
         self._started = self._saved_at = time.monotonic()
 
+    @property
+    def data(self) -> DeviceData:
+        """The study's splits."""
+        if not isinstance(self._data, DeviceData):
+            raise TitheError("the study has no data: name it in the spec's `data`")
+        return self._data
+
+    @property
+    def elapsed(self) -> float:
+        """The seconds since this job began."""
+        return time.monotonic() - self._started
+
+    def restart(self) -> None:
+        """Go back to the first epoch, and forget the checkpoint."""
+        self.load_state_dict({"epoch": 0, "step": 0, "done": 0, "random": None, "objects": {}})
+
     def checkpoint(self, **objects: Stateful) -> None:
         """Have these objects saved from now on, and restore them at once if the trial continues."""
         self._objects |= objects
@@ -91,9 +114,9 @@ class TrialContext:
             if name in self._unclaimed:
                 each.load_state_dict(self._unclaimed.pop(name))
 
-    def sampler(self, model: DeviceModel, proxy_logits: Callable[[int], Floats]) -> SubsetLoader:
+    def subset_loader(self, model: DeviceModel, proxy_logits: Callable[[int], Floats]) -> SubsetLoader:
         """Return the study's subset of the training rows, as chosen for this model. Checkpoints keep it."""
-        self.subset = SubsetLoader(model, self.recipe, self._solver, proxy_logits)
+        self.subset = SubsetLoader(model, self.recipe, self.solver, proxy_logits)
         self.checkpoint(subset=self.subset)
         return self.subset
 

@@ -46,7 +46,7 @@ function duration(seconds) {
 }
 
 function objectiveOf({ plan }) {
-  const share = ["accuracy", "balanced-accuracy"].includes(plan.objective);
+  const share = ["accuracy", "balanced-accuracy"].includes(plan.objective) && !plan.direction;
   const sign = share || plan.direction === "max" ? 1 : -1;
   return {
     name: plan.objective.split(":").pop().replace("-", " ").replace("auto", "score"),

@@ -72,7 +72,12 @@ class Hyperband(Scheduler):
 
     def brackets(self, trials: Trials) -> list[Bracket]:
         starts = [Bracket((Rung(self._search.max_epochs, len(self._starts)),))] if self._starts else []
-        return starts + self._brackets
+        scored = [trial for trial in trials if trial.succeeded]
+        if not scored or not all(trial.stopped_itself for trial in scored):
+            return starts + self._brackets
+        return starts + [
+            replace(each, rungs=each.rungs[:1]) if each.promotes else each for each in self._brackets
+        ]
 
     def needed(self, trials: Trials) -> list[Trial]:
         standings = (self._standing(trials, number) for number in range(len(self._brackets)))
@@ -90,7 +95,10 @@ class Hyperband(Scheduler):
         for level, rung in enumerate(bracket.rungs):
             own = [trial for trial in trials if trial.epochs == rung.epochs]
             if level and bracket.promotes:
-                leaders, begun = self._ranked(below)[: rung.size], {trial.config_id for trial in own}
+                leaders = self._ranked(below)[: rung.size]
+                begun = {trial.config_id for trial in own} | {
+                    each.config_id for each in below if each.stopped_itself
+                }
                 standing.promotable += [trial for trial in leaders if trial.config_id not in begun]
                 ended = sum(trial.ended for trial in below) / bracket.rungs[level - 1].size
                 places = rung.size if settled else int(ended * rung.size + 0.5)

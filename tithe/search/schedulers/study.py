@@ -58,7 +58,7 @@ class StudyScheduler(Scheduler):
 
     def open_stages(self, trials: Trials) -> list[Stage]:
         """The finalists' trainings that are running or could start, if the search has ended."""
-        if not (final := self.plan.final).top:
+        if not (final := self.plan.final).top or self.final_in_search(trials):
             return []
         ended = [trial for trial in trials.group("final") if trial.ended]
         losses = {(trial.config_id, int(trial.epochs)): objective_loss(trial, self.plan) for trial in ended}
@@ -71,7 +71,8 @@ class StudyScheduler(Scheduler):
         if not self.plan.final.top:
             return None
         models = ranking(trials.group("final"), "final", self.plan)[:1]
-        finished = any(trial.epochs == trial.max_epochs for trial in models)
+        models = models or self.final_in_search(trials)
+        finished = any(trial.length == trial.max_epochs for trial in models)
         if self.is_complete(trials):
             return models[0] if finished else None
         models += [trial for trial in trials.unfinished() if trial.measurements]
@@ -79,6 +80,14 @@ class StudyScheduler(Scheduler):
             leaders = contenders(trials, self.plan)[:1]
             models += [trial for trial in leaders if (trial.phase, trial.origin) != ("search", "supernet")]
         return min(models, key=lambda trial: objective_loss(trial, self.plan), default=None)
+
+    def final_in_search(self, trials: Trials) -> list[Trial]:
+        """The search's leader, if its final training would only repeat it."""
+        final = self.plan.final
+        if final.config or trials.group("final") or not any(trial.as_final for trial in trials):
+            return []
+        leaders = contenders(trials, self.plan)[:1]
+        return [trial for trial in leaders if trial.as_final and trial.max_epochs == final.total_epochs]
 
     def _skips_search(self, trials: Trials) -> bool:
         return self._needs_no_search and len(trials.group("final")) == len(trials)

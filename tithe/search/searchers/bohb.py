@@ -35,13 +35,13 @@ class Bohb(Searcher):
         ended, choices = results(trials), self.encoding.choices
         fewest = 2 * (len(choices) + 1)  # each density needs more points than it has dimensions
         rungs = [
-            epochs for epochs, count in Counter(each.epochs for each in ended).items() if count >= fewest
+            epochs for epochs, count in Counter(each.length for each in ended).items() if count >= fewest
         ]
         if not rungs or request.rng.random() < RANDOM_SHARE:
             return self.at_random(request.rng)
         longest = max(rungs)
         with self._seeded(int(request.rng.integers(2**32))):
-            values, details = self._fitted([each for each in ended if each.epochs == longest]).get_config(0)
+            values, details = self._fitted([each for each in ended if each.length == longest]).get_config(0)
         point = np.array([values[name] for name in self._names], float)
         point = np.where(choices, (point + 0.5) / np.maximum(choices, 1), point)
         return Suggestion(self.encoding.decode(point), "model" if details["model_based_pick"] else "random")

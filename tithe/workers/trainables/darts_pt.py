@@ -62,7 +62,7 @@ class DartsPt(BuiltIn):
         )
         self._loss_sum = torch.zeros((), device=trial.device)
         self._graph = self._new_graph()
-        self.subset = trial.sampler(self.device_model, partial(proxy_logits, self.device_model, recipe))
+        self.subset = trial.subset_loader(self.device_model, partial(proxy_logits, self.device_model, recipe))
         trial.checkpoint(
             model=self.model,
             projection=self.projection,

@@ -67,7 +67,7 @@ class Training(BuiltIn):
         self._loss_sum = torch.zeros((), device=trial.device)
         graphed = recipe.cuda_graph and trial.device.type == "cuda" and built_in
         self._graph = GraphedStep() if graphed and recipe.hooks == Hooks() else None
-        self.subset = trial.sampler(self.device_model, partial(proxy_logits, self.device_model, recipe))
+        self.subset = trial.subset_loader(self.device_model, partial(proxy_logits, self.device_model, recipe))
         trial.checkpoint(model=self.model, optimizer=self._optimizer)
 
         trial.facts |= {"parameters": parameters, "q": self.q}

@@ -1,0 +1,44 @@
+"""Objectives' names, and which way each is better."""
+
+import re
+from typing import Literal, NamedTuple
+
+from tithe.data.dataset import Task
+
+Direction = Literal["max", "min"]
+
+
+class Objective(NamedTuple):
+    """A metric that Tithe measures itself."""
+
+    direction: Direction
+    tasks: tuple[Task, ...] = ()  # that have it, the usual one first; all, if empty
+    is_share: bool = False  # of rows, shown as a percentage; ties are told apart by the loss
+
+
+OBJECTIVES = {
+    "accuracy": Objective("max", ("classification",), is_share=True),
+    "balanced-accuracy": Objective("max", ("classification",), is_share=True),
+    "loss": Objective("min"),
+    "rmse": Objective("min", ("regression",)),
+    "mae": Objective("min", ("regression",)),
+}
+RETURNED = "value"  # the name of a number that the user's loop returns, if the spec gives none
+_WORDS: dict[Direction, str] = {
+    "min": "loss error err rmse mse mae mape perplexity ppl nll wer cer latency",
+    "max": "accuracy acc auc auroc f1 precision recall r2 iou miou dice bleu rouge reward psnr ssim",
+}
+
+
+def built_in(objective: str, direction: str | None) -> Objective | None:
+    """What is known of a spec's objective, unless it is the user's, which has a `direction`."""
+    return None if direction else OBJECTIVES.get(objective)
+
+
+def usual_direction(name: str) -> Direction | None:
+    """The way in which a metric of this name is better, if its words leave no doubt."""
+    words = set(re.findall("[a-z0-9]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+    found = [direction for direction, known in _WORDS.items() if words & set(known.split())]
+    return (
+        found[0] if len(found) == 1 and not words & {"neg", "negative", "minus", "inverse", "gap"} else None
+    )

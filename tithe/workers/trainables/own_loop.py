@@ -1,0 +1,78 @@
+"""The user's own training function, as a trainable."""
+
+import copy
+import gc
+import inspect
+import io
+import json
+import math
+import multiprocessing
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from tithe.hyperparameters import Config
+from tithe.workers.errors import DivergedError, NoObjectiveError
+from tithe.workers.loop_state import LoopState
+from tithe.workers.trial import TrialContext
+from tithe.workers.user_trial import UserTrial
+
+
+def run(config: Config, trial: TrialContext) -> None:
+    """Do a job with the function that the spec's `train` names."""
+    assert trial.recipe.hooks.train
+    run_function(trial.recipe.hooks.train, config, trial)
+
+
+def run_function(function: Callable[..., Any], config: Config, trial: TrialContext) -> LoopState:
+    """Call `function(config, trial)`, unless the checkpoint already has the job's result, and report it."""
+    trial.checkpoint(loop=(state := LoopState()))
+    if trial.controls.action == "train" and state.ended_at < trial.stop_epoch:
+        if not state.continuable:
+            trial.restart()
+            trial.checkpoint(loop=(state := LoopState()))
+        user_trial, arguments = UserTrial(trial, state), inspect.signature(function).parameters
+        try:
+            user_trial._call(function, copy.deepcopy(config), *([] if len(arguments) == 1 else [user_trial]))
+        finally:
+            if multiprocessing.active_children():  # a DataLoader ends its workers when it is collected
+                gc.collect()
+    if trial.controls.export_files:  # only the loop knows of any test rows, so there is no test score
+        trial.controls.export_files(_exported(state))
+    else:
+        _report(state, trial)
+    return state
+
+
+def _report(state: LoopState, trial: TrialContext) -> None:
+    objective, metrics = trial.recipe.objective, state.measurements[-1].metrics if state.measurements else {}
+    if objective not in metrics:
+        said = f"it reported {', '.join(metrics)}" if metrics else ""
+        rarely = (
+            ". If it does so less often, raise search.min_epochs"
+            if trial.stop_epoch < trial.max_epochs
+            else ""
+        )
+        raise NoObjectiveError(
+            f"objective: the loop did not report {objective} in {trial.stop_epoch} epochs: "
+            f"{said or 'it reported nothing, and returned no number'}{rarely}"
+        )
+    if not math.isfinite(metrics[objective]):
+        raise DivergedError(f"diverged: {objective} was {metrics[objective]}")
+    *earlier, last = state.measurements
+    for each in [*(each for each in earlier if each.epochs > trial.controls.start_epoch), last]:
+        finite = {name: value for name, value in each.metrics.items() if math.isfinite(value)}
+        trial.measurements.append(replace(each, metrics=finite))
+    trial.facts |= state.facts
+
+
+def _exported(state: LoopState) -> dict[str, bytes]:
+    """Tithe's two files, and then the user's, which may take their places."""
+    finite = {name: value for name, value in state.measurements[-1].metrics.items() if math.isfinite(value)}
+    files = {"metrics.json": json.dumps(finite, indent=2).encode()}
+    if objects := {name: each for name, each in state.objects.items() if not name.startswith("tithe.")}:
+        torch.save(objects, file := io.BytesIO())
+        files["checkpoint.pt"] = file.getvalue()
+    return files | state.files

@@ -1,0 +1,96 @@
+"""The study's subset as a torch Sampler, for a loop with its own Dataset."""
+
+import logging
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+from torch.utils.data import Dataset, IterableDataset, Sampler
+
+from tithe.errors import TitheError
+from tithe.seeding import stream
+from tithe.selectors.base import Learner, Selection, Selector, subset_size
+from tithe.selectors.baselines import Full, Random
+from tithe.selectors.datasets import dataset_learner, unlabelled_learner
+from tithe.selectors.probe import UnreadableError
+from tithe.selectors.registry import SELECTORS
+from tithe.workers.stopwatch import Stopwatch
+from tithe.workers.trial import TrialContext
+
+logger = logging.getLogger(__name__)
+
+
+class TrialSampler(Sampler[int]):
+    """Selects an epoch's rows, and shuffles them. `selection` has the rows, and GradMatch's weights."""
+
+    def __init__(
+        self,
+        trial: TrialContext,
+        train_set: Dataset[Any],
+        model: nn.Module | None,
+        guide_set: Dataset[Any] | None,
+        batch_size: int,
+        collate_fn: Callable[[list[Any]], Any] | None,
+    ) -> None:
+        if isinstance(train_set, IterableDataset) or not hasattr(train_set, "__len__"):
+            raise TitheError("trial.sampler needs a Dataset with a length, whose rows can be read by index")
+        recipe, size = trial.recipe, len(train_set)
+        self.selection, self.clock, self.rows = Selection(np.arange(0)), Stopwatch(), 0
+        self._selector: Selector = recipe.selector
+        self._fraction: float = getattr(self._selector, "fraction", 1)
+        self._size, self._seed = subset_size(self._fraction, size), trial.seed
+        self._epoch, self._selected_for, self._counts_passes = trial.epoch, -1, True
+        fields = {"batch_size": batch_size, "seed": recipe.selection_seed, "solver": trial.solver}
+        self._learner: Learner = unlabelled_learner(size, **fields)
+        if isinstance(self._selector, Full | Random):
+            return
+        if model is None or guide_set is None:
+            self._selector = Random(self._fraction)
+            return
+        try:
+            with self.clock, torch.random.fork_rng([]):
+                learner = dataset_learner(
+                    model, train_set, guide_set, recipe.hooks.last_layer, collate_fn, **fields
+                )
+                learner.score("guide", np.arange(min(2, len(learner.guide_labels))))
+            self._learner = learner
+        except UnreadableError as error:
+            logger.info("subsets are drawn at random: %s", error)
+            self._selector = Random(self._fraction)
+
+    @property
+    def selector_name(self) -> str:
+        """The selector that it really uses."""
+        return next(name for name, kind in SELECTORS.items() if type(self._selector) is kind)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Say which epoch the next passes belong to. Until this is called, each pass is one."""
+        self._epoch, self._counts_passes = epoch, False
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __iter__(self) -> Iterator[int]:
+        epoch = self._epoch
+        self._epoch += self._counts_passes
+        if epoch != self._selected_for:
+            with self.clock:
+                self.selection = self._selector.select(self._learner, epoch) or self.selection
+            self._selected_for = epoch
+        self.rows += len(self.selection.rows)
+        yield from stream(self._seed, "order", epoch).permutation(self.selection.rows).tolist()
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return the current selection, and the selector's notes."""
+        return {
+            "selection": vars(self.selection),
+            "for": self._selected_for,
+            "notes": dict(self._learner.notes),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Restore them."""
+        self.selection, self._selected_for = Selection(**state["selection"]), state["for"]
+        self._learner.notes.update(state["notes"])
