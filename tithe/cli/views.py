@@ -10,6 +10,7 @@ from tithe.hyperparameters import Config, dotted
 from tithe.records.insights import Insights
 from tithe.records.studies import Best, Study
 from tithe.records.trials import Trial
+from tithe.spec.objectives import built_in
 from tithe.spec.problems import printable
 from tithe.spec.space import identity
 
@@ -26,7 +27,7 @@ def duration(seconds: float) -> str:
 def score(value: float | None, study: Study) -> str:
     if value is None:
         return "-"
-    if study.plan["objective"] in ("accuracy", "balanced-accuracy") and not study.plan["direction"]:
+    if (known := built_in(study.plan["objective"], study.plan["direction"])) and known.is_share:
         return f"{value:.2%}"
     return f"{value:.4g}" if abs(value) < 1e4 else f"{value:,.0f}"
 

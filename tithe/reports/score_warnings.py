@@ -23,7 +23,7 @@ def warning(summary: Summary, trials: Sequence[Trial], spec: StudySpec) -> str |
         margins = {split: _margin(spec, summary, split, base or 0) for split, (_, base) in scores.items()}
         if summary.final:  # the test rows judge how far it is ahead
             margins["validation"] = 0
-        sign = 1 if spec.direction == "max" or (not spec.direction and "accuracy" in spec.objective) else -1
+        sign = 1 if spec.maximises else -1
         if any(
             score is not None and baseline is not None and sign * (score - baseline) <= margins[split]
             for split, (score, baseline) in scores.items()

@@ -7,6 +7,7 @@ from tithe.hyperparameters import Config
 from tithe.records.studies import Best
 from tithe.records.trials import Phase, Trial
 from tithe.spec import StudySpec
+from tithe.spec.objectives import built_in
 
 TIE_BREAK = 1e-9  # far under one row's worth of accuracy
 
@@ -16,9 +17,9 @@ def objective_loss(scored: Trial | Best, spec: StudySpec) -> float:
     score = scored.validation_score
     if score is None or not math.isfinite(score):
         return math.inf
-    if "accuracy" in spec.objective and not spec.direction:
+    if (known := built_in(spec.objective, spec.direction)) and known.is_share:
         return 1 - score + TIE_BREAK * min(scored.metrics.get("loss", 0), 100)
-    return -score if spec.direction == "max" else score
+    return -score if spec.maximises else score
 
 
 def ranking(trials: Iterable[Trial], phase: Phase, spec: StudySpec) -> list[Trial]:

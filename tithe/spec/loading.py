@@ -19,6 +19,7 @@ from tithe.spec.credentials import refuse_credentials
 from tithe.spec.fields import lower_case
 from tithe.spec.final import FinalSpec
 from tithe.spec.nesting import flattened
+from tithe.spec.objectives import built_in
 from tithe.spec.own_loop import check_own_loop
 from tithe.spec.problems import Problem, SpecError, problems_in
 from tithe.spec.search import ConfigSearch, DartsPtSearch, search_form
@@ -33,7 +34,7 @@ from tithe.spec.space_rules import (
     normalised,
     space_problems,
 )
-from tithe.spec.study import TASK_OF, StudySpec, model_name
+from tithe.spec.study import StudySpec, model_name
 
 MAX_SPEC_BYTES = 64 * 1024
 MAX_NESTING = 20
@@ -117,14 +118,12 @@ def parse_spec(document: Any, folder: Path, remote: bool = False) -> StudySpec:
         check_own_loop(spec)
     if spec.data is None:
         return _with_defaults(spec)
-    built_in = spec.data.source in BUILTIN_SOURCES  # their classes are even
-    known: Task | Literal["auto"] = "classification" if built_in else "auto"
-    task = (
-        TASK_OF.get("" if spec.train else spec.objective, known)
-        if spec.data.task == "auto"
-        else spec.data.task
-    )
-    return _with_defaults(spec.for_task(task, rare_class=False if built_in else None))
+    bundled = spec.data.source in BUILTIN_SOURCES  # their classes are even
+    known: Task | Literal["auto"] = "classification" if bundled else "auto"
+    if (objective := built_in(spec.objective, spec.direction)) and len(objective.tasks) == 1:
+        known = objective.tasks[0]
+    task = known if spec.data.task == "auto" else spec.data.task
+    return _with_defaults(spec.for_task(task, rare_class=False if bundled else None))
 
 
 def _left_to_a_hook(problem: Problem, document: dict[Any, Any]) -> bool:
