@@ -15,6 +15,8 @@ def test_the_wheel_runs_a_study_outside_the_checkout_and_needs_no_server_to_resu
         check=True,
     )
     (tmp_path / "work").mkdir()
+    for name in ("selectors", "types", "statistics", "safetensors"):  # no library may take these for the real
+        (tmp_path / f"work/{name}.py").write_text("raise SystemExit('the wrong module')")
     (tmp_path / "work/net.py").write_text(
         "import tithe, torch\n"
         "def build(config, data):\n"
