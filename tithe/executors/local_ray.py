@@ -50,6 +50,8 @@ class LocalRay(Cluster):
     def __init__(self, home: Home) -> None:
         self.job_variables = {"HOME": str(Path.home())}
         self._environment = private_environment(home) | NO_SPARE_WORKERS
+        if paths := os.environ.get("PYTHONPATH"):  # relative ones are to this process's working folder
+            self._environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, paths.split(os.pathsep)))
         self._host: subprocess.Popen[str] | None = None
         self._lock = threading.Lock()
         self._closed = False
@@ -64,6 +66,7 @@ class LocalRay(Cluster):
                 # In a session of its own, so that Ctrl-C reaches only the controller.
                 self._host = subprocess.Popen(
                     [sys.executable, "-P", "-m", "tithe.executors.ray_host"],
+                    cwd=log_path.parent,  # Ray's dashboard imports from its working folder
                     env=self._environment,
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
