@@ -1,5 +1,6 @@
 """Hyperparameter search on a tenth of the data, proved on all of it."""
 
+import importlib
 import pkgutil
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,8 @@ _HOMES = {"Client": "client", "SubsetSampler": "sampler", "TitheError": "errors"
 
 def __getattr__(name: str) -> Any:
     """On use, because the controller does without torch and the training core without the rest."""
+    if name in ("lightning", "transformers"):
+        return importlib.import_module(f"tithe.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'tithe' has no attribute {name!r}")
     return pkgutil.resolve_name(f"tithe.{_HOMES[name]}:{name}")
