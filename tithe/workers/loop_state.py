@@ -13,6 +13,8 @@ import torch
 from tithe.errors import TitheError
 from tithe.records.measurements import Measurement
 
+OWN_FILE = "tithe.file."  # before the name of a registered object that is exported as a file of that name
+
 
 class LoopState:
     """The registered objects, the files in the trial's folder, and all that was reported."""

@@ -44,6 +44,7 @@ class UserTrial:
         self._samplers: list[TrialSampler] = []
         self._trained = context.epoch  # epochs, with the one under way
         self._takes_epochs = self._has_state = self._took_all_epochs = self._asked_if_final = False
+        self._saves_all = True  # until a joined Trainer finds state that no checkpoint holds
 
     @property
     def is_final(self) -> bool:
@@ -113,7 +114,7 @@ class UserTrial:
         """Yield the number, from 0, of each epoch to train now."""
         self._takes_epochs = True
         for epoch in self._context.epochs():
-            self._state.continuable, self._trained = self._has_state, epoch + 1
+            self._state.continuable, self._trained = self._has_state and self._saves_all, epoch + 1
             for sampler in self._samplers:
                 sampler.set_epoch(epoch)
             seed_globals(derive_seed(self.seed, "epoch", epoch))

@@ -15,7 +15,7 @@ import torch
 
 from tithe.hyperparameters import Config
 from tithe.workers.errors import DivergedError, NoObjectiveError
-from tithe.workers.loop_state import LoopState
+from tithe.workers.loop_state import OWN_FILE, LoopState
 from tithe.workers.trial import TrialContext
 from tithe.workers.user_trial import UserTrial
 
@@ -69,10 +69,16 @@ def _report(state: LoopState, trial: TrialContext) -> None:
 
 
 def _exported(state: LoopState) -> dict[str, bytes]:
-    """Tithe's two files, and then the user's, which may take their places."""
+    """Tithe's files, and then the user's, which may take their places."""
     finite = {name: value for name, value in state.measurements[-1].metrics.items() if math.isfinite(value)}
     files = {"metrics.json": json.dumps(finite, indent=2).encode()}
-    if objects := {name: each for name, each in state.objects.items() if not name.startswith("tithe.")}:
-        torch.save(objects, file := io.BytesIO())
-        files["checkpoint.pt"] = file.getvalue()
+    objects = state.objects
+    saved = {"checkpoint.pt": {name: each for name, each in objects.items() if not name.startswith("tithe.")}}
+    saved |= {
+        name.removeprefix(OWN_FILE): each for name, each in objects.items() if name.startswith(OWN_FILE)
+    }
+    for name, content in saved.items():
+        if content:
+            torch.save(content, file := io.BytesIO())
+            files[name] = file.getvalue()
     return files | state.files
