@@ -88,6 +88,10 @@ def endless():
     time.sleep(3600)
 
 
+def lethal():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
 def counting_threads(config, data):
     model = nn.Sequential(
         nn.Flatten(), nn.Linear(64, config["width"]), nn.Linear(config["width"], data.classes)

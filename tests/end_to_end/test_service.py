@@ -111,9 +111,11 @@ def test_limits_time_ends_a_study_with_the_best_so_far(service):
     }
     spec = spec_of(model="user_models:troubled", search=search, resources=ONE_SLOT, limits={"time": "40s"})
     stuck = spec_of(data="user_models:endless", resources=ONE_SLOT, limits={"time": 1})
-    first, second = (service.client.submit(each).id for each in (spec, stuck))
+    lethal = spec_of(data="user_models:lethal", resources=ONE_SLOT)  # here, since a CPU would be idle
+    first, second, third = (service.client.submit(each).id for each in (spec, stuck, lethal))
     study, trials = service.ended(first)
     assert "while the data was being prepared" in service.ended(second)[0].error
+    assert "preparing the data, the worker process died 4 times" in service.ended(third)[0].error
     assert "in endless" in service.log(second)  # its worker's stack
     assert (study.state, study.status) == ("succeeded", "stopped early by limits.time"), study.error
     assert (study.final.config["trouble"], trials[-1].state) == ("none", "cancelled")
