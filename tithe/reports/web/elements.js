@@ -46,8 +46,8 @@ function duration(seconds) {
 }
 
 function objectiveOf({ plan }) {
-  const share = ["accuracy", "balanced-accuracy"].includes(plan.objective) && !plan.direction;
-  const sign = share || plan.direction === "max" ? 1 : -1;
+  const share = /^(accuracy|balanced-accuracy|f1|macro-f1|roc-auc|average-precision|iou)$/.test(plan.objective) && !plan.direction;
+  const sign = share || (plan.direction ?? (plan.objective === "r2" && "max")) === "max" ? 1 : -1;
   return {
     name: plan.objective.split(":").pop().replace("-", " ").replace("auto", "score"),
     gain: (trial) => sign * trial.validation_score,
