@@ -48,20 +48,32 @@ def load(folder: str | Path) -> "Predictor":
     info = data_info(kept)
     pipeline = load_pipeline(folder, kept, info, safetensors.torch.load_file)
     raw_shape = kept.get("raw_shape") or (*info.shape[1:], info.shape[0])  # format 1 held images alone
-    return Predictor(pipeline, info, kept["config"], tuple(raw_shape))
+    return Predictor(pipeline, info, kept["config"], tuple(raw_shape), kept.get("threshold"))
 
 
 class Predictor:
-    """An exported model, which takes inputs as its source had them."""
+    """An exported model, which takes inputs as its source had them.
+
+    Attributes:
+        classes: Their names, in the order of the columns of `probabilities`.
+        positive, threshold: Of two classes, `predict` gives `positive` where its probability is above
+            `threshold`. Without a threshold, it gives the likeliest class.
+    """
 
     def __init__(
-        self, pipeline: nn.Module, data: DataInfo, config: dict[str, Any], raw_shape: tuple[int, ...]
+        self,
+        pipeline: nn.Module,
+        data: DataInfo,
+        config: dict[str, Any],
+        raw_shape: tuple[int, ...],
+        threshold: float | None = None,
     ) -> None:
         self.pipeline = pipeline
         self.data = data
         self.config = config
-        self._task = task_of(data)
-        self.classes = self._task.classes
+        self._task = task_of(data, threshold=threshold)
+        self.classes, self.threshold = self._task.classes, threshold
+        self.positive = None if threshold is None else self.classes[data.positive]
         self._layout = Layout(data.kind, raw_shape, data.dtype, bits=data.bits)
 
     def predict(self, inputs: Any) -> NDArray[Any]:

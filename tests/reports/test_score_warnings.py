@@ -3,11 +3,17 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from scipy.stats import spearmanr
 
 import tithe
 from tests.bench import Bench
+from tests.specs import spec_of
 from tithe.cli.views import study_report
+from tithe.data.dataset import DataInfo
+from tithe.records.studies import Best, DataSummary, Summary
+from tithe.reports.score_warnings import warning
+from tithe.tasks.registry import task_of
 
 SEARCH = {
     "space": {"lr": {"low": 0.02, "high": 0.1}, "hidden": 16},
@@ -80,3 +86,24 @@ def test_by_default_the_winner_predicts_a_rare_class(engine, home, tmp_path, sel
     predicted = tithe.load(bench.folder / "model").predict(test.examples.inputs[test.rows]) == "fraud"
     assert study.plan["objective"] == "balanced-accuracy"
     assert predicted[test.labels == 1].mean() > 0.5 > predicted[test.labels == 0].mean()
+
+
+@pytest.mark.parametrize("objective", ["roc-auc", "average-precision", "f1", "macro-f1"])
+@pytest.mark.parametrize("shares", [(0.5, 0.5), (0.97, 0.03)])
+def test_luck_seldom_passes_for_a_result_and_a_real_signal_does(objective, shares):
+    rng, task = np.random.default_rng(0), task_of(DataInfo((1,), 2), objective)
+    labels = torch.from_numpy(np.repeat([0, 1], (600 * np.array(shares)).astype(int)))
+    counts = np.bincount(labels).tolist()
+    data = DataSummary(rows={"validation": 600}, classes=["0", "1"], class_rows=counts, fingerprint="")
+
+    def score(margins):
+        logits = torch.tensor(np.column_stack([np.zeros(600), margins]))
+        return task.tuned(logits, labels).metrics(logits, labels)[objective]
+
+    def passes(signal):
+        found = score(signal * labels.numpy() + rng.normal(size=600))
+        best = Best.model_construct(validation_score=found)
+        return not warning(Summary(best=best, baseline=baseline, data=data), [], spec)
+
+    spec, baseline = spec_of(objective=objective), score(np.zeros(600))
+    assert (np.mean([passes(0) for _ in range(30)]) <= 0.15, passes(2)) == (True, True)

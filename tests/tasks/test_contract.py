@@ -9,7 +9,7 @@ import torch
 from tithe.data.dataset import DataInfo, Examples, Split
 from tithe.data.device import DeviceSplit
 from tithe.errors import TitheError
-from tithe.spec.study import TASK_OF
+from tithe.spec.objectives import OBJECTIVES
 from tithe.tasks.registry import TASKS, task_of
 
 
@@ -30,8 +30,11 @@ def scores(task, row, labels):
 
 def test_its_metrics_are_the_objectives_that_the_spec_allows_for_it(case):
     task, labels = case
-    allowed = {name for name, each in TASK_OF.items() if each == task.info.task}
-    assert set(scores(task, torch.zeros(task.info.outputs), labels)) == allowed | {"loss"}
+    assert set(task.metric_names) == {
+        name for name, each in OBJECTIVES.items() if task.info.task in each.tasks
+    }
+    for objective in task.objectives:
+        assert objective in scores(replace(task, objective=objective), torch.zeros(task.info.outputs), labels)
 
 
 def test_the_loss_is_the_mean_of_each_rows(case):
@@ -46,7 +49,7 @@ def test_no_other_constant_beats_its_baseline(case):
     task, labels = case
     steps = torch.randn(30, task.info.outputs, generator=torch.Generator().manual_seed(0))
     for objective in scores(task, steps[0], labels):
-        best, sign = task.constant(labels, objective), -1 if "accuracy" in objective else 1
+        best, sign = task.constant(labels, objective), -1 if OBJECTIVES[objective].direction == "max" else 1
         others = [sign * scores(task, best + step, labels)[objective] for step in (*steps, *steps / 10)]
         assert sign * scores(task, best, labels)[objective] <= min(others) + 1e-6
 

@@ -165,7 +165,7 @@ def test_starting_configurations_go_first_and_appear_beside_the_winner(engine, h
 @pytest.mark.parametrize(
     ("text", "path", "cause"),
     [
-        ("objective: f1", "objective", "neither built in"),
+        ("objective: f2", "objective", "neither built in"),
         ("objective: m:f1", "direction", "must be max or min"),
         ("packages: [--index-url x]", "packages.0", "pip requirement"),
         ("packages: ['a @ https://me:pw@example.org/a.zip']", "packages.0", "credentials"),

@@ -80,6 +80,7 @@ class DataInfo:
     bits: int = 8  # of a channel in the source's images; 32 for floats
     black: float = 0.0  # the darkest raw pixel, which augmentation fills with
     rules: Rules = Rules.LEGACY  # a description from before they were recorded has none
+    positive: int = 1  # the number of the class, of two, that F1 and a threshold are about
 
     @property
     def outputs(self) -> int:

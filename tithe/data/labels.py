@@ -16,6 +16,8 @@ MAX_CLASSES = 100_000
 MAX_EVIDENT_CLASSES = 20  # more whole numbers than this in a table may as well be amounts
 OUTLYING_RATIO, OUTLYING_SHARE = 1000, 0.05
 FEWEST_USUAL_TARGETS = 10  # different ones, to show what the usual scale is
+# Each pair's negative name, and then its positive one.
+OPPOSITES = "0 1, -1 1, false true, f t, no yes, n y, negative positive, neg pos"
 
 
 def checked_label(label: Any, place: str) -> Any:
@@ -112,6 +114,15 @@ def class_numbers(labels: NDArray[Any], names: Sequence[Any], name: str) -> Labe
             raise TitheError(f"{name} has the label {each!r}, which the training data lacks")
         found.append(number)
     return np.array(found, np.int64)[places]
+
+
+def positive_class(names: Sequence[Any], labels: Labels) -> int:
+    """Return the number of the positive one of two classes: the one whose name says so, or the rarer."""
+    spelled = [_loosely(str(name)) for name in names]
+    for pair in map(str.split, OPPOSITES.split(",")):
+        if set(pair) == set(spelled):
+            return spelled.index(pair[1])
+    return int(2 * labels.sum() <= len(labels))
 
 
 def _loosely(label: str) -> str:

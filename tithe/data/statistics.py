@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tithe.data.dataset import Column, DataInfo, Rules, Split
+from tithe.data.labels import positive_class
 from tithe.errors import TitheError
 
 MAX_IMAGES, MAX_IMAGE_VALUES = 10_000, 2**25  # a sample is enough for a channel's mean
@@ -22,7 +23,9 @@ FIXED_SCALING = {
 
 
 def fitted(info: DataInfo, train: Split, rng: np.random.Generator, normalise: str = "train") -> DataInfo:
-    """Return `info` with the scaling of its inputs and targets."""
+    """Return `info` with the scaling of its inputs and targets, and its positive class."""
+    if info.task == "classification" and info.classes == 2:
+        info = replace(info, positive=positive_class(info.class_names, train.labels))
     if info.task == "regression":
         targets = train.labels.astype(np.float64)
         info = replace(info, target_mean=float(targets.mean()), target_std=float(targets.std()) or 1.0)

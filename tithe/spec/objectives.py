@@ -13,15 +13,20 @@ class Objective(NamedTuple):
 
     direction: Direction
     tasks: tuple[Task, ...] = ()  # that have it, the usual one first; all, if empty
-    is_share: bool = False  # of rows, shown as a percentage; ties are told apart by the loss
+    is_share: bool = False  # from 0 to 1, shown as a percentage; ties are told apart by the loss
 
 
 OBJECTIVES = {
     "accuracy": Objective("max", ("classification",), is_share=True),
     "balanced-accuracy": Objective("max", ("classification",), is_share=True),
+    "f1": Objective("max", ("classification",), is_share=True),
+    "macro-f1": Objective("max", ("classification",), is_share=True),
+    "roc-auc": Objective("max", ("classification",), is_share=True),
+    "average-precision": Objective("max", ("classification",), is_share=True),
     "loss": Objective("min"),
     "rmse": Objective("min", ("regression",)),
     "mae": Objective("min", ("regression",)),
+    "r2": Objective("max", ("regression",)),
 }
 RETURNED = "value"  # the name of a number that the user's loop returns, if the spec gives none
 _WORDS: dict[Direction, str] = {

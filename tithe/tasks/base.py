@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 from numpy.typing import NDArray
 from torch import Tensor
@@ -16,14 +16,22 @@ class Task(ABC):
     """What a data set's targets mean. `outputs` have a row for each label and `info.outputs` columns."""
 
     info: DataInfo
+    objective: str = "loss"
+    threshold: float | None = None  # on the probability of the positive one of two classes
 
     has_classes: ClassVar[bool]  # whether each label is one class's number
     output_kind: ClassVar[Literal["logits", "predictions"]]  # what a model must return
+    metric_names: ClassVar[tuple[str, ...]]
 
     @property
     def classes(self) -> list[Any]:
         """The classes' names, if there are classes."""
         return []
+
+    @property
+    def objectives(self) -> set[str]:
+        """The names of the metrics that it can be judged by, beside the loss."""
+        return set(self.metric_names)
 
     @abstractmethod
     def loss(self, outputs: Tensor, labels: Tensor, reduction: str) -> Tensor:
@@ -36,6 +44,15 @@ class Task(ABC):
     @abstractmethod
     def constant(self, labels: Tensor, objective: str) -> Tensor:
         """Return the one row of outputs that scores best on these labels."""
+
+    @property
+    def takes_threshold(self) -> bool:
+        """Whether `tuned` chooses a threshold."""
+        return False
+
+    def tuned(self, predictions: Tensor, targets: Tensor) -> Self:
+        """Return the task with the threshold that suits its objective best on these rows."""
+        return self
 
     def predictions(self, outputs: Tensor) -> Tensor:
         """Return the outputs as users get them."""

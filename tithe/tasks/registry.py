@@ -8,6 +8,6 @@ from tithe.tasks.regression import Regression
 TASKS: dict[str, type[Task]] = {"classification": Classification, "regression": Regression}
 
 
-def task_of(info: DataInfo) -> Task:
+def task_of(info: DataInfo, objective: str = "loss", threshold: float | None = None) -> Task:
     """Return the task of the data that `info` describes."""
-    return TASKS[info.task](info)
+    return TASKS[info.task](info, objective, threshold)

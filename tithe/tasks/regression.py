@@ -7,17 +7,24 @@ from tithe.tasks.base import Task
 
 
 class Regression(Task):
-    """Squared error, with RMSE and MAE."""
+    """Squared error, with RMSE, MAE and R²."""
 
     has_classes = False
     output_kind = "predictions"
+    metric_names = ("rmse", "mae", "r2")
 
     def loss(self, outputs: Tensor, labels: Tensor, reduction: str) -> Tensor:
         return functional.mse_loss(outputs[:, 0], labels, reduction=reduction)
 
     def metrics(self, predictions: Tensor, targets: Tensor) -> dict[str, float]:
         errors = predictions - targets
-        return {"rmse": errors.square().mean().sqrt().item(), "mae": errors.abs().mean().item()}
+        spreads = (targets - targets.mean(dim=0)).square().sum(dim=0)
+        unexplained = errors.square().sum(dim=0) / spreads
+        return {
+            "rmse": errors.square().mean().sqrt().item(),
+            "mae": errors.abs().mean().item(),
+            "r2": 1 - unexplained[spreads > 0].mean().item(),
+        }
 
     def constant(self, labels: Tensor, objective: str) -> Tensor:
         return (labels.median() if objective == "mae" else labels.mean())[None]

@@ -12,6 +12,7 @@ from tithe.data.device import DeviceSplit
 from tithe.models.outputs import main_output
 from tithe.selectors.probe import inference
 from tithe.workers.device_model import DeviceModel
+from tithe.workers.scoring import Scoring
 
 
 def constant_score(model: DeviceModel, split: DeviceSplit, objective: str) -> float | None:
@@ -20,9 +21,10 @@ def constant_score(model: DeviceModel, split: DeviceSplit, objective: str) -> fl
     None if the user's own objective or loss has no value for a constant, as a correlation has none.
     """
     labels = torch.from_numpy(split.labels).to(model.data.device)
-    logits = model.scoring.task.constant(labels, objective).repeat(len(labels), 1)
+    scoring = Scoring(model.data.info, model.hooks, objective)  # without the model's threshold
+    logits = scoring.task.constant(labels, objective).repeat(len(labels), 1)
     with suppress(Exception), warnings.catch_warnings(action="ignore"):
-        scores = model.scoring.scores(logits, labels, _for_loss(model, split, logits))
+        scores = scoring.scores(logits, labels, _for_loss(model, split, logits))
         return score if math.isfinite(score := scores.of(objective)) else None
     return None
 

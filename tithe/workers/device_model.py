@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -46,13 +47,14 @@ class DeviceModel:
         precision: Precision,
         hooks: Hooks,
         built_in: bool = True,
+        objective: str = "loss",
     ) -> None:
         self.module = model.to(data.device)
         model.train()
         self.data = data
         self.batch_size = batch_size
-        self.scoring = Scoring(data.info, hooks)
-        self._last_layer = hooks.last_layer
+        self.scoring = Scoring(data.info, hooks, objective)
+        self.hooks = hooks
         self._precision = precision
         self.behaviour = Behaviour() if built_in else examine(model, data, batch_size, hooks)
         sample, _ = next(data.train.batches(np.arange(2), 2))
@@ -108,8 +110,14 @@ class DeviceModel:
         for inputs, labels in split.batches(positions, batch_size, augmentation):
             yield inputs.to(memory_format=self._layout), labels
 
-    def evaluate(self, split: DeviceSplit, positions: Indices | None = None) -> Scores:
-        """Score the model on a split, or on some of its rows."""
+    def settle_threshold(self) -> None:
+        """Choose the task's threshold, if it takes one, on the validation rows. Later scores use it."""
+        if self.scoring.task.takes_threshold:
+            threshold = self.evaluate(self.data.validation, tune=True).threshold
+            self.scoring.task = replace(self.scoring.task, threshold=threshold)
+
+    def evaluate(self, split: DeviceSplit, positions: Indices | None = None, tune: bool = False) -> Scores:
+        """Score the model on a split, or on some of its rows. `tune` is as for `Scoring.scores`."""
         positions = np.arange(len(split)) if positions is None else positions
         batches, order = self._scoring_batches(split, positions)
         with inference(self.module), self.autocast():
@@ -117,7 +125,7 @@ class DeviceModel:
         outputs = outputs[np.argsort(order)]
         labels = torch.from_numpy(split.labels[positions]).to(outputs.device)
         logits = to_logits(outputs, self.behaviour.form.scale)
-        scores = self.scoring.scores(logits, labels, outputs if self.behaviour.raw_loss else logits)
+        scores = self.scoring.scores(logits, labels, outputs if self.behaviour.raw_loss else logits, tune)
         if not math.isfinite(scores.loss):
             raise DivergedError("diverged: the held-out loss was not finite")
         if not math.isfinite(scores.own or 0):
@@ -130,7 +138,7 @@ class DeviceModel:
             self.data.train if name == "train" else self.data.guide, positions
         )
         with self.autocast():
-            scores = read_last_layer(self.module, batches, order, self._last_layer)
+            scores = read_last_layer(self.module, batches, order, self.hooks.last_layer)
         if not np.isfinite(scores.logits).all():
             raise DivergedError("diverged: the model's outputs were not finite")
         return scores

@@ -18,6 +18,7 @@ from tithe.models.catalog import settings_of
 from tithe.models.exported import data_info, load_pipeline, load_program, uses_program
 from tithe.models.outputs import OutputForm
 from tithe.models.pipeline import DESCRIPTION, EXTRA_STATE, MODEL_FORMAT, PROGRAM, WEIGHTS, Pipeline
+from tithe.tasks.base import Task
 from tithe.user_code import explain
 from tithe.workers.model_checks import check_rows_alone
 from tithe.workers.random_state import seed_globals
@@ -28,12 +29,13 @@ TOLERANCE = 1e-3  # of logits, or of standardised predictions
 
 
 def write_model(
-    folder: Path, model: nn.Module, form: OutputForm, name: str, config: Config, data: DataInfo, raw: Tensor
+    folder: Path, model: nn.Module, form: OutputForm, name: str, config: Config, task: Task, raw: Tensor
 ) -> str | None:
     """Write the model's files into an empty folder. Return what is wrong with them, if anything.
 
     `raw` is a batch of raw inputs. The model is left on the CPU.
     """
+    data = task.info
     pipeline = Pipeline(model.cpu().to(memory_format=torch.contiguous_format), data, form).eval()  # type: ignore[call-overload]
     _write_state(folder, model.state_dict())
     description = {
@@ -43,6 +45,7 @@ def write_model(
         "data": asdict(data),
         "raw_shape": raw.shape[1:],
         "outputs": asdict(form),
+        "threshold": task.threshold,
     }
     try:
         _write_program(folder, pipeline, raw)

@@ -184,12 +184,12 @@ class JobRunner:
 
     def _export(self, job: Job, model: DeviceModel) -> None:
         assert self._splits
-        form, info, train = model.behaviour.form, self._splits.info, self._splits.train
+        form, task, train = model.behaviour.form, model.scoring.task, self._splits.train
         rows = train.rows[np.linspace(0, len(train.rows) - 1, CHECKED_ROWS).astype(np.int64)]
         sample = torch.from_numpy(train.examples.inputs[rows])
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch)
-            fault = write_model(folder, model.module, form, self._spec.network, job.config, info, sample)
+            fault = write_model(folder, model.module, form, self._spec.network, job.config, task, sample)
             model.module.to(self._device)  # where its optimiser's state is
             self._files.replace_folder(
                 UNVERIFIED if fault else STAGED, {path.name: path.read_bytes() for path in folder.iterdir()}

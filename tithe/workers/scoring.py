@@ -1,5 +1,6 @@
 """The loss that training minimises, and the scores that rank trials."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,8 @@ from tithe.errors import TitheError
 from tithe.models.cell_networks import WithAuxiliary
 from tithe.models.outputs import as_rows, main_output
 from tithe.tasks.registry import task_of
+from tithe.tasks.threshold import ACCURACIES
+from tithe.workers.errors import RefusedError
 from tithe.workers.hooks import Hooks
 
 
@@ -20,6 +23,7 @@ class Scores:
     loss: float
     metrics: dict[str, float]
     own: float | None = None
+    threshold: float | None = None  # that the metrics were taken at
 
     @property
     def accuracy(self) -> float | None:
@@ -28,14 +32,20 @@ class Scores:
 
     def of(self, objective: str) -> float:
         """Return the objective's value."""
-        return (self.metrics | {"loss": self.loss})[objective] if self.own is None else self.own
+        value = (self.metrics | {"loss": self.loss}).get(objective) if self.own is None else self.own
+        if value is None:
+            raise RefusedError(
+                f"objective: {objective} has no value on the held-out rows, whose labels are all alike. "
+                "Hold out more rows, or choose another objective"
+            )
+        return value
 
 
 class Scoring:
     """Computes losses and metrics, by the task or by the user's hooks."""
 
-    def __init__(self, info: DataInfo, hooks: Hooks) -> None:
-        self.task = task_of(info)
+    def __init__(self, info: DataInfo, hooks: Hooks, objective: str = "loss") -> None:
+        self.task = task_of(info, objective)
         self._info = info
         self._hooks = hooks
 
@@ -63,14 +73,23 @@ class Scoring:
             return losses
         return self.task.loss(as_rows(returned, self._info.outputs), labels, reduction)
 
-    def scores(self, returned: Tensor, labels: Tensor, for_loss: Tensor | None = None) -> Scores:
+    def scores(
+        self, returned: Tensor, labels: Tensor, for_loss: Tensor | None = None, tune: bool = False
+    ) -> Scores:
         """Score a whole split's outputs. A regression's metrics are in the target's units.
 
-        `for_loss` is what hooks.loss takes, if that is not the logits.
+        `for_loss` is what hooks.loss takes, if that is not the logits. Until the task has a threshold,
+        the one that suits these rows best is taken; for the accuracies, only if `tune` is set.
         """
         loss = self.loss(returned if for_loss is None else for_loss, labels).item()
         predictions = self.task.predictions(as_rows(returned, self._info.outputs).cpu())
-        targets, own = self.task.targets(labels.cpu()), self._hooks.metric
-        return Scores(
-            loss, self.task.metrics(predictions, targets), float(own(predictions, targets)) if own else None
-        )
+        return self._judged(loss, predictions, self.task.targets(labels.cpu()), tune)
+
+    def _judged(self, loss: float, predictions: Tensor, targets: Tensor, tune: bool) -> Scores:
+        task, own = self.task, self._hooks.metric
+        if task.threshold is None and (tune or task.objective not in ACCURACIES):
+            task = task.tuned(predictions, targets)
+        metrics = {
+            name: each for name, each in task.metrics(predictions, targets).items() if math.isfinite(each)
+        }
+        return Scores(loss, metrics, float(own(predictions, targets)) if own else None, task.threshold)

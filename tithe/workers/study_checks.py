@@ -10,6 +10,7 @@ from tithe.data.dataset import DataInfo
 from tithe.hyperparameters import SGD_ONLY, TRAINING, Config
 from tithe.models.catalog import BUILTIN_MODELS, settings_of
 from tithe.spec import StudySpec
+from tithe.spec.objectives import built_in
 from tithe.spec.search import ConfigSearch, DartsPtSearch
 from tithe.spec.space import Space, as_config, by_name, values_of
 from tithe.spec.space_rules import extremes, key_advice, may_use_sgd
@@ -24,7 +25,14 @@ MAX_VARIATIONS = 16
 
 def check_task(spec: StudySpec, info: DataInfo) -> None:
     """Refuse a method that cannot work on this kind of data."""
-    has_classes = task_of(info).has_classes
+    task = task_of(info)
+    has_classes, objectives = task.has_classes, task.objectives | {"loss"}
+    if built_in(spec.objective, spec.direction) and spec.objective not in objectives:
+        classes = f" with {info.classes} classes" if task.classes else ""
+        raise RefusedError(
+            f"objective: {spec.objective} does not apply to a {info.task} task{classes}; "
+            f"use one of {', '.join(sorted(objectives))}"
+        )
     if isinstance(spec.search, DartsPtSearch) and not has_classes:
         raise RefusedError(f"darts-pt searches for classifiers, and this data is a {info.task}")
     sections = {"subset": spec.subset, "final.pretrain": spec.final.pretrain}

@@ -34,8 +34,13 @@ class BuiltIn(ABC):
         """Report the model's metrics on the job's held-out rows, and export it if the job asks for that."""
         trial, objective, clock = self.trial, self.trial.recipe.objective, Stopwatch()
         with clock:
+            if trial.controls.action == "test":
+                self.device_model.settle_threshold()
             scores = self.device_model.evaluate(trial.held_out)
         if trial.controls.export:
             trial.controls.export(self.device_model)
-        trial.report(**scores.metrics | {"loss": scores.loss, objective: scores.of(objective)})
+        metrics = scores.metrics | {"loss": scores.loss}
+        if trial.controls.action != "test" or objective in metrics or scores.own is not None:
+            metrics[objective] = scores.of(objective)  # a winner is kept, though its test rows have no score
+        trial.report(**metrics | ({} if scores.threshold is None else {"threshold": scores.threshold}))
         trial.facts["validation_seconds"] = clock.seconds

@@ -52,7 +52,9 @@ class DartsPt(BuiltIn):
         self._method = method = Method(**config)
         seed_globals(derive_seed(trial.seed, "weights"))
         self.model = Supernet(CELL_SPACES[recipe.model], method.channels, method.cells, data.info)
-        self.device_model = DeviceModel(self.model, data, method.batch_size, recipe.precision, recipe.hooks)
+        self.device_model = DeviceModel(
+            self.model, data, method.batch_size, recipe.precision, recipe.hooks, objective=recipe.objective
+        )
         self.projection = Projection(self.model)
         self._weights = list(self.model.network.parameters())
         self._lr = torch.tensor(method.lr, device=trial.device)

@@ -53,7 +53,7 @@ class Training(BuiltIn):
         self.model = build_model(recipe.model, config, data.info)
         built_in = recipe.model in BUILTIN_MODELS
         self.device_model = DeviceModel(
-            self.model, data, config["batch_size"], recipe.precision, recipe.hooks, built_in
+            self.model, data, config["batch_size"], recipe.precision, recipe.hooks, built_in, recipe.objective
         )
         if not (parameters := count_parameters(self.model)):
             raise UnusableModelError("the model has no parameters to train: none has requires_grad set")
