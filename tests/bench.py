@@ -3,11 +3,11 @@
 from tests.specs import spec_of
 from tithe.selectors.base import LocalSolver
 from tithe.service.resuming import Extension, resume
-from tithe.spec.plan import DataFacts, Plan, make_plan
+from tithe.spec.plan import Plan, make_plan
 from tithe.store.files import Files
 from tithe.store.studies import Store
 from tithe.store.writer import StudyWriter
-from tithe.study.data import checked_splits, describe_data, has_rare_class
+from tithe.study.data import checked_splits, data_facts, describe_data
 from tithe.study.loop import StudyLoop
 from tithe.workers.runner import JobRunner
 from tithe.workers.study_data import enter_code
@@ -25,7 +25,7 @@ class Bench:
         spec = Plan.model_validate((study := self.store.get(self.id)).plan)
         enter_code(spec, home, self.files)
         self.splits = checked_splits(study, home) if spec.data else None
-        self._facts = self.splits and DataFacts(self.splits.info.task, has_rare_class(self.splits))
+        self._facts = spec.data and data_facts(spec, self.splits)
         self.spec = make_plan(spec, self._facts, gpu=False)
         self._worker = JobRunner(
             self.spec, home, self.files, self.id, 0, self.splits and self.splits.fingerprint

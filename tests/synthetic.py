@@ -70,7 +70,7 @@ def made_up_learner(rows, guide_rows=50, classes=4, width=8, batch_size=16, weig
     )
 
 
-def through_a_file(state):
+def through_a_file(state, weights_only=True):
     file = io.BytesIO()
     torch.save(state, file)
-    return torch.load(io.BytesIO(file.getvalue()), map_location="cpu", weights_only=True)
+    return torch.load(io.BytesIO(file.getvalue()), map_location="cpu", weights_only=weights_only)

@@ -8,11 +8,11 @@ from torch.utils._pytree import tree_leaves
 
 from tithe.errors import TitheError
 from tithe.workers.joined_trainer import JoinedTrainer, import_extra
+from tithe.workers.loop_state import LIGHTNING_CHECKPOINT
 from tithe.workers.user_trial import UserTrial
 
 __all__ = ["Callback"]
 
-CHECKPOINT = "model.ckpt"  # in an export
 LOGS = "lightning_logs"
 EMPTY_LOG_BYTES = 88  # TensorBoard's header
 # Each package's Trainer takes only subclasses of its own Callback.
@@ -33,7 +33,7 @@ class Callback(*(package.Callback for package in _PACKAGES)):  # type: ignore[mi
     """
 
     def __init__(self, trial: UserTrial) -> None:
-        self._trial, self._joined = trial, JoinedTrainer(trial, CHECKPOINT)
+        self._trial, self._joined = trial, JoinedTrainer(trial, LIGHTNING_CHECKPOINT)
         self._max_epochs = trial.max_epochs
 
     def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:

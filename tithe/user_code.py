@@ -1,5 +1,6 @@
 """Finding the user's functions, and reporting what they raise."""
 
+import inspect
 import os
 import pkgutil
 import sys
@@ -59,6 +60,14 @@ def find_function(name: str) -> Callable[..., Any]:
     if not callable(found):
         raise TitheError(f"{name} is a {type(found).__name__}, which cannot be called")
     return found
+
+
+def takes_config(source: Callable[..., Any]) -> bool:
+    """Return whether a data function is to be given the configuration."""
+    first = next(iter(inspect.signature(source).parameters.values()), None)
+    if not first or first.kind >= first.VAR_POSITIONAL:
+        return False
+    return first.default is first.empty or first.name == "config"
 
 
 def explain(error: BaseException) -> str:

@@ -132,7 +132,7 @@ class WithoutBatchFirst(nn.Module):
 
 
 class LightningModule(nn.Module):
-    """Stands in for Lightning's, which is no dependency."""
+    """Stands in for Lightning's, which is slow to import."""
 
     def training_step(self, batch, index):
         raise NotImplementedError

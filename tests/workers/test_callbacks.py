@@ -7,6 +7,7 @@ import sys
 import pytest
 import torch
 
+from tests.synthetic import through_a_file
 from tests.workers import hugging_face, loops, trainers
 from tithe.errors import TitheError
 from tithe.selectors.glister import Glister
@@ -28,11 +29,6 @@ def _fresh(tmp_path, monkeypatch):
     loops.EPOCHS.clear()
 
 
-def through_a_file(state):
-    torch.save(state, file := io.BytesIO())
-    return torch.load(io.BytesIO(file.getvalue()), weights_only=False)
-
-
 def job(library, config, checkpoint=None, **controls):
     """Run a job of a trial of four epochs."""
     function, objective = library
@@ -41,7 +37,7 @@ def job(library, config, checkpoint=None, **controls):
     )
     trial = TrialContext(recipe, torch.device("cpu"), controls=Controls(**controls))
     if checkpoint:
-        trial.load_state_dict(through_a_file(checkpoint))
+        trial.load_state_dict(through_a_file(checkpoint, False))
     own_loop.run(recipe.config, trial)
     return trial
 
@@ -81,7 +77,7 @@ def epochs_trained():
 def test_a_promoted_or_killed_trial_equals_an_unbroken_one(library, config, continues, monkeypatch, tmp_path):
     monkeypatch.setattr(trial_module, "PROGRESS_SECONDS", 0)
     saved = []
-    whole = job(library, config, save_progress=lambda state: saved.append(through_a_file(state)))
+    whole = job(library, config, save_progress=lambda state: saved.append(through_a_file(state, False)))
     loops.EPOCHS.clear()
     paused = job(library, config, epochs=2)
     promoted, killed = job(library, config, paused.state_dict()), job(library, config, saved[2])

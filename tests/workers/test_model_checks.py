@@ -128,7 +128,6 @@ def test_a_model_that_is_random_in_evaluation_is_accepted(engine, home):
         ("Headed", {"head": "up-to-sixteen-rows"}, "x.shape[0], in nets.py, line"),
         ("Headed", {"outputs": {"choices": [3, 4]}}, "must return logits of shape (2, 10)"),
         ("idle_lazy", {}, "idle.weight belongs to a lazy layer"),
-        ("LitWithSteps", {}, "would not run its training_step or configure_optimizers"),
     ],
 )
 def test_these_models_are_refused(engine, home, net, space, cause):
@@ -138,6 +137,17 @@ def test_these_models_are_refused(engine, home, net, space, cause):
 def test_a_softmax_over_one_output_is_refused(engine, home, tmp_path):
     space, data = {"head": "softmax", "outputs": 1}, table(tmp_path, "classification")
     assert "returns 1 for every row" in refusal(study_of(engine, home, "Headed", space, data=data))
+
+
+def test_lightnings_steps_are_not_silently_left_out_of_the_built_in_loop(engine, home):
+    bench = study_of(
+        engine,
+        home,
+        "LitWithSteps",
+        hooks={"optimizer": f"{NETS}:fixed_optimizer"},
+        search={"space": {"lr": 0.1}},
+    )
+    assert "would not run its training_step" in refusal(bench)
 
 
 def test_hooks_take_the_place_of_lightnings_steps_with_a_warning(caplog):

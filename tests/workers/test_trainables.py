@@ -1,4 +1,4 @@
-"""What every trainable must satisfy. The user's own loop, stopping between epochs, has its own tests."""
+"""What every trainable must satisfy, but the user's own loop. Lightning's stops only between epochs."""
 
 import time
 from dataclasses import replace
@@ -19,15 +19,19 @@ USUAL = Recipe(
 )
 SEARCH = {"channels": 2, "cells": 1, "tune_epochs": 1, "batch_size": 16}
 RECIPES = {"darts-pt": replace(USUAL, model="nas-bench-201", config=SEARCH)}
+RECIPES["lightning"] = replace(
+    USUAL, model="tests.workers.trainers:build", config={"lr": 0.01, "batch_size": 16}
+)
 STEPS = 3  # of an epoch: 48 of 160 rows
 
-pytestmark = pytest.mark.parametrize("name", sorted(TRAINABLES.keys() - {"own"}))
+every = pytest.mark.parametrize("name", sorted(TRAINABLES.keys() - {"own"}))
+stepwise = pytest.mark.parametrize("name", sorted(TRAINABLES.keys() - {"own", "lightning"}))
 
 
 def begin(name, checkpoint=None, **controls):
     trial = TrialContext(RECIPES.get(name, USUAL), pattern_data(rows=200), controls=Controls(**controls))
     if checkpoint:
-        trial.load_state_dict(through_a_file(checkpoint))
+        trial.load_state_dict(through_a_file(checkpoint, name != "lightning"))
     return trial
 
 
@@ -49,10 +53,14 @@ def unbroken(name, monkeypatch):
     saved = []
     with monkeypatch.context() as patch:
         patch.setattr(trial_module, "PROGRESS_SECONDS", 0)
-        trial = finish(name, begin(name, save_progress=lambda state: saved.append(through_a_file(state))))
+        trial = finish(
+            name,
+            begin(name, save_progress=lambda state: saved.append(through_a_file(state, name != "lightning"))),
+        )
     return trial, saved
 
 
+@stepwise
 def test_it_reports_the_objective_and_its_work(name):
     trial = finish(name, begin(name))
     result = trial.measurements[-1]
@@ -61,6 +69,7 @@ def test_it_reports_the_objective_and_its_work(name):
     assert result.seconds == trial.training_seconds > 0
 
 
+@stepwise
 def test_an_interrupted_and_continued_run_equals_an_unbroken_one(name, unbroken):
     whole, saved = unbroken
     chosen = [saved[place] for place in (0, 2, len(saved) // 2, -1)]
@@ -71,6 +80,7 @@ def test_an_interrupted_and_continued_run_equals_an_unbroken_one(name, unbroken)
         assert continued.steps == whole.steps - STEPS * state["epoch"] - state["step"]
 
 
+@stepwise
 def test_at_the_deadline_it_saves_its_progress_and_stops_in_mid_epoch(name, monkeypatch):
     saved = []
     trial = begin(name, deadline=1, save_progress=saved.append)
@@ -81,11 +91,23 @@ def test_at_the_deadline_it_saves_its_progress_and_stops_in_mid_epoch(name, monk
     assert (trial.steps, trial.measurements) == (4, [])
 
 
+@every
 def test_it_fails_at_its_time_limit(name):
     with pytest.raises(TrialTimeError, match=r"limits\.trial_time"):
         finish(name, begin(name, time_limit=1e-9))
 
 
+@stepwise
 def test_measuring_trains_nothing(name, unbroken):
     result = finish(name, begin(name, unbroken[1][0], action="measure")).measurements[-1]
     assert (result.epochs, result.steps, result.rows) == (0.333333, 0, 0)
+
+
+@pytest.mark.parametrize("name", ["lightning"])
+def test_one_that_stops_between_epochs_is_continued_and_measured_from_there(name, unbroken):
+    whole, (saved,) = unbroken
+    continued, result = finish(name, begin(name, saved)).measurements[-1], whole.measurements[-1]
+    assert (continued.metrics, continued.rows, result.rows) == (result.metrics, 16 * STEPS, 32 * STEPS)
+    measured = finish(name, begin(name, saved, action="measure")).measurements[-1]
+    assert (measured.epochs, 0 < measured.metrics["accuracy"] <= 1) == (1, True)
+    assert measured.metrics["loss"] == pytest.approx(whole.measurements[0].metrics["val_loss"])

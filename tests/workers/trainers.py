@@ -1,12 +1,13 @@
 """Lightning modules, and functions that build a Trainer, as users write them."""
 
 import importlib
+import math
 
 import lightning
 import torch
 from torch import nn
 from torch.nn.functional import cross_entropy
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, WeightedRandomSampler, random_split
 
 from tests.workers.loops import note, sets
 from tithe.lightning import Callback
@@ -49,6 +50,70 @@ class Steps:
 
 class Lit(Steps, lightning.LightningModule):
     pass
+
+
+def build(config, data):
+    if isinstance(data, lightning.LightningDataModule):
+        SEEN.append((data.keys, data.held_out.indices))
+        return Lit(config["lr"], outputs=data.classes)
+    return Lit(config["lr"], math.prod(data.shape), data.outputs)
+
+
+class Rows(lightning.LightningDataModule):
+    def __init__(self, config):
+        super().__init__()
+        self.size, self.weighted, self.keys = config["batch_size"], config.get("weighted"), set(config)
+
+    def setup(self, stage):
+        self.classes, (self.rows, self.held_out) = 2, random_split(sets()[0], [160, 40])
+
+    def train_dataloader(self):
+        sampler = WeightedRandomSampler([1] * 160, 160) if self.weighted else None
+        return DataLoader(self.rows, self.size, not sampler, sampler, drop_last=True)
+
+    def val_dataloader(self):
+        return DataLoader(self.held_out, 50)
+
+    def test_dataloader(self):
+        return DataLoader(sets()[2], 50)
+
+
+def datasets(config):
+    return sets()[0] if config else None
+
+
+class Encoder(Lit):
+    """Its `forward` gives no logits."""
+
+    def __init__(self, config, data):
+        super().__init__(config["lr"], math.prod(data.shape), data.outputs)
+
+    def forward(self, inputs):
+        return self.net[0](inputs.flatten(1))
+
+    def training_step(self, batch, index):
+        return self(batch[0]).square().mean()
+
+    def validation_step(self, batch, index):
+        self.log("val_loss", self.training_step(batch, index))
+
+
+class Forgetful(lightning.LightningModule):
+    def __init__(self, lr=0.1, decay=0.0, width=4, gamma=0.5, batch_size=0):
+        super().__init__()
+        self.save_hyperparameters()
+        self.layer = nn.Sequential(nn.Flatten(), nn.Linear(64, width), nn.Linear(width, 10))
+
+    def training_step(self, batch, index):
+        late = self.hparams.gamma if self.current_epoch else 1
+        return late * cross_entropy(self.layer(batch[0]), batch[1])
+
+    def configure_optimizers(self):
+        return torch.optim.Adam(self.parameters(), 1e-3)
+
+
+def forgetful(config, data):
+    return Forgetful(**config)
 
 
 def fit(config, trial):

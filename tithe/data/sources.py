@@ -10,6 +10,7 @@ from typing import Any, Literal, Protocol, cast
 from numpy.typing import NDArray
 
 from tithe.data.dataset import Column, Kind, Rules, Task
+from tithe.errors import TitheError
 
 BUILTIN_SOURCES = {
     "digits": "tithe.data.readers.digits",
@@ -106,3 +107,14 @@ class Reader(Protocol):
 
     def read(self, source: Source, files: list[Path]) -> Decoded:
         """Decode the files. Parts are decoded only as they are iterated, so need not fit in memory."""
+
+
+class DataModuleError(TitheError):
+    """A function has no rows to decode: it returns a LightningDataModule, or takes `config` to make one."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            f"{name} must take no argument and return Datasets. Only data.source may take `config` or return "
+            "a LightningDataModule, for a `model` that is a LightningModule, with no hooks and no `train`"
+        )
+        self.name = name

@@ -28,7 +28,8 @@ def export_archive(store: Store, files: Files, study_id: str, with_model: bool =
     study, model = _study_and_model(store, files, study_id) if with_model else (store.get(study_id), {})
     trials, winner = store.all_trials(study_id), study.final or study.best
     if with_model and not (
-        study.final and (model if "train" in study.plan else model.keys() >= ESSENTIAL_FILES)
+        study.final
+        and (model if study.plan.keys() & {"train", "lightning"} else model.keys() >= ESSENTIAL_FILES)
     ):
         rest = f". `tithe export {study.id} --no-model` saves its trials and report" if trials else ""
         raise ConflictError(f"study {study.id} has no model to export: {_why_no_model(study)}{rest}")

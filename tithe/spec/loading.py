@@ -19,7 +19,7 @@ from tithe.spec.credentials import refuse_credentials
 from tithe.spec.fields import lower_case
 from tithe.spec.final import FinalSpec
 from tithe.spec.nesting import flattened
-from tithe.spec.objectives import built_in
+from tithe.spec.objectives import built_in, usual_direction
 from tithe.spec.own_loop import check_own_loop
 from tithe.spec.problems import Problem, SpecError, problems_in
 from tithe.spec.search import ConfigSearch, DartsPtSearch, search_form
@@ -34,7 +34,7 @@ from tithe.spec.space_rules import (
     normalised,
     space_problems,
 )
-from tithe.spec.study import StudySpec, model_name
+from tithe.spec.study import StudySpec, is_logged, model_name, unknown_objective
 
 MAX_SPEC_BYTES = 64 * 1024
 MAX_NESTING = 20
@@ -116,6 +116,11 @@ def parse_spec(document: Any, folder: Path, remote: bool = False) -> StudySpec:
         spec = spec.model_copy(update={"code": str(folder)})
     if spec.train:
         check_own_loop(spec)
+    if spec.objective_is_logged and not spec.may_be_lightning:
+        message = (
+            "is a name for a LightningModule to log, and with `hooks` the built-in loop trains the model"
+        )
+        raise SpecError([Problem.at(["objective"], message)])
     if spec.data is None:
         return _with_defaults(spec)
     bundled = spec.data.source in BUILTIN_SOURCES  # their classes are even
@@ -136,9 +141,14 @@ def _left_to_a_hook(problem: Problem, document: dict[Any, Any]) -> bool:
 def _with_space(document: dict[Any, Any]) -> tuple[dict[Any, Any], list[Problem]]:
     """Fill in what follows from the model, and check the space against it."""
     model = model_name(document["model"]) if isinstance(document.get("model"), str) else ""
-    if document.get("train") is not None:
+    objective, own_model = document.get("objective"), ":" in model
+    logged = own_model and document.get("train") is None and is_logged(objective)
+    if logged or document.get("train") is not None:
         model = OWN_LOOP
     document, problems = _with_final_config(document, model)
+    if logged and not (document.get("direction") or usual_direction(str(objective))):
+        advice = "If a LightningModule logs it, set `direction` to max or min"
+        problems.append(Problem.at(["objective"], f"{unknown_objective(objective)}. {advice}"))
     if document.get("model") is None and model != OWN_LOOP:
         problems.append(
             Problem.at(["model"], "is required, unless `train` names a loop or search.space is a cell space")
@@ -152,7 +162,7 @@ def _with_space(document: dict[Any, Any]) -> tuple[dict[Any, Any], list[Problem]
         if ":" in model or model == OWN_LOOP:
             problems.append(
                 Problem.at(
-                    ["search", "space"], f"is required for your own {'model' if ':' in model else 'loop'}"
+                    ["search", "space"], f"is required for your own {'model' if own_model else 'loop'}"
                 )
             )
     if isinstance(space, dict) and len(space) <= MAX_PARAMETERS:
@@ -192,15 +202,23 @@ def _with_final_config(document: dict[Any, Any], model: str) -> tuple[dict[Any, 
     )
 
 
+def with_constants(spec: StudySpec, model: str) -> StudySpec:
+    """Add the defaults of the loop and of this model to the space and to the starting configurations."""
+    search = spec.search
+    assert isinstance(search, ConfigSearch)
+    space = search.space | default_constants(search.space, model)
+    starts = [completed_start(start, space, model, number) for number, start in enumerate(search.start)]
+    return spec.model_copy(update={"search": search.model_copy(update={"space": space, "start": starts})})
+
+
 def _with_defaults(spec: StudySpec) -> StudySpec:
     """Those that depend on another section."""
+    if isinstance(spec.search, ConfigSearch):
+        check_something_is_allowed(spec.search.space, spec.search.forbidden)
+        completed = with_constants(spec, OWN_LOOP if spec.train or spec.objective_is_logged else spec.network)
+        spec = spec if spec.may_be_lightning else completed  # the plan will know whose defaults apply
     search, final, augment = spec.search, dict(spec.final), spec.data and spec.data.augment
     if isinstance(search, ConfigSearch):
-        check_something_is_allowed(search.space, search.forbidden)
-        model = OWN_LOOP if spec.train else spec.network
-        space = search.space | default_constants(search.space, model)
-        starts = [completed_start(start, space, model, number) for number, start in enumerate(search.start)]
-        search = search.model_copy(update={"space": space, "start": starts})
         final["epochs"] = spec.final.epochs or (
             search.max_epochs if spec.train else _final_epochs(search, spec.final)
         )

@@ -1,13 +1,17 @@
 """What a spec comes to for its data and its cluster."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field, TypeAdapter
 
 from tithe.data.dataset import Task
 from tithe.spec.cell_defaults import sized_for
 from tithe.spec.fields import Section
+from tithe.spec.lightning import LightningData, for_lightning
+from tithe.spec.loading import with_constants
+from tithe.spec.space import unless_empty
+from tithe.spec.space_rules import OWN_LOOP
 from tithe.spec.study import StudySpec
 from tithe.spec.subset import Subset
 
@@ -16,8 +20,9 @@ from tithe.spec.subset import Subset
 class DataFacts:
     """What a plan needs to know of the data."""
 
-    task: Task
-    rare_class: bool
+    task: Task | Literal["auto"]
+    rare_class: bool | None
+    lightning: LightningData | None = None
 
 
 class AddedTrials(Section):
@@ -31,6 +36,7 @@ class Plan(StudySpec):
     """A spec with each `auto` settled as soon as it can be, and with the trials and time that were added."""
 
     extensions: list[AddedTrials] = Field([], description="The parts of the search's budget that were added.")
+    lightning: LightningData | None = unless_empty(None, "What Lightning's Trainer trains the model on.")
 
     @staticmethod
     def of(spec: StudySpec) -> "Plan":
@@ -50,4 +56,9 @@ class Plan(StudySpec):
 def make_plan(spec: StudySpec, data: DataFacts | None, gpu: bool) -> Plan:
     """Settle what depends on the data, and on whether trials get a GPU. What is settled already stays."""
     sized = sized_for(spec, gpu)
-    return Plan.of(sized.for_task(data.task, data.rare_class) if data else sized)
+    if data and data.lightning:
+        sized = with_constants(for_lightning(sized, data.lightning), OWN_LOOP)
+    elif sized.may_be_lightning:
+        sized = with_constants(sized, sized.network)
+    plan = Plan.of(sized.for_task(data.task, data.rare_class) if data else sized)
+    return plan.model_copy(update={"lightning": data.lightning if data else None})

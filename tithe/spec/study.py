@@ -41,10 +41,30 @@ def _objective_name(name: Any, info: ValidationInfo) -> Any:
         return RETURNED if name == "auto" else as_text(name)
     if isinstance(name, str) and ":" in name:
         return check_function(name)
-    known = ["auto", *OBJECTIVES]
-    if (spelled := re.sub("[ _]", "-", str(lower_case(name)))) not in known:
-        raise ValueError(f"is neither built in nor of the form module:function; {suggestion(spelled, known)}")
-    return spelled
+    if _spelled(name) in ("auto", *OBJECTIVES):
+        return _spelled(name)
+    if is_logged(name) and is_function(info.data.get("model") or ""):
+        return name
+    raise ValueError(unknown_objective(name))
+
+
+def _spelled(objective: Any) -> str:
+    return re.sub("[ _]", "-", str(lower_case(objective)))
+
+
+def is_logged(objective: Any) -> bool:
+    """Whether Tithe cannot measure this objective, so that only the user's code could give it."""
+    return (
+        isinstance(objective, str)
+        and ":" not in objective
+        and _spelled(objective) not in ("auto", *OBJECTIVES)
+    )
+
+
+def unknown_objective(objective: Any) -> str:
+    """Say that an objective is not known, and which is nearest."""
+    advice = suggestion(_spelled(objective), ["auto", *OBJECTIVES])
+    return f"is neither built in nor of the form module:function; {advice}"
 
 
 class ResourcesSpec(Section):
@@ -102,7 +122,7 @@ class StudySpec(Section):
     hooks: HooksSpec = HooksSpec()
     objective: Annotated[Line, BeforeValidator(_objective_name)] = Field(
         "auto",
-        description=f"{', '.join(OBJECTIVES)} or module:function; or a name that `train` reports.",
+        description=f"{', '.join(OBJECTIVES)} or module:function; or a name that your code reports.",
     )
     direction: Annotated[Literal["max", "min"], AnyCase] | None = Field(
         None, description="Of your own objective."
@@ -146,6 +166,8 @@ class StudySpec(Section):
         if info.data.get("train", True) and (name := info.data.get("objective")):
             if not (direction := direction or usual_direction(name)) and "train" in info.data:
                 raise ValueError(f"must be max or min, to say which way {name} is better")
+        elif is_logged(info.data.get("objective")):
+            return direction or usual_direction(info.data["objective"])
         elif "objective" in info.data and (":" in info.data["objective"]) != bool(direction):
             raise ValueError(
                 "applies only to your own objective"
@@ -172,6 +194,16 @@ class StudySpec(Section):
         """Whether a higher objective is better."""
         known = built_in(self.objective, self.direction)
         return (known.direction if known else self.direction) == "max"
+
+    @property
+    def objective_is_logged(self) -> bool:
+        """Whether the objective is a name that the model, a LightningModule, must log."""
+        return not self.train and is_logged(self.objective)
+
+    @property
+    def may_be_lightning(self) -> bool:
+        """Whether Lightning trains the model if that turns out to be a LightningModule."""
+        return is_function(self.model or "") and not (self.train or any(dict(self.hooks).values()))
 
     @property
     def sources(self) -> list[str]:

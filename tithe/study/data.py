@@ -5,10 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from tithe.data.dataset import Splits
+from tithe.data.sources import DataModuleError
 from tithe.errors import TitheError
 from tithe.records.studies import MAX_CLASSES_COUNTED, DataSummary, Study
 from tithe.settings import Home, Settings
+from tithe.spec.objectives import OBJECTIVES
 from tithe.spec.plan import DataFacts, Plan
+from tithe.spec.problems import suggestion
 from tithe.store.files import shared_files
 from tithe.user_code import explain
 from tithe.workers.study_data import enter_code, load_splits
@@ -33,19 +36,47 @@ def prepare_data(study: Study, settings: Settings) -> PreparedData | str:
         if not plan.data:
             return PreparedData()
         splits = checked_splits(study, settings.paths)
-        return PreparedData(describe_data(splits), DataFacts(splits.info.task, has_rare_class(splits)))
+        return PreparedData(describe_data(splits) if splits else None, data_facts(plan, splits))
     except (Exception, SystemExit) as error:
         return explain(error)  # unpickling an exception of the user's would import their code in the driver
 
 
-def checked_splits(study: Study, home: Home) -> Splits:
-    """Load the study's splits, and refuse them if they differ from those that it began with."""
+def checked_splits(study: Study, home: Home) -> Splits | None:
+    """Load the study's splits, and refuse them if they differ from those that it began with.
+
+    There are none if its source is a LightningDataModule.
+    """
     # The first release recorded no fingerprint.
     began_with = (study.data.fingerprint if study.data else "") if study.progress.trials_done else None
-    splits = load_splits(Plan.model_validate(study.plan), home, study.id, began_with)
+    try:
+        splits = load_splits(plan := Plan.model_validate(study.plan), home, study.id, began_with)
+    except DataModuleError as error:
+        if plan.may_be_lightning and error.name == plan.sources[0]:
+            return None
+        raise
     if began_with and began_with != splits.fingerprint:
         raise TitheError("the data has changed since the study began. Restore it, or submit a new study")
     return splits
+
+
+def data_facts(plan: Plan, splits: Splits | None) -> DataFacts:
+    """Find what the plan depends on, which includes whether the user's model is one for Lightning."""
+    if splits is None:
+        from tithe.workers.lightning_checks import prepare_datamodule  # it needs torch
+
+        prepare_datamodule(plan)
+        return DataFacts("auto", None, "datamodule")
+    lightning = bool(plan.lightning)
+    if plan.may_be_lightning and not lightning:
+        from tithe.workers.lightning_checks import builds_lightning_module
+
+        lightning = builds_lightning_module(plan, splits.info)
+    if plan.objective_is_logged and not lightning:
+        raise TitheError(
+            f"objective: {plan.objective} is not built in, and {plan.model} builds no LightningModule with a "
+            f"training_step that could log it; {suggestion(plan.objective, OBJECTIVES)}"
+        )
+    return DataFacts(splits.info.task, has_rare_class(splits), "splits" if lightning else None)
 
 
 def has_rare_class(splits: Splits) -> bool:

@@ -8,6 +8,7 @@ from tithe.records.jobs import Job
 from tithe.seeding import derive_seed
 from tithe.selectors.baselines import Full
 from tithe.spec import StudySpec
+from tithe.spec.lightning import lightning_data
 from tithe.spec.search import DartsPtSearch
 from tithe.user_code import find_function
 from tithe.workers.class_shares import ClassShares
@@ -21,13 +22,14 @@ from tithe.workers.trainables.registry import TRAINABLES
 def trainable_for(spec: StudySpec, job: Job) -> Trainable:
     """Return the search algorithm's own trainable for its jobs, if it has one, and otherwise a loop."""
     own = TRAINABLES.get(spec.search.algorithm) if job.phase == "search" else None
-    return own or TRAINABLES["own" if spec.train else "loop"]
+    return own or TRAINABLES["own" if spec.train else "lightning" if lightning_data(spec) else "loop"]
 
 
 def recipe_for(spec: StudySpec, job: Job, rules: Rules | None) -> Recipe:
     """Return the job's recipe, with the user's hooks imported. `rules` are the data's."""
     functions = dict(spec.hooks) | {"train": spec.train}
     functions["metric"] = spec.objective if ":" in spec.objective and not spec.train else None
+    has_datamodule = lightning_data(spec) == "datamodule"
     hooks = {name: find_function(path) for name, path in functions.items() if path}
     recipe = Recipe(
         model=spec.network,
@@ -41,6 +43,8 @@ def recipe_for(spec: StudySpec, job: Job, rules: Rules | None) -> Recipe:
         precision="float32" if job.action == "test" else spec.resources.precision,  # as the export runs
         hooks=Hooks(**hooks, last_layer=spec.last_layer),
         objective=spec.objective,
+        datamodule=find_function(spec.sources[0]) if has_datamodule else None,
+        objective_is_logged=has_datamodule or spec.objective_is_logged,
     )
     if job.phase == "playoff":  # augmentation only slows so short a training
         return replace(recipe, augment=())

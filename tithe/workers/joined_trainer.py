@@ -11,7 +11,7 @@ from torch.utils.data import DataLoader
 
 from tithe.errors import TitheError
 from tithe.workers.loop_state import OWN_FILE
-from tithe.workers.user_trial import UserTrial, _is_number
+from tithe.workers.user_trial import UserTrial, is_number
 
 
 def import_extra(extra: str, *modules: str) -> list[ModuleType]:
@@ -83,7 +83,7 @@ class JoinedTrainer:
 
     def end_epoch(self, metrics: Mapping[str, Any], state: dict[str, Any]) -> None:
         """Report those of the metrics that are numbers, and keep the Trainer's state."""
-        self._trial.report({name: value for name, value in metrics.items() if _is_number(value)})
+        self._trial.report({name: value for name, value in metrics.items() if is_number(value)})
         self.saved.clear()
         self.saved.update(state)
         if list(map(_unsaved, self._watched)) != self._at_first:

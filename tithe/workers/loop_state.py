@@ -14,6 +14,7 @@ from tithe.errors import TitheError
 from tithe.records.measurements import Measurement
 
 OWN_FILE = "tithe.file."  # before the name of a registered object that is exported as a file of that name
+LIGHTNING_CHECKPOINT = "model.ckpt"
 
 
 class LoopState:

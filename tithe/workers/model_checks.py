@@ -49,7 +49,6 @@ class Behaviour:
 
 def examine(model: nn.Module, data: DeviceData, batch_size: int, hooks: Hooks) -> Behaviour:
     """Initialise lazy modules and find the model's behaviour, or raise UnusableModelError."""
-    _check_lightning(model, hooks)
     size = max(min(batch_size, len(data.train)), 2) + 1  # scoring uses larger batches than training
     sample, labels = next(
         data.train.batches(np.linspace(0, len(data.train) - 1, size).astype(np.int64), size)
@@ -144,7 +143,8 @@ def _place(error: Exception) -> str:
     return ""
 
 
-def _check_lightning(model: nn.Module, hooks: Hooks) -> None:
+def check_lightning(model: nn.Module, hooks: Hooks) -> None:
+    """Refuse, for the built-in loop, a LightningModule with steps of its own that no hook replaces."""
     classes = type(getattr(model, "_orig_mod", model)).__mro__  # torch.compile wraps it
     names = [each.__name__ for each in classes]
     own = classes[: names.index("LightningModule")] if "LightningModule" in names else ()
@@ -152,8 +152,8 @@ def _check_lightning(model: nn.Module, hooks: Hooks) -> None:
     if ignored := {step: hook for step, hook in steps.items() if not getattr(hooks, hook)}:
         raise UnusableModelError(
             f"{names[0]} is a LightningModule, and Tithe's loop would not run its {' or '.join(ignored)}. "
-            f"Move that code to {' and '.join(f'hooks.{hook}' for hook in ignored.values())}, or have the "
-            "builder return the plain nn.Module inside it, to train with the loop's own loss and optimiser"
+            f"Move that code to {' and '.join(f'hooks.{hook}' for hook in ignored.values())}. Or have "
+            "Lightning train it, which needs a training_step in every configuration, and no `hooks`"
         )
     for step, hook in steps.items():
         logger.warning("%s.%s is not run: hooks.%s takes its place", names[0], step, hook)

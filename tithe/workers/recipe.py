@@ -1,7 +1,8 @@
 """What a trial trains and how, in plain values that need no spec."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from tithe.hyperparameters import Config
 from tithe.records.measurements import Epochs
@@ -31,3 +32,5 @@ class Recipe:
     first_rung: Epochs | None = None  # the epochs after which it may first be ranked, if before the end
     objective: str = "loss"
     is_final: bool = False
+    datamodule: Callable[..., Any] | None = None  # returns a LightningDataModule, in place of the splits
+    objective_is_logged: bool = False  # by a LightningModule

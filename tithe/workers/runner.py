@@ -27,6 +27,7 @@ from tithe.records.trials import Failure, Outcome, TrialState
 from tithe.selectors.base import Solver
 from tithe.settings import Home
 from tithe.spec import StudySpec
+from tithe.spec.lightning import lightning_data
 from tithe.spec.search import ConfigSearch
 from tithe.store.files import STAGED, Files
 from tithe.user_code import explain, find_function
@@ -44,6 +45,7 @@ from tithe.workers.errors import (
 from tithe.workers.export import write_model
 from tithe.workers.job_files import JobFiles
 from tithe.workers.job_setup import recipe_for, trainable_for
+from tithe.workers.lightning_checks import check_keys_are_used
 from tithe.workers.study_checks import check_keys_are_read, check_task, variations
 from tithe.workers.study_data import load_splits
 from tithe.workers.trial import Controls, TrialContext
@@ -77,7 +79,8 @@ class JobRunner:
         # A user's state may hold any object. Their code, which runs here, is kept in the same storage.
         built_in = spec.network in BUILTIN_MODELS and not (spec.hooks.optimizer or spec.train)
         self._files = JobFiles(files, weights_only=built_in)
-        self._splits = load_splits(spec, home, study_id, fingerprint) if spec.data else None
+        has_splits = spec.data and lightning_data(spec) != "datamodule"
+        self._splits = load_splits(spec, home, study_id, fingerprint) if has_splits else None
         self._data: DeviceData | None = None
         if self._splits:
             self.fingerprint, self._data = self._splits.fingerprint, DeviceData(self._splits, self._device)
@@ -94,6 +97,7 @@ class JobRunner:
         started, trial = time.perf_counter(), None
         try:
             self._check_study()
+            self._check_lightning(job)
             trial = self._trial(job, solver, threads)
             self._run_trainable(job, trial)
             outcome |= self._results(job, trial)
@@ -121,6 +125,11 @@ class JobRunner:
             if self._rules != Rules.LEGACY and not self._files.has_checkpoints():
                 raise
         self._checked = True
+
+    def _check_lightning(self, job: Job) -> None:
+        if lightning_data(self._spec) and not self._files.has_checkpoints():
+            recipe = recipe_for(self._spec, job, self._rules)
+            check_keys_are_used(self._spec, TrialContext(recipe, self._data or self._device))
 
     def _trial(self, job: Job, solver: Solver, threads: Callable[[], int] | None) -> TrialContext:
         controls = Controls(

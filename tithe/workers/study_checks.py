@@ -10,12 +10,13 @@ from tithe.data.dataset import DataInfo
 from tithe.hyperparameters import SGD_ONLY, TRAINING, Config
 from tithe.models.catalog import BUILTIN_MODELS, settings_of
 from tithe.spec import StudySpec
+from tithe.spec.lightning import lightning_data
 from tithe.spec.objectives import built_in
 from tithe.spec.search import ConfigSearch, DartsPtSearch
 from tithe.spec.space import Space, as_config, by_name, values_of
 from tithe.spec.space_rules import extremes, key_advice, may_use_sgd
 from tithe.tasks.registry import task_of
-from tithe.user_code import find_function
+from tithe.user_code import find_function, takes_config
 from tithe.workers.config_reads import key_patterns
 from tithe.workers.errors import RefusedError
 
@@ -54,6 +55,8 @@ def check_keys_are_read(spec: StudySpec) -> None:
         return
     readers = {name: 0 for name in (spec.train, spec.model) if name and name not in BUILTIN_MODELS}
     readers |= {hook: 1 for hook in (spec.hooks.optimizer, spec.hooks.schedule) if hook}
+    if lightning_data(spec) == "datamodule" and takes_config(find_function(spec.sources[0])):
+        readers[spec.sources[0]] = 0
     functions = {find_function(name): position for name, position in readers.items()}
     modules = _own_modules(spec.code)
     patterns = {each for reader in functions.items() for each in key_patterns(*reader, modules)}
@@ -91,6 +94,8 @@ def _searched(space: Space) -> list[str]:
 def _read_by_tithe(spec: StudySpec, search: ConfigSearch) -> set[str]:
     if spec.train:
         return set(settings_of(spec.network))
+    if data := lightning_data(spec):
+        return {"clip_norm", "batch_size"} if data == "splits" else {"clip_norm"}
     keys = set(TRAINING) | set(settings_of(spec.network))
     if spec.hooks.optimizer:
         keys -= OPTIMIZER_KEYS
@@ -104,6 +109,8 @@ def _read_by_tithe(spec: StudySpec, search: ConfigSearch) -> set[str]:
 
 
 def _advice(name: str, spec: StudySpec, known: set[str]) -> str:
+    if name in TRAINING and lightning_data(spec):
+        return f'a LightningModule trains itself, so read config["{name}"] in your own code'
     if name not in TRAINING or spec.train:
         return key_advice(name, sorted(known))
     hook = "schedule" if name == "schedule" else "optimizer"

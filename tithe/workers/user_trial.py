@@ -178,9 +178,9 @@ class UserTrial:
             context.facts |= {"selection_seconds": selection, "training_seconds": self._seconds()}
         if isinstance(returned, Mapping):
             self._record(
-                {name: each for name, each in returned.items() if name == self._objective or _is_number(each)}
+                {name: each for name, each in returned.items() if name == self._objective or is_number(each)}
             )
-        elif _is_number(returned) or isinstance(returned, torch.Tensor | np.ndarray):
+        elif is_number(returned) or isinstance(returned, torch.Tensor | np.ndarray):
             self._record({self._objective: returned})
         selector = self._samplers[0].selector_name if self._samplers else "full"
         whole = stopped_itself or context.stop_epoch == context.max_epochs
@@ -189,12 +189,13 @@ class UserTrial:
         state.facts["as_final"] = whole and selector == "full" and not self._asked_if_final
 
 
-def _is_number(value: Any) -> bool:
+def is_number(value: Any) -> bool:
+    """Return whether a metric is one number, of any library."""
     return hasattr(value, "__float__") and math.prod(getattr(value, "shape", ())) == 1
 
 
 def _number(name: str, value: Any) -> float:
-    if not _is_number(value):
+    if not is_number(value):
         shape = f" of shape {tuple(value.shape)}" if hasattr(value, "shape") else ""
         raise TitheError(f"the metric {name} must be one number, and is a {type(value).__name__}{shape}")
     return float(value.item() if hasattr(value, "item") else value)

@@ -1,5 +1,6 @@
 """A function of the user's that returns torch Datasets."""
 
+import inspect
 import itertools
 import random
 from collections.abc import Iterator, Mapping
@@ -15,7 +16,7 @@ from tithe.data.arrays import conformed, layout_of
 from tithe.data.dataset import Rules
 from tithe.data.labels import checked_label
 from tithe.data.pictures import read_pictures
-from tithe.data.sources import Chunk, Decoded, Layout, Source
+from tithe.data.sources import Chunk, DataModuleError, Decoded, Layout, Source
 from tithe.data.split_names import SPLITS, split_named
 from tithe.errors import TitheError
 from tithe.user_code import find_function
@@ -35,7 +36,14 @@ def read(source: Source, files: list[Path]) -> Decoded:
 
     for seed in (torch.manual_seed, np.random.seed, random.seed):  # so that every node decodes the same rows
         seed(0)
-    datasets = _by_split(find_function(source.name)(), source)
+    function = find_function(source.name)
+    try:
+        inspect.signature(function).bind()
+    except TypeError:
+        raise DataModuleError(source.name) from None
+    if hasattr(returned := function(), "train_dataloader"):
+        raise DataModuleError(source.name)
+    datasets = _by_split(returned, source)
     parts = {part: partial(_items, dataset, f"{source.name}, {part}") for part, dataset in datasets.items()}
     place, first, _ = next(parts["train"](), ("", None, None))
     if not place:

@@ -23,11 +23,15 @@ from tithe.workers.user_trial import UserTrial
 def run(config: Config, trial: TrialContext) -> None:
     """Do a job with the function that the spec's `train` names."""
     assert trial.recipe.hooks.train
-    run_function(trial.recipe.hooks.train, config, trial)
+    state = train(trial.recipe.hooks.train, config, trial)
+    if trial.controls.export_files:  # only the loop knows of any test rows, so there is no test score
+        trial.controls.export_files(exported(state))
+    else:
+        report(state, trial)
 
 
-def run_function(function: Callable[..., Any], config: Config, trial: TrialContext) -> LoopState:
-    """Call `function(config, trial)`, unless the checkpoint already has the job's result, and report it."""
+def train(function: Callable[..., Any], config: Config, trial: TrialContext) -> LoopState:
+    """Call `function(config, trial)`, unless the checkpoint already has the job's result."""
     trial.checkpoint(loop=(state := LoopState()))
     if trial.controls.action == "train" and state.ended_at < trial.stop_epoch:
         if not state.continuable:
@@ -39,14 +43,11 @@ def run_function(function: Callable[..., Any], config: Config, trial: TrialConte
         finally:
             if multiprocessing.active_children():  # a DataLoader ends its workers when it is collected
                 gc.collect()
-    if trial.controls.export_files:  # only the loop knows of any test rows, so there is no test score
-        trial.controls.export_files(_exported(state))
-    else:
-        _report(state, trial)
     return state
 
 
-def _report(state: LoopState, trial: TrialContext) -> None:
+def report(state: LoopState, trial: TrialContext) -> None:
+    """Give the trial this job's measurements, or raise if the objective is missing or not finite."""
     objective, metrics = trial.recipe.objective, state.measurements[-1].metrics if state.measurements else {}
     if objective not in metrics:
         said = f"it reported {', '.join(metrics)}" if metrics else ""
@@ -63,15 +64,18 @@ def _report(state: LoopState, trial: TrialContext) -> None:
         raise DivergedError(f"diverged: {objective} was {metrics[objective]}")
     *earlier, last = state.measurements
     for each in [*(each for each in earlier if each.epochs > trial.controls.start_epoch), last]:
-        finite = {name: value for name, value in each.metrics.items() if math.isfinite(value)}
-        trial.measurements.append(replace(each, metrics=finite))
+        trial.measurements.append(replace(each, metrics=finite(each.metrics)))
     trial.facts |= state.facts
 
 
-def _exported(state: LoopState) -> dict[str, bytes]:
-    """Tithe's files, and then the user's, which may take their places."""
-    finite = {name: value for name, value in state.measurements[-1].metrics.items() if math.isfinite(value)}
-    files = {"metrics.json": json.dumps(finite, indent=2).encode()}
+def finite(metrics: dict[str, float]) -> dict[str, float]:
+    """Return the metrics that JSON can hold."""
+    return {name: value for name, value in metrics.items() if math.isfinite(value)}
+
+
+def exported(state: LoopState) -> dict[str, bytes]:
+    """Return Tithe's files, and then the user's, which may take their places."""
+    files = {"metrics.json": json.dumps(finite(state.measurements[-1].metrics), indent=2).encode()}
     objects = state.objects
     saved = {"checkpoint.pt": {name: each for name, each in objects.items() if not name.startswith("tithe.")}}
     saved |= {

@@ -23,6 +23,7 @@ from tithe.workers.device_model import DeviceModel
 from tithe.workers.errors import DivergedError, UnusableModelError
 from tithe.workers.graphs import GraphedStep
 from tithe.workers.hooks import Hooks
+from tithe.workers.model_checks import check_lightning
 from tithe.workers.optimizers import ScheduledOptimizer
 from tithe.workers.pretraining import Pretraining, count_parameters, overdetermination
 from tithe.workers.random_state import seed_globals
@@ -51,6 +52,7 @@ class Training(BuiltIn):
         self._config = config = with_defaults(config, settings_of(recipe.model))
         seed_globals(derive_seed(trial.seed, "weights"))
         self.model = build_model(recipe.model, config, data.info)
+        check_lightning(self.model, recipe.hooks)
         built_in = recipe.model in BUILTIN_MODELS
         self.device_model = DeviceModel(
             self.model, data, config["batch_size"], recipe.precision, recipe.hooks, built_in, recipe.objective
