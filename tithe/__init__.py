@@ -8,11 +8,18 @@ if TYPE_CHECKING:
     from tithe.client import Client
     from tithe.errors import TitheError
     from tithe.predictor import load
+    from tithe.running import run
     from tithe.sampler import SubsetSampler
 
-__all__ = ["Client", "SubsetSampler", "TitheError", "load"]
+__all__ = ["Client", "SubsetSampler", "TitheError", "load", "run"]
 
-_HOMES = {"Client": "client", "SubsetSampler": "sampler", "TitheError": "errors", "load": "predictor"}
+_HOMES = {
+    "Client": "client",
+    "SubsetSampler": "sampler",
+    "TitheError": "errors",
+    "load": "predictor",
+    "run": "running",
+}
 
 
 def __getattr__(name: str) -> Any:

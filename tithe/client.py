@@ -4,9 +4,9 @@ import io
 import secrets
 import time
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import httpx
 
@@ -31,11 +31,37 @@ OUTAGE_SECONDS = 120  # that a wait sits out, so that a controller can restart
 
 
 class UnreachableError(TitheError):
-    pass
+    """No controller answered."""
+
+
+class Submission(NamedTuple):
+    """A valid spec, and the ZIPs that go with it."""
+
+    spec: StudySpec
+    archives: dict[str, bytes]
+
+    @staticmethod
+    def of(
+        spec: StudySpec | Mapping[str, Any] | str | Path, upload: bool, remote: bool = True
+    ) -> "Submission":
+        """Check a spec, and pack its Python objects and, if it is to `upload` that, its code."""
+        objects = None
+        if isinstance(spec, Mapping):
+            from tithe.shipping import pack_objects  # cloudpickle, which the commands do without
+
+            document, objects = pack_objects(spec)
+            spec = parse_spec(document, Path.cwd(), remote)
+        elif not isinstance(spec, StudySpec):
+            spec = load_spec(Path(spec), remote)
+        archives = {"objects": objects} if objects else {}
+        if upload and spec.code:
+            data = [Path(path) for path in (*spec.sources, spec.data and spec.data.root) if path]
+            archives["code"] = pack(Path(spec.code), [*data, *Settings().private_paths])
+        return Submission(spec, archives)
 
 
 class Client:
-    """With no arguments, it finds the controller and its token as the `tithe` command does."""
+    """A controller's REST API. With no arguments, it finds the controller and its token as `tithe` does."""
 
     def __init__(self, url: str | None = None, token: str | None = None) -> None:
         self._url, token = _locate(Settings(), url, token)
@@ -51,20 +77,23 @@ class Client:
         )
 
     def submit(
-        self, spec: StudySpec | dict[str, Any] | str | Path, *, upload: bool = True, key: str | None = None
+        self, spec: StudySpec | Mapping[str, Any] | str | Path, *, upload: bool = True, key: str | None = None
     ) -> Study:
-        """`spec` may be a file's path. Submitting again with the same `key` gives the same study."""
-        if not isinstance(spec, StudySpec):
-            spec = (
-                parse_spec(spec, Path.cwd(), True) if isinstance(spec, dict) else load_spec(Path(spec), True)
-            )
+        """Queue a study.
+
+        Args:
+            spec: A spec's path, or a dict, which may hold functions, DataFrames and Datasets.
+            upload: Whether to send the code folder, or leave workers to read it in place.
+            key: Submitting again with the same one gives the same study.
+        """
+        return self.send(Submission.of(spec, upload), key)
+
+    def send(self, submission: Submission, key: str | None = None) -> Study:
+        """Queue a study that is already checked and packed."""
         if key is not None and not (key.isascii() and key.isprintable() and key.strip() == key != ""):
             raise TitheError("the key must be printable ASCII")
-        body: dict[str, Any] = {"content": spec.model_dump_json()}
-        if upload and spec.code:
-            data = [Path(path) for path in (*spec.sources, spec.data and spec.data.root) if path]
-            code = pack(Path(spec.code), [*data, *Settings().private_paths])
-            body = {"files": {"spec": spec.model_dump_json(), "code": code}}
+        spec, archives = submission.spec.model_dump_json(), submission.archives
+        body: dict[str, Any] = {"files": {"spec": spec, **archives}} if archives else {"content": spec}
         body["headers"] = {"Idempotency-Key": key or secrets.token_hex(16)}
         try:
             return Study.model_validate_json(self._call("POST", "/v1/studies", **body).content)
@@ -72,6 +101,7 @@ class Client:
             return Study.model_validate_json(self._call("POST", "/v1/studies", **body).content)
 
     def study(self, study_id: str) -> Study:
+        """Return a study as it is now."""
         return Study.model_validate_json(self._call("GET", _path(study_id)).content)
 
     def follow(self, study_id: str) -> Iterator[Study]:
@@ -96,17 +126,21 @@ class Client:
         return study
 
     def studies(self) -> Iterator[Study]:
+        """Yield all studies, newest first."""
         return self._pages("/v1/studies", Page[Study])
 
     def trials(self, study_id: str) -> Iterator[Trial]:
+        """Yield a study's trials, in order."""
         return self._pages(_path(study_id, "trials"), Page[Trial])
 
     def trials_frame(self, study_id: str) -> "pandas.DataFrame":
+        """Return a study's trials, with a column for each parameter and metric."""
         import pandas
 
         return pandas.DataFrame(flat_rows(self.trials(study_id)))
 
     def insights(self, study_id: str, importance: bool = True) -> Insights:
+        """Return where a study's time went and, with `importance`, which parameters mattered."""
         answer = self._call("GET", _path(study_id, "insights"), params={"importance": importance})
         return Insights.model_validate_json(answer.content)
 
@@ -115,17 +149,20 @@ class Client:
         return self._call("GET", _path(study_id, "report")).text
 
     def cancel(self, study_id: str) -> Study:
+        """Stop a study. It can be resumed."""
         return Study.model_validate_json(self._call("POST", _path(study_id, "cancel")).content)
 
     def resume(self, study_id: str, *, trials: int | None = None, time: float | str | None = None) -> Study:
-        """`trials` and `time` are added to the study's budget, less what an unfinished resume added."""
+        """Queue a study again, with `trials` and `time` added, less what an unfinished resume added."""
         answer = self._call("POST", _path(study_id, "resume"), json={"trials": trials, "time": time})
         return Study.model_validate_json(answer.content)
 
     def delete(self, study_id: str) -> None:
+        """Delete a study that has ended, with all its files."""
         self._call("DELETE", _path(study_id))
 
     def logs(self, study_id: str, trial: int | None = None) -> list[Entry]:
+        """Return a study's log, or one trial's part of it."""
         query = {"format": "json"} | ({} if trial is None else {"trial": str(trial)})
         entries: list[Entry] = self._call("GET", _path(study_id, "logs"), params=query).json()["items"]
         return entries
@@ -149,6 +186,7 @@ class Client:
         return folder
 
     def answers(self) -> bool:
+        """Return whether the controller is up."""
         try:
             return self._call("GET", "/healthz").is_success
         except TitheError:

@@ -20,6 +20,7 @@ from tithe.git_ignore import Rules, inherited_rules, not_ignored, rules_in
 
 MAX_CODE_BYTES = 50 * 2**20
 MAX_CODE_FILES = 10_000
+MAX_OBJECT_BYTES = 512 * 2**20  # of a spec's Python objects, which travel in a ZIP of their own
 KEPT_FOLDERS = 8  # unpacked on a node, beside those in use
 LIMITS = f"{MAX_CODE_BYTES // 2**20} MiB and {MAX_CODE_FILES} files"
 
@@ -47,13 +48,13 @@ def pack(folder: Path, left_out: Collection[Path] = ()) -> bytes:
     return content.getvalue()
 
 
-def check(content: bytes) -> None:
+def check(content: bytes, limit: int = MAX_CODE_BYTES) -> None:
     """Refuse whatever could unpack outside its folder, or to more than the limit."""
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             members = archive.infolist()
-            if len(members) > MAX_CODE_FILES or sum(each.file_size for each in members) > MAX_CODE_BYTES:
-                raise TitheError(f"unpacks to more than {LIMITS}")
+            if len(members) > MAX_CODE_FILES or sum(each.file_size for each in members) > limit:
+                raise TitheError(f"unpacks to more than {limit >> 20} MiB and {MAX_CODE_FILES} files")
             for member in members:
                 path = PurePosixPath(member.filename.replace("\\", "/"))
                 if path.is_absolute() or ".." in path.parts or stat.S_ISLNK(member.external_attr >> 16):
@@ -70,7 +71,7 @@ def unpacked(content: bytes, parent: Path) -> Path:
     parent.mkdir(parents=True, exist_ok=True)
     with FileLock(parent.with_suffix(".lock")):
         if not folder.exists():
-            check(content)
+            check(content, MAX_OBJECT_BYTES)
             with filling(folder) as scratch, zipfile.ZipFile(io.BytesIO(content)) as archive:
                 archive.extractall(scratch)
         os.utime(folder)

@@ -18,7 +18,7 @@ from tithe.service.resuming import Extension, resume
 from tithe.service.submission import Submission, bounded_body, read_submission
 from tithe.spec import Problem, SpecError, read_document
 from tithe.spec.problems import problems_in
-from tithe.store.files import CODE, study_files
+from tithe.store.files import CODE, OBJECTS, study_files
 from tithe.store.studies import Store, new_study_id
 
 StudyId = Annotated[str, Path(max_length=100, pattern=r"^[^\x00]*$")]
@@ -52,7 +52,13 @@ SPEC_BODY = {
     "example": {"data": {"source": "digits"}, "model": "cnn", "search": {"trials": 9}},
 }
 FILE = {"type": "string", "format": "binary"}
-FORM = {"schema": {"type": "object", "required": ["spec"], "properties": {"spec": FILE, "code": FILE}}}
+FORM = {
+    "schema": {
+        "type": "object",
+        "required": ["spec"],
+        "properties": {"spec": FILE, "code": FILE, "objects": FILE},
+    }
+}
 SUBMISSION = {"application/json": SPEC_BODY, "application/yaml": SPEC_BODY, "multipart/form-data": FORM}
 EXTENSION = {"application/json": {"schema": Extension.model_json_schema()}}
 
@@ -80,13 +86,16 @@ def study_routes(store: Store, storage: str, owner: str, wake_launcher: Callable
         study = store.submitted_as(idempotency_key, submission.digest) if idempotency_key else None
         if study is None:
             spec, files = submission.spec(), study_files(storage, study_id := new_study_id())
+            archives = {
+                name: each for name, each in [(CODE, submission.code), (OBJECTS, submission.objects)] if each
+            }
             try:
-                if submission.code:
+                for name, archive in archives.items():
                     files.create()
-                    files.write(CODE, submission.code)
+                    files.write(name, archive)
                 study = store.add(spec, owner, study_id, idempotency_key, submission.digest)
             finally:
-                if submission.code and (study is None or study.id != study_id):
+                if archives and (study is None or study.id != study_id):
                     files.delete_folder()
         wake_launcher()
         response.headers["Location"] = f"/v1/studies/{study.id}"

@@ -14,7 +14,7 @@ from tithe.files import replacing
 
 MODEL, LOG = "model", "log"
 STAGED = "staged"  # a new model, until the store records it
-CODE = "code.zip"
+CODE, OBJECTS = "code.zip", "objects.zip"
 STORAGE_MARKER = "shared"  # the controller writes it, so a node that cannot see it has other storage
 
 

@@ -1,8 +1,10 @@
 """What jobs keep in a study's files: checkpoints, and the winner's export."""
 
 import io
+import pickle
 from typing import Any
 
+import cloudpickle
 import torch
 
 from tithe.records.jobs import CHECKPOINTS, Job
@@ -37,7 +39,8 @@ class JobFiles:
 
     def save_checkpoint(self, name: str, state: dict[str, Any]) -> None:
         """Write a trial's state."""
-        torch.save(state, file := io.BytesIO())
+        # A user's state may hold a class that a notebook defined.
+        torch.save(state, file := io.BytesIO(), pickle if self._weights_only else cloudpickle)
         self._write(name, file.getvalue())
 
     def replace_folder(self, name: str, files: dict[str, bytes]) -> None:

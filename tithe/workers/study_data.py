@@ -8,6 +8,7 @@ from typing import Any
 from filelock import FileLock
 from pyarrow.fs import copy_files
 
+from tithe import shipped
 from tithe.code_archive import unpacked
 from tithe.data.dataset import Splits
 from tithe.data.loading import DataPlan, prepare_splits, rules_of
@@ -16,18 +17,20 @@ from tithe.errors import TitheError
 from tithe.files import replacing
 from tithe.settings import Home
 from tithe.spec import StudySpec
-from tithe.store.files import CODE, Files, files_under, s3
+from tithe.store.files import CODE, OBJECTS, Files, files_under, s3
 from tithe.user_code import enter_folder
 
 
 def enter_code(spec: StudySpec, home: Home, files: Files) -> None:
-    """Enter the study's code folder, or this node's copy of its upload."""
+    """Enter the study's code folder, or this node's copy of its upload, and find its Python objects."""
     if spec.code:
         if not Path(spec.code).is_dir():
             raise TitheError(f"code: {spec.code} is no folder on this node; `tithe submit` uploads code")
         enter_folder(Path(spec.code))
     elif archive := files.read(CODE):
         enter_folder(unpacked(archive, home.cache / "code"))
+    if archive := files.read(OBJECTS):
+        shipped.take_from(unpacked(archive, home.cache / "objects"))
 
 
 def load_splits(spec: StudySpec, home: Home, study_id: str, fingerprint: str | None = None) -> Splits:
@@ -35,7 +38,8 @@ def load_splits(spec: StudySpec, home: Home, study_id: str, fingerprint: str | N
     assert spec.data
     data = spec.data
     local = {
-        name: _fetched(name, home.downloads) if name.startswith("s3://") else name for name in data.sources
+        name: _fetched(name, home.downloads) if name.startswith("s3://") else shipped.table_file(name) or name
+        for name in data.sources
     }
     lists: dict[str, Any] = {
         key: tuple(getattr(data, key)) for key in ("categorical", "numeric", "ignore", "columns")
