@@ -1,6 +1,9 @@
 """Studies of the user's own loop, with each of the optional lines and without it."""
 
 import io
+import math
+import shutil
+from difflib import SequenceMatcher
 import multiprocessing
 import time
 import zipfile
@@ -15,6 +18,7 @@ from tests.workers import loops
 from tithe.cli.views import study_report
 from tithe.reports.export import export_archive
 from tithe.reports.insights import insights
+from tithe.spec import read_document
 from tithe.workers import trial as trial_module
 
 LR = {"low": 0.01, "high": 0.1}
@@ -188,3 +192,18 @@ def test_nan_never_wins(bench):
 )
 def test_a_key_that_a_loop_would_ignore_or_needs_is_named(lines, path):
     assert [*problems_of(f"{{train: 'a:b', search: {{space: {{x: 1}}}}, {lines}}}")] == [path]
+
+
+def test_the_language_model_example_is_six_lines_from_its_script_and_learns(engine, home, tmp_path):
+    example = shutil.copytree(ROOT / "examples/shakespeare", tmp_path / "example")
+    plain, tuned = ((example / name).read_text().splitlines() for name in ("plain.py", "tuned.py"))
+    plain, tuned = (list(filter(None, lines)) for lines in (plain, tuned))
+    changes = [each[1:] for each in SequenceMatcher(None, plain, tuned).get_opcodes() if each[0] != "equal"]
+    assert sum(max(end - start, stop - first) for start, end, first, stop in changes) <= 6
+    shown = (ROOT / "docs/your-loop.md").read_text().splitlines()
+    assert all(f"+{line}" in shown for line in tuned if line not in plain)
+    (example / "input.txt").write_text("To be, or not to be, that is the question. " * 100)
+    document = read_document((example / "study.yaml").read_bytes())
+    document["search"]["trials"] = 2
+    study, _ = Bench(engine, home, **document, data=None, model=None, code=str(example)).finish()
+    assert study.final.validation_score <= study.starts[0].validation_score < math.log(16)
