@@ -3,6 +3,8 @@
 import os
 import signal
 import threading
+import time
+from pathlib import Path
 
 import nbformat
 import numpy as np
@@ -25,7 +27,8 @@ class Net(nn.Module):  # the same name, and another model
     def forward(self, rows):
         return self.only(rows)
 
-again = tithe.run({"data": {"source": payments, "label": "fraud"}, "model": Net, "search": {"space": {"lr": 0.1}, "max_epochs": 1}})
+search = {"space": {"lr": 0.1}, "max_epochs": 1}
+again = tithe.run({"data": {"source": payments, "label": "fraud"}, "model": Net, "search": search})
 print(study.final.test_score > 3 * study.final.test_baseline, again.final.parameters)
 print(len({each.dashboard.partition("#")[0] for each in (study, again)}))
 """
@@ -62,13 +65,10 @@ def test_a_closure_travels_once_and_ctrl_c_keeps_what_was_done(service, tmp_path
         """A checkpoint holds one, though no module defines it."""
 
     def train(config, trial):
-        import time
-
         trial.checkpoint(notes={"best": Best()})
         while config["x"] == 2 and not gate.exists():
             time.sleep(0.05)
-        with open("vocab.txt") as file:
-            (trial.folder / "best.txt").write_text(file.read())
+        (trial.folder / "best.txt").write_text(Path("vocab.txt").read_text())
         return config["x"] + large[-1]
 
     def interrupt():
@@ -77,7 +77,13 @@ def test_a_closure_travels_once_and_ctrl_c_keeps_what_was_done(service, tmp_path
 
     threading.Thread(target=interrupt).start()
     search = {"space": {"x": {"choices": range(1, 4)}}, "start": {"x": np.int64(0)}}
-    spec = {"name": "closure", "train": train, "direction": "max", "search": search, "resources": {"parallel": 1}}
+    spec = {
+        "name": "closure",
+        "train": train,
+        "direction": "max",
+        "search": search,
+        "resources": {"parallel": 1},
+    }
     stopped = tithe.run(spec)
     assert (stopped.state, stopped.trials()[0].succeeded) == ("cancelled", True)
     assert large.nbytes < (service.folder(stopped.id) / "objects.zip").stat().st_size < 1.1 * large.nbytes
@@ -89,8 +95,8 @@ def test_a_closure_travels_once_and_ctrl_c_keeps_what_was_done(service, tmp_path
 
 @pytest.mark.usefixtures("on_the_service")
 def test_datasets_are_sources_and_a_failed_study_raises():
-    rows = TensorDataset(torch.randn(200, 3), torch.arange(200) % 2)
-    spec = {"data": (rows, rows), "train": lambda config, trial: {"rows": len(trial.dataset("train"))}}
+    sets = tuple(TensorDataset(torch.randn(200, 3), torch.arange(200) % 2) for _ in range(2))
+    spec = {"data": sets, "train": lambda config, trial: {"rows": len(trial.dataset("train"))}}
     with pytest.raises(StudyError, match=r"val_acc.* it reported rows") as failure:
         tithe.run(spec | {"objective": "val_acc", "search": {"space": {"x": 1}}})
     assert failure.value.study.data.rows["test"] == 200

@@ -2,12 +2,12 @@
 
 import io
 import math
-import shutil
-from difflib import SequenceMatcher
 import multiprocessing
+import shutil
 import time
 import zipfile
 from contextlib import suppress
+from difflib import SequenceMatcher
 
 import pytest
 import torch

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+import cloudpickle
 import torch
 
 from tithe.hyperparameters import Config
@@ -83,6 +84,6 @@ def exported(state: LoopState) -> dict[str, bytes]:
     }
     for name, content in saved.items():
         if content:
-            torch.save(content, file := io.BytesIO())
+            torch.save(content, file := io.BytesIO(), cloudpickle)
             files[name] = file.getvalue()
     return files | state.files
