@@ -48,7 +48,9 @@ def exported(bench):
 
 
 @pytest.mark.parametrize("objective", ["auto", "val_loss"])
-def test_on_a_source_it_is_searched_on_subsets_tested_and_exported_to_predict(bench, objective, capfd):
+def test_on_a_source_it_is_searched_on_subsets_tested_and_exported_to_predict(
+    bench, objective, capfd, caplog
+):
     study = succeeded(made := bench(objective=objective))
     trials, test = made.store.all_trials(made.id), made.splits.test
     assert (study.plan["lightning"], study.plan["subset"]["selector"]) == ("splits", "glister")
@@ -62,7 +64,7 @@ def test_on_a_source_it_is_searched_on_subsets_tested_and_exported_to_predict(be
     assert study.final.test_score == pytest.approx(
         study.final.test_metrics["loss" if objective != "auto" else "accuracy"]
     )
-    assert capfd.readouterr() == ("", "")
+    assert (capfd.readouterr().out, "GPU available" in caplog.text) == ("", False)
     assert not (ROOT / "lightning_logs").exists()
 
 

@@ -21,10 +21,11 @@ from tithe.spec.space import active_only, as_config, by_name
 from tithe.spec.space_rules import extremes
 from tithe.user_code import find_function
 from tithe.workers.errors import RefusedError
-from tithe.workers.lightning_parts import CHATTER, LightningParts, datamodule_of, quietly, trains_itself
+from tithe.workers.lightning_parts import PACKAGES, LightningParts, datamodule_of, quietly, trains_itself
 from tithe.workers.study_checks import variations
 from tithe.workers.trial import TrialContext
 
+LIBRARIES = ("lightning.", "lightning_fabric.", "pytorch_lightning.", "torch.")
 TRIED_CONFIGURATIONS = 4
 TRIED_STEPS = 3
 RATES = ("lr", "learning_rate")  # which must act from the first steps
@@ -60,7 +61,7 @@ def _first_config(spec: StudySpec) -> Config:
 def _may_use_lightning(spec: StudySpec) -> bool:
     """Spares other studies the building of a model."""
     builder = find_function(spec.network)
-    if spec.objective_is_logged or sys.modules.keys() & set(CHATTER):
+    if spec.objective_is_logged or sys.modules.keys() & set(PACKAGES):
         return True
     return any(isinstance(node, ast.Import | ast.ImportFrom) for node in _nodes(builder))
 
@@ -96,9 +97,7 @@ def _nodes(code: Any) -> Iterator[ast.AST]:
 
 def _is_only_stored(name: str, model: Any) -> bool:
     """Whether the module takes this argument, and its classes' source never reads it."""
-    classes = [
-        each for each in type(model).__mro__[:-1] if not each.__module__.startswith((*CHATTER, "torch."))
-    ]
+    classes = [each for each in type(model).__mro__[:-1] if not each.__module__.startswith(LIBRARIES)]
     sources = [list(_nodes(each)) for each in classes]
     if not all(sources) or name not in {*model.hparams, *inspect.signature(type(model).__init__).parameters}:
         return False

@@ -20,7 +20,10 @@ from tithe.workers.random_state import seed_globals
 from tithe.workers.trial import TrialContext
 
 PACKAGES = ("lightning.pytorch", "pytorch_lightning")
-CHATTER = (*PACKAGES, "lightning.fabric", "lightning_fabric")
+# Not the packages' own loggers, whose levels Lightning sets when a builder first imports it.
+CHATTER = [
+    f"{package}.{module}" for package in PACKAGES for module in ("utilities.rank_zero", "accelerators")
+]
 
 
 def package_of(value: Any, kind: str) -> Any:
