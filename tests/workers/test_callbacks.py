@@ -20,6 +20,7 @@ from tithe.workers.trial import Controls, TrialContext
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 LIGHTNING, TRANSFORMERS = (trainers.fit, "val_loss"), (hugging_face.train, "eval_loss")
+BY_STEPS = {"eval_strategy": "steps", "eval_steps": 3, "eval_on_start": True}
 BEST = {"ModelCheckpoint": {"monitor": "val_loss", "mode": "max"}}
 
 
@@ -65,12 +66,7 @@ def epochs_trained():
         (LIGHTNING, {"model": {"schedule": "plateau"}, "trainer": {"check_val_every_n_epoch": 2}}, True),
         (LIGHTNING, {"model": {"counts": True}}, False),
         (LIGHTNING, {"generator": True}, False),
-        (TRANSFORMERS, {"arguments": {"warmup_steps": 2, "gradient_accumulation_steps": 2}}, True),
-        (
-            TRANSFORMERS,
-            {"arguments": {"eval_strategy": "steps", "eval_steps": 2, "eval_on_start": True}},
-            True,
-        ),
+        (TRANSFORMERS, {"arguments": BY_STEPS | {"warmup_steps": 2, "gradient_accumulation_steps": 2}}, True),
         (TRANSFORMERS, {"arguments": {"load_best_model_at_end": True, "save_strategy": "epoch"}}, False),
     ],
 )

@@ -88,6 +88,11 @@ def test_a_module_whose_forward_gives_no_logits_needs_a_logged_objective(bench):
     assert "must return logits" in refusal(bench("Encoder"))
 
 
+def test_a_winner_whose_checkpoint_is_lost_is_trained_again_to_the_same_score(bench):
+    study = succeeded(made := bench())
+    assert made.work(made.jobs[-1]).metrics == study.final.test_metrics
+
+
 def test_searched_keys_that_change_nothing_are_refused(bench):
     space = {name: {"choices": [2, 3]} for name in ("decay", "width", "gamma", "batch_size")}
     error = bench("forgetful", space, objective="val_loss").finish()[0].error

@@ -34,7 +34,8 @@ def run(config: Config, trial: TrialContext) -> None:
 def train(function: Callable[..., Any], config: Config, trial: TrialContext) -> LoopState:
     """Call `function(config, trial)`, unless the checkpoint already has the job's result."""
     trial.checkpoint(loop=(state := LoopState()))
-    if trial.controls.action == "train" and state.ended_at < trial.stop_epoch:
+    lost = trial.controls.action == "test" and not state.measurements  # its checkpoint is missing
+    if (trial.controls.action == "train" or lost) and state.ended_at < trial.stop_epoch:
         if not state.continuable:
             trial.restart()
             trial.checkpoint(loop=(state := LoopState()))
