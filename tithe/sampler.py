@@ -10,14 +10,15 @@ from torch.utils.data import Dataset, Sampler
 from tithe.errors import TitheError
 from tithe.seeding import stream
 from tithe.selectors.base import LocalSolver, Selection, subset_size
-from tithe.selectors.datasets import dataset_learner
+from tithe.selectors.datasets import Collate, dataset_learner
 from tithe.selectors.registry import SELECTORS
 
 
 class SubsetSampler(Sampler[int]):
     """Samples a subset that is selected from the model's current weights. Each pass is an epoch.
 
-    The Datasets give (input, label) pairs. `settings` are the selector's, as in a spec.
+    Items are dicts, or tuples that end in the target, unless `collate_fn` makes such batches of them.
+    `settings` are the selector's, as in a spec.
     """
 
     def __init__(
@@ -30,6 +31,7 @@ class SubsetSampler(Sampler[int]):
         fraction: float = 0.1,
         batch_size: int = 64,
         last_layer: str | None = None,
+        collate_fn: Collate | None = None,
         seed: int = 0,
         **settings: Any,
     ) -> None:
@@ -44,7 +46,14 @@ class SubsetSampler(Sampler[int]):
         self.selection = Selection(np.arange(0))
         self._selector = SELECTORS[selector](fraction=fraction, **settings)
         self._learner = dataset_learner(
-            model, train, guide, last_layer, batch_size=batch_size, seed=seed, solver=LocalSolver()
+            model,
+            train,
+            guide,
+            last_layer,
+            collate_fn,
+            batch_size=batch_size,
+            seed=seed,
+            solver=LocalSolver(),
         )
         self._rows = subset_size(fraction, len(self._learner.train_labels))
 

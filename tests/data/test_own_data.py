@@ -161,7 +161,12 @@ def test_a_function_is_called_again_unless_its_version_is_the_same(tmp_path, mon
     [
         (None, "must return a Dataset"),
         (DataLoader([(1, 1)]), "not a DataLoader"),
-        ([{"ids": [1], "label": 1}], "train item 0 must be a pair"),
+        ([1.0], "train item 0 must be a dict, or a tuple"),
+        ([{"ids": [1], "kind": 1}], "item 0 has no key labels or label .* only ids, kind"),
+        ([{"ids": [1], "y": 1}, {"id": [1], "y": 1}], "item 1 must have the keys ids"),
+        ([([1.0], [2, 5]), ([2.0], [1, 0])], "Set data.task to multi-output or per-token"),
+        ([([1.0], [0.5, 1.0]), ([2.0], [0.5])], "needs targets of one shape"),
+        ([([1.0], [[0, 255]] * 2)], "or as -100 to ignore it"),
         ([("words", 1)], "one tensor, array or image, not a str"),
         ([([1.0], 1), ([1.0, 2.0], 0)], r"item 1: the input has the shape \(2,\)"),
         ([([1.0], 1), ([1.0], torch.tensor(torch.nan))], "item 1: the label is missing"),

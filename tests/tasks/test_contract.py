@@ -16,16 +16,25 @@ from tithe.tasks.registry import TASKS, task_of
 @pytest.fixture(params=TASKS)
 def case(request):
     """A task, and labels that are skewed, so that a mean, a median and a majority all differ."""
-    values = torch.rand(101, generator=torch.Generator().manual_seed(0)) ** 3 * 3
-    labels = values.long() if TASKS[request.param].has_classes else values
-    outputs = 1 if labels.is_floating_point() else 3
+    shape = {"classification": (), "regression": (), "per-pixel": (2, 2)}.get(request.param, (3,))
+    values = torch.rand(101, *shape, generator=torch.Generator().manual_seed(0)) ** 3 * 3
+    labels = values.long() if TASKS[request.param].output_kind == "logits" else values
+    if request.param == "multi-label":
+        labels = (values > torch.tensor([0.1, 1, 2.5])).float()
+    outputs = 1 if request.param == "regression" else 3
     return task_of(DataInfo((1,), outputs, task=request.param, target_mean=5, target_std=2)), labels
 
 
 def scores(task, row, labels):
-    outputs = row.repeat(len(labels), 1)
-    found = task.metrics(task.predictions(outputs), task.targets(labels))
+    outputs = task.repeated(row, labels)
+    found = task.metrics(*task.compared(outputs, labels))
     return found | {"loss": task.loss(outputs, labels, "mean").item()}
+
+
+def some_outputs(task, labels):
+    shape = torch.Size(task.output_shape(labels))
+    assert task.accepts(tuple(shape), labels)
+    return torch.arange(shape.numel()).sin().reshape(shape)
 
 
 def test_its_metrics_are_the_objectives_that_the_spec_allows_for_it(case):
@@ -39,9 +48,9 @@ def test_its_metrics_are_the_objectives_that_the_spec_allows_for_it(case):
 
 def test_the_loss_is_the_mean_of_each_rows(case):
     task, labels = case
-    outputs = torch.arange(len(labels) * task.info.outputs).sin().reshape(len(labels), -1)
+    outputs = some_outputs(task, labels)
     each = task.loss(outputs, labels, "none")
-    assert each.shape == labels.shape
+    assert each.shape == labels.shape[:1]
     torch.testing.assert_close(each.mean(), task.loss(outputs, labels, "mean"))
 
 
@@ -57,21 +66,24 @@ def test_no_other_constant_beats_its_baseline(case):
 def test_the_labels_that_training_sees_come_back_as_the_sources(case):
     task, labels = case
     inputs, info = torch.zeros(len(labels), 1), replace(task.info, kind="tensor")
-    split = Split(Examples(inputs.numpy(), labels.numpy()), np.arange(len(labels)))
+    stored = labels.bool() if info.task == "multi-label" else labels
+    split = Split(Examples(inputs.numpy(), stored.numpy()), np.arange(len(labels)))
     learnt = DeviceSplit(split, inputs, info, torch.device("cpu")).labels
     np.testing.assert_allclose(task.targets(torch.from_numpy(learnt)), labels, atol=1e-5)
 
 
 @pytest.mark.parametrize("rows", [0, 5])
 def test_it_answers_for_each_row_and_has_probabilities_if_it_has_classes(case, rows):
-    task, _ = case
-    outputs = torch.arange(rows * task.info.outputs).sin().reshape(rows, task.info.outputs)
+    task, labels = case
+    outputs = some_outputs(task, labels[:rows])
     answers = task.answers(predictions := task.predictions(outputs))
-    assert (len(answers), bool(task.classes)) == (rows, task.has_classes)
-    if task.has_classes:
+    assert (answers.shape, bool(task.classes)) == (labels[:rows].shape, task.output_kind == "logits")
+    if task.info.task == "multi-label":
+        assert ((task.probabilities(predictions) > 0.5).numpy() == answers).all()
+    elif task.classes:
         chances = task.probabilities(predictions)
-        torch.testing.assert_close(chances.sum(dim=1), torch.ones(rows))
-        assert [task.classes[each] for each in chances.argmax(dim=1)] == list(answers)
+        torch.testing.assert_close(chances.sum(task.class_axis), torch.ones(answers.shape))
+        assert (np.array(task.classes)[chances.argmax(task.class_axis).numpy()] == answers).all()
     else:
         with pytest.raises(TitheError, match="no probabilities"):
             task.probabilities(predictions)

@@ -16,13 +16,14 @@ from numpy.typing import NDArray
 from tithe.data.dataset import Rules, Task
 from tithe.data.duplicates import row_hashes
 from tithe.data.sources import Decoded, Layout, Source
+from tithe.data.tensor_targets import stacked
 from tithe.errors import TitheError
 from tithe.files import replacing
 from tithe.seeding import derive_seed
 
 logger = logging.getLogger(__name__)
 
-LAYOUT_VERSION = 3
+LAYOUT_VERSION = 4
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,9 @@ def _fill(source: Source, decoded: Decoded, index: Path) -> None:
                 )
                 found = {
                     "labels": chunk.labels,
-                    "inputs": row_hashes(block),
+                    "inputs": row_hashes(
+                        block + 1 if layout.kind == "text" else block
+                    ),  # padding must count for nothing
                     "files": files,
                     "numbers": chunk.numbers,
                 }
@@ -98,7 +101,7 @@ def _fill(source: Source, decoded: Decoded, index: Path) -> None:
             if rows == first:
                 raise TitheError(f"data.{source.role}: {source.name} has no {name} rows")
             parts[name] = [first, rows]
-    joined: dict[str, Any] = {key: np.concatenate(values) for key, values in facts.items()}
+    joined: dict[str, Any] = {key: stacked(values) for key, values in facts.items()}
     with replacing(index.with_name("rows.npz")) as scratch:
         np.savez(scratch, **joined)
     content.update(joined["labels"].tobytes() + repr(parts).encode())
@@ -106,6 +109,7 @@ def _fill(source: Source, decoded: Decoded, index: Path) -> None:
         for key in sorted(joined.keys() & {"files", "numbers", "groups", "times"}):
             content.update(joined[key].tobytes())
         content.update(repr(layout.columns).encode())
+    layout = replace(layout, varies=decoded.varies())
     description: dict[str, Any] = {"layout": vars(layout), "parts": parts, "notes": list(decoded.notes)}
     # Only a table is read by its task. Workers ask for the one that `auto` turned out to be.
     description["tasks"] = [source.task, layout.task] if layout.task else ["auto", *get_args(Task)]
@@ -117,7 +121,12 @@ def _check_layout(source: Source, layout: Layout) -> None:
     if (source.group or source.time or source.columns) and not layout.label:
         raise TitheError(f"data.group, data.time and data.columns name columns, and {source.name} has none")
 
+    if source.text and layout.kind != "text":
+        raise TitheError(f"data.text names a column of a table, and {source.name} is none")
+
     def form(each: Layout) -> str:
+        if each.kind in ("text", "structured"):
+            return f"{each.kind} rows" + (f" with the keys {', '.join(each.keys)}" if each.keys else "")
         depth = f" of {each.bits} bits" if each.kind == "image" and source.rules != Rules.LEGACY else ""
         return f"{each.kind} rows{depth} of shape {each.shape} and type {each.dtype}"
 

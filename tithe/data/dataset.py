@@ -1,5 +1,6 @@
 """Decoded rows, their four splits, and what a model is told of them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, Literal, NotRequired, TypedDict
@@ -8,10 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 Indices = NDArray[np.int64]
-Labels = NDArray[Any]  # class numbers, or the float32 targets of a regression
-Kind = Literal["image", "table", "tensor"]
-Task = Literal["classification", "regression"]
+Labels = NDArray[Any]  # class numbers, a regression's targets, or a tensor for each row
+Kind = Literal["image", "table", "tensor", "text", "structured"]  # the last is dicts or tuples
+Task = Literal["classification", "regression", "multi-label", "multi-output", "per-pixel", "per-token"]
 
+ROW_TASKS = ("classification", "regression")  # whose targets are one value for each row
+IGNORED = -100  # the label of a pixel or token that has none
 TARGET_BANDS = 10
 
 
@@ -28,6 +31,9 @@ class Examples:
 
     inputs: NDArray[Any]
     labels: Labels
+    # Reads rows again from their Dataset, under a seed. Structured `inputs` are only hashes.
+    read: Callable[[Indices, int], tuple[Any, Labels]] | None = None
+    varies: bool = False  # whether that gives something else each time
 
 
 @dataclass(frozen=True)
@@ -63,7 +69,7 @@ class DataInfo:
     """What a model builder is told, and all that is needed to prepare raw inputs. See docs/your-model.md."""
 
     shape: tuple[int, ...]  # of one prepared input; channels first for an image
-    classes: int  # 1 for a regression
+    classes: int  # 1 for a regression; the labels or values of a row that has several
     mean: tuple[float, ...] = ()  # of each channel of an image
     std: tuple[float, ...] = ()
     kind: Kind = "image"
@@ -72,8 +78,8 @@ class DataInfo:
     class_names: tuple[Any, ...] = ()
     columns: tuple[Column, ...] = ()
     tokens: int = 0  # one more than the largest of whole-number inputs
-    target_mean: float = 0.0
-    target_std: float = 1.0
+    target_mean: float | tuple[float, ...] = 0.0  # of each value, if the targets are vectors
+    target_std: float | tuple[float, ...] = 1.0
     headers: tuple[
         list[str], ...
     ] = ()  # for a file without one: the source's columns, with and without its label
@@ -81,11 +87,23 @@ class DataInfo:
     black: float = 0.0  # the darkest raw pixel, which augmentation fills with
     rules: Rules = Rules.LEGACY  # a description from before they were recorded has none
     positive: int = 1  # the number of the class, of two, that F1 and a threshold are about
+    target_shape: tuple[int, ...] = ()  # of one row's; the largest, if they differ
+    next_token: bool = False  # the labels repeat the input's ids, and each position predicts the next
+    keys: tuple[str, ...] = ()  # of the inputs, if they are a dict
+    target_key: str | None = None  # of the target, if the items are dicts
+    text: str | None = None  # the column
+    tokenizer: str | None = None
+    padding: int = 0  # the id that texts are padded with
 
     @property
     def outputs(self) -> int:
         """How many values a model must return for each row."""
         return self.classes
+
+    @property
+    def is_padded(self) -> bool:
+        """Whether the model gets several inputs, which are padded batch by batch."""
+        return self.kind in ("text", "structured")
 
 
 @dataclass(frozen=True)
@@ -105,6 +123,11 @@ def needs_float64(low: float, high: float) -> bool:
     """Return whether float32 would blur numbers in this range, as it does Unix times."""
     size = max(abs(low), abs(high))
     return bool(low < high and size > min(2**24, 2**12 * (high - low)))
+
+
+def row_labels(labels: Labels) -> Labels:
+    """Return one label for each row, to draw rows by. Rows whose targets are tensors count as one class."""
+    return labels if labels.ndim == 1 else np.zeros(len(labels), np.int64)
 
 
 def strata(labels: Labels) -> Indices:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,8 +10,10 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from tithe.data.augment import AUGMENTATIONS, Augmentation, cut_out
-from tithe.data.dataset import DataInfo, Indices, Split, Splits
+from tithe.data.dataset import DataInfo, Indices, Labels, Split, Splits
+from tithe.data.items import Batch, Inputs
 from tithe.data.preparation import preparation
+from tithe.data.text import trimmed
 from tithe.errors import TitheError
 
 # Batches are prepared a block at a time: a few large operations instead of many small ones.
@@ -19,12 +22,18 @@ MAX_GPU_SHARE = 0.25  # of the trial's GPU memory; a larger set stays on the hos
 
 
 class DeviceSplit:
-    """One split, which makes batches on the device."""
+    """One split, which makes batches on the device.
+
+    Attributes:
+        labels: Each row's, with a regression's standardised.
+        varies: Whether its Dataset has random transforms. Batches with an augmentation run them afresh.
+    """
 
     def __init__(self, split: Split, inputs: Tensor, info: DataInfo, device: torch.device) -> None:
-        self.labels = split.labels
-        if self.labels.dtype.kind == "f":  # values are learnt standardised; `Task.targets` undoes it
-            self.labels = ((self.labels - info.target_mean) / info.target_std).astype(np.float32)
+        self._info = info
+        self.labels = self._standardised(split.labels)
+        self.varies = split.examples.varies
+        self._examples = split.examples
         self._rows = split.rows
         self._inputs = inputs
         self._device = device
@@ -38,16 +47,48 @@ class DeviceSplit:
 
     def batches(
         self, positions: Indices, batch_size: int, augmentation: Augmentation | None = None
-    ) -> Iterator[tuple[Tensor, Tensor]]:
-        """Yield prepared inputs and their labels, in the order of `positions`. Images are channels-last."""
+    ) -> Iterator[tuple[Any, Tensor]]:
+        """Yield prepared inputs and their labels, in the order of `positions`.
+
+        The inputs are a tensor, with images channels-last, or else a Batch that is padded to its longest row.
+        """
+        if self._info.is_padded or (self.varies and augmentation):
+            for first in range(0, len(positions), batch_size):
+                seed = int(augmentation.rng.integers(2**32)) if augmentation and self.varies else 0
+                raw, targets = self._read(positions[first : first + batch_size], seed)
+                yield self._prepared(raw.to(self._device), augmentation), self.on_device(targets)
+            return
         block_size = batch_size * max(1, BLOCK_VALUES[self._device.type] // (batch_size * self._row_values))
         rows = torch.from_numpy(self._rows[positions]).to(self._inputs.device, non_blocking=True)
         labels = torch.from_numpy(self.labels[positions]).to(self._device, non_blocking=True)
         for block_rows, block_labels in zip(rows.split(block_size), labels.split(block_size), strict=True):
             inputs = self._prepared(self._inputs.index_select(0, block_rows).to(self._device), augmentation)
-            yield from zip(inputs.split(batch_size), block_labels.split(batch_size), strict=True)
+            yield from zip(inputs.split(batch_size), _widened(block_labels).split(batch_size), strict=True)
 
-    def _prepared(self, raw: Tensor, augmentation: Augmentation | None) -> Tensor:
+    def raw(self, positions: Indices) -> Inputs:
+        """Return rows as an export takes them, on the CPU."""
+        if self._info.is_padded:
+            return self._read(positions, 0)[0].to("cpu")
+        return torch.from_numpy(self._examples.inputs[self._rows[positions]])
+
+    def on_device(self, labels: Labels) -> Tensor:
+        """Return some of `labels` as a loss takes them."""
+        return _widened(torch.from_numpy(labels).to(self._device))
+
+    def _read(self, positions: Indices, seed: int) -> tuple[Inputs, Labels]:
+        rows = self._rows[positions]
+        if not self._examples.read:
+            return torch.from_numpy(trimmed(self._examples.inputs[rows])), self.labels[positions]
+        raw, labels = self._examples.read(rows, seed)
+        return raw if isinstance(raw, Batch) else torch.from_numpy(raw), self._standardised(labels)
+
+    def _standardised(self, labels: Labels) -> Labels:
+        """Values are learnt standardised; `Task.targets` undoes it."""
+        if labels.dtype.kind != "f":
+            return labels
+        return np.asarray((labels - self._info.target_mean) / self._info.target_std, np.float32)
+
+    def _prepared(self, raw: Any, augmentation: Augmentation | None) -> Any:
         if augmentation and (augmentation.names or augmentation.cutout) and not self._images:
             raise TitheError("data.augment and cutout apply to images alone; set augment to []")
         if augmentation:
@@ -77,7 +118,11 @@ class SplitDataset(Dataset[tuple[Tensor, Tensor]]):
         return self.__getitems__([position])[0]
 
     def __getitems__(self, positions: list[int]) -> list[tuple[Tensor, Tensor]]:
-        return list(zip(*next(self._split.batches(np.array(positions), len(positions))), strict=True))
+        # Its random transforms follow torch's generator, as they would in the Dataset itself.
+        afresh = (
+            Augmentation(np.random.default_rng(int(torch.randint(2**32, ())))) if self._split.varies else None
+        )
+        return list(zip(*next(self._split.batches(np.array(positions), len(positions), afresh)), strict=True))
 
 
 class DeviceData:
@@ -95,13 +140,22 @@ class DeviceData:
             if id(split.examples) not in uploaded:
                 with warnings.catch_warnings(action="ignore"):  # the map is read-only, and is never written
                     inputs = torch.from_numpy(split.examples.inputs)
-                uploaded[id(split.examples)] = inputs.to(device) if _has_room(device, inputs) else inputs
+                uploaded[id(split.examples)] = (
+                    inputs.to(device) if not self.info.is_padded and _has_room(device, inputs) else inputs
+                )
             return DeviceSplit(split, uploaded[id(split.examples)], splits.info, device)
 
         self.train = place(splits.train)
         self.guide = place(splits.guide)
         self.validation = place(splits.validation)
         self.test = place(splits.test)
+        for held_out in (self.guide, self.validation, self.test):
+            held_out.varies = False  # scores must repeat
+
+
+def _widened(labels: Tensor) -> Tensor:
+    """Masks and several labels are stored in narrow types."""
+    return labels.float() if labels.dtype == torch.bool or labels.is_floating_point() else labels.long()
 
 
 def _has_room(device: torch.device, inputs: Tensor) -> bool:

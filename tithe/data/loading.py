@@ -1,5 +1,7 @@
 """From a study's sources to its four splits."""
 
+import importlib
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,16 +12,29 @@ from numpy.typing import NDArray
 
 from tithe.data import splitting
 from tithe.data.cache import Cached, load_cached
-from tithe.data.dataset import DataInfo, Examples, Labels, Rules, Split, Splits
+from tithe.data.dataset import (
+    ROW_TASKS,
+    DataInfo,
+    Examples,
+    Indices,
+    Labels,
+    Rules,
+    Split,
+    Splits,
+    Task,
+    row_labels,
+)
 from tithe.data.duplicates import first_occurrences, originals
 from tithe.data.labels import as_targets, check_targets, class_names, class_numbers, infer_task
 from tithe.data.sources import BUILTIN_SOURCES, Source, is_function
 from tithe.data.splitting import Role
 from tithe.data.statistics import fitted
+from tithe.data.tensor_targets import as_task_targets, check_tensor_targets, infer_tensor_task
 from tithe.errors import TitheError
 from tithe.seeding import derive_seed, stream
 
 HELD_OUT_SHARE = 0.2
+DENSE_TASKS = ("per-pixel", "per-token")
 SPLIT_ROLES = Role.TRAIN, Role.GUIDE, Role.VALIDATION, Role.TEST
 
 
@@ -32,6 +47,7 @@ class DataPlan:
     test: str | None = None
     normalise: str = "train"
     version: str = ""  # of the sources that are functions, whose files cannot be watched
+    usual_task: Task | None = None  # the objective's, which settles what one label for each row means
 
 
 def rules_of(fingerprint: str | None) -> Rules:
@@ -43,17 +59,16 @@ def rules_of(fingerprint: str | None) -> Rules:
 
 def prepare_splits(plan: DataPlan, seed: int, cache: Path) -> Splits:
     """Decode the plan's sources, or find them in the cache, and divide their rows among the splits."""
+    if plan.usual_task and plan.source.task == "auto" and not is_function(plan.source.name):
+        plan = replace(plan, source=replace(plan.source, task=plan.usual_task))  # a table is read by its task
     sources, rules = _load(plan, cache), plan.source.rules
     info = _describe(plan, sources["source"])
     names = {"source": plan.source.name, "validation": plan.validation, "test": plan.test}
     examples = [
-        Examples(each.inputs, _labels(each, info, str(names[role]), rules)) for role, each in sources.items()
+        _examples(replace(plan.source, name=str(names[role])), each, info) for role, each in sources.items()
     ]
-    rng, labels = stream(seed, "splits"), np.concatenate([each.labels for each in examples])
+    rng, labels = stream(seed, "splits"), np.concatenate([row_labels(each.labels) for each in examples])
     roles, notes = _roles(plan, sources, labels, info, seed, rng)
-    if len(np.unique(labels[roles == Role.TRAIN])) < 2:
-        same = "are all of one class" if info.task == "classification" else "all have the same target"
-        raise TitheError(f"the training rows {same}")
     starts = np.cumsum([0, *(len(each.labels) for each in examples)])
 
     def split(role: Role) -> Split:
@@ -62,9 +77,10 @@ def prepare_splits(plan: DataPlan, seed: int, cache: Path) -> Splits:
         return Split(examples[origin], rows - starts[origin])
 
     train, guide, validation, test = map(split, SPLIT_ROLES)
-    if info.kind == "tensor" and info.dtype == "int64":
-        # A model must have room for the ids of every split. Nothing is learned from their range.
-        info = replace(info, tokens=max(int(each.inputs.max()) for each in examples) + 1)
+    if (train.labels == train.examples.labels[train.rows[0]]).all() and info.task not in DENSE_TASKS:
+        same = "are all of one class" if info.task == "classification" else "all have the same target"
+        raise TitheError(f"the training rows {same}")
+    info = _with_ranges(info, examples)
     fingerprint = "-".join(each.fingerprint for each in sources.values())
     return Splits(
         train,
@@ -100,22 +116,22 @@ def _load(plan: DataPlan, cache: Path) -> dict[str, Cached]:
 
 def _describe(plan: DataPlan, main: Cached) -> DataInfo:
     source, layout, train = plan.source, main.layout, main.parts["train"]
-    task = (
-        source.task
-        if source.task != "auto"
-        else layout.task or infer_task(main.labels, layout.kind == "table")
-    )
+    task, labels = _task(plan, main), main.labels
     names: tuple[Any, ...] = ()
-    if task == "classification":
-        names = layout.class_names or class_names(main.labels[train.start : train.stop], source.name)
+    if task == "classification" and labels.ndim > 1:  # one-hot
+        names = tuple(range(labels.shape[1]))
+    elif task == "classification":
+        names = layout.class_names or class_names(labels[train.start : train.stop], source.name)
+    target_shape = () if task in ROW_TASKS else as_task_targets(labels[:1], task).shape[1:]
     if layout.kind != "image" and (plan.normalise != "train" or source.resize):
         raise TitheError("data.normalise and data.resize apply to images alone")
     headers: tuple[list[str], ...] = ()
     if source.columns and layout.label:
         headers = list(source.columns), [name for name in source.columns if name != layout.label["name"]]
+    shape = (layout.shape[2], *layout.shape[:2]) if layout.kind == "image" else layout.shape
     return DataInfo(
-        (layout.shape[2], *layout.shape[:2]) if layout.kind == "image" else layout.shape,
-        len(names) or 1,
+        () if layout.kind == "structured" else shape,
+        len(names) or math.prod(target_shape),
         kind=layout.kind,
         task=task,
         dtype=layout.dtype,
@@ -124,16 +140,69 @@ def _describe(plan: DataPlan, main: Cached) -> DataInfo:
         headers=headers,
         bits=layout.bits,
         rules=source.rules,
+        tokens=layout.tokens,
+        target_shape=target_shape,
+        next_token=task == "per-token" and layout.targets == "equal",
+        keys=layout.keys,
+        target_key=layout.target_key,
+        text=source.text,
+        tokenizer=source.tokenizer,
+        padding=layout.padding,
     )
 
 
-def _labels(source: Cached, info: DataInfo, name: str, rules: Rules) -> Labels:
+def _task(plan: DataPlan, main: Cached) -> Task:
+    source, layout = plan.source, main.layout
+    if source.task != "auto":
+        if source.task not in ROW_TASKS and not layout.targets:
+            raise TitheError(
+                f"data.task: {source.task} needs a Dataset whose targets are tensors, "
+                f"and {source.name} has one label for each row"
+            )
+        return source.task
+    if layout.targets:
+        return infer_tensor_task(main.labels, layout.targets != "any")
+    return plan.usual_task or layout.task or infer_task(main.labels, layout.kind == "table")
+
+
+def _examples(source: Source, cached: Cached, info: DataInfo) -> Examples:
+    name, found = source.name, cached.labels
+    if found.ndim > 1:
+        check_tensor_targets(found, info.task, name)
+    labels = _labels(found, info, name)
+    fixed = info.task not in DENSE_TASKS
+    if (labels.shape[1:] != info.target_shape) if fixed else (labels.ndim != 1 + len(info.target_shape)):
+        raise TitheError(f"{name} has targets of the shape {labels.shape[1:]}, not {info.target_shape}")
+    if info.task == "regression" and source.rules != Rules.LEGACY:
+        check_targets(labels, name)
+    if info.kind != "structured" and not cached.layout.varies:
+        return Examples(cached.inputs, labels)
+    live = importlib.import_module("tithe.data.readers.live").LiveRows(source, cached)  # it needs torch
+
+    def read(rows: Indices, seed: int) -> tuple[Any, Labels]:
+        inputs, targets = live(rows, seed)
+        return inputs, _labels(
+            targets, info, name
+        ) if "targets" in cached.layout.varies or not fixed else labels[rows]
+
+    return Examples(cached.inputs, labels, read, bool(cached.layout.varies))
+
+
+def _labels(labels: NDArray[Any], info: DataInfo, name: str) -> Labels:
     if info.task == "classification":
-        return class_numbers(source.labels, info.class_names, name)
-    targets = as_targets(source.labels, name)
-    if rules != Rules.LEGACY:
-        check_targets(targets, name)
-    return targets
+        return class_numbers(labels.argmax(axis=1) if labels.ndim > 1 else labels, info.class_names, name)
+    return as_targets(labels, name) if info.task == "regression" else as_task_targets(labels, info.task)
+
+
+def _with_ranges(info: DataInfo, examples: Sequence[Examples]) -> DataInfo:
+    """A model must have room for the ids and classes of every split. Nothing is learned from their range."""
+    if info.task in DENSE_TASKS:
+        info = replace(info, classes=max(1, *(int(each.labels.max()) for each in examples)) + 1)
+    if info.kind == "structured":  # beside each row's hash is its largest whole number
+        return replace(info, tokens=max(int(each.inputs[..., 1].max()) for each in examples) + 1)
+    if info.kind == "tensor" and info.dtype == "int64":
+        return replace(info, tokens=max(int(each.inputs.max()) for each in examples) + 1)
+    return info
 
 
 def _given_roles(plan: DataPlan, sources: dict[str, Cached]) -> NDArray[Any]:
@@ -170,9 +239,9 @@ def _roles(
     facts = {key: _joined(sources.values(), key) for key in sources["source"].facts}
     units = {}  # by the note on rows that are left out for it
     if source.rules != Rules.LEGACY:
-        units["copies of held-out rows"] = originals(
-            facts["inputs"], [each.inputs for each in sources.values()]
-        )
+        # A text's tokens are no columns, among which chance could explain a repeat.
+        inputs = [each.inputs[:, None] if info.kind == "text" else each.inputs for each in sources.values()]
+        units["copies of held-out rows"] = originals(facts["inputs"], inputs)
     if source.group:
         units[f"of a held-out {source.group}"] = first_occurrences(facts["groups"])
     if source.time:

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from tithe.data.dataset import DataInfo
+from tithe.data.items import Batch
+from tithe.data.text import ABSENT
 
 EXCESS_DIVISOR = 8
 
@@ -86,8 +88,24 @@ class TablePreparation(nn.Module):
         return torch.cat([part.float() for part in parts], dim=1)
 
 
+class TextPreparation(nn.Module):
+    """Makes the ids and the attention mask that a Hugging Face model takes."""
+
+    def __init__(self, info: DataInfo) -> None:
+        super().__init__()
+        self._padding = info.padding
+
+    def forward(self, ids: Tensor) -> Batch:
+        present = ids != ABSENT
+        return Batch(
+            {"input_ids": ids.long().where(present, self._padding), "attention_mask": present.long()}
+        )
+
+
 def preparation(info: DataInfo) -> nn.Module:
     """Return the module that turns raw rows into a model's inputs."""
-    if info.kind == "tensor":
+    if info.kind == "text":
+        return TextPreparation(info)
+    if info.kind in ("tensor", "structured"):
         return nn.Identity()
     return ImagePreparation(info) if info.kind == "image" else TablePreparation(info)

@@ -2,7 +2,7 @@
 
 import importlib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Protocol, cast
@@ -51,6 +51,13 @@ class Layout:
     label: Column | None = None  # a table's; it has categories unless it holds amounts
     time: Column | None = None
     class_names: tuple[Any, ...] = ()  # if the reader has settled them
+    tokens: int = 0  # in a tokenizer's vocabulary
+    padding: int = 0  # its id
+    keys: tuple[str, ...] = ()  # of inputs that are dicts
+    target_key: str | None = None
+    # Whether each target is a tensor: of `any` shape, as long as the row's `ids`, or `equal` to them.
+    targets: Literal["any", "ids", "equal"] | None = None
+    varies: tuple[str, ...] = ()  # which of the `inputs` and `targets` differ from one reading to the next
 
     @property
     def task(self) -> Task | None:
@@ -67,6 +74,9 @@ class Decoded:
     layout: Layout
     parts: dict[str, Iterable[Chunk]]  # train, and any of validation and test
     notes: Sequence[str] = ()  # what was left out
+    varies: Callable[[], tuple[str, ...]] = (
+        tuple  # for the layout; asked after the parts, to leave them as they are
+    )
 
 
 @dataclass(frozen=True)
@@ -85,6 +95,8 @@ class Source:
     time: str | None = None
     decimal: str | None = None
     day_first: bool | None = None
+    text: str | None = None
+    tokenizer: str | None = None
     task: Task | Literal["auto"] = "auto"
     rules: Rules = Rules.CURRENT
     project: str = ""  # the code folder that a function is in

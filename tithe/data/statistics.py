@@ -29,10 +29,20 @@ def fitted(info: DataInfo, train: Split, rng: np.random.Generator, normalise: st
     if info.task == "regression":
         targets = train.labels.astype(np.float64)
         info = replace(info, target_mean=float(targets.mean()), target_std=float(targets.std()) or 1.0)
+    if info.task == "multi-output":
+        info = _fitted_targets(info, train.labels)
     if info.kind == "table":
         columns = _fitted_columns(info, train, rng)
         return replace(info, columns=columns, shape=(sum(map(_width, columns)),))
     return _fitted_images(info, train, rng, normalise) if info.kind == "image" else info
+
+
+def _fitted_targets(info: DataInfo, targets: NDArray[Any]) -> DataInfo:
+    """A vector's values may each have a unit of their own. Those of a map share one."""
+    if targets.ndim > 2:
+        return replace(info, target_mean=float(targets.mean()), target_std=float(targets.std()) or 1.0)
+    deviations = tuple(each or 1.0 for each in targets.std(axis=0).tolist())
+    return replace(info, target_mean=tuple(targets.mean(axis=0).tolist()), target_std=deviations)
 
 
 def _fitted_images(info: DataInfo, train: Split, rng: np.random.Generator, normalise: str) -> DataInfo:

@@ -11,6 +11,9 @@ from tithe.user_code import find_function
 
 def build_model(name: str, config: Config, data: DataInfo) -> nn.Module:
     """Build a built-in model, or the user's `module:function`."""
+    if name in BUILTIN_MODELS and (data.kind == "structured" or len(data.target_shape) > 1):
+        needs = "takes one input" if data.kind == "structured" else "gives a vector for each row"
+        raise TitheError(f"{name} {needs}; give a model of your own, as module:function")
     if name in BUILTIN_MODELS and data.tokens:
         raise TitheError(f"{name} cannot read token ids; give a model of your own, as module:function")
     if name in BUILTIN_MODELS and name != "mlp" and len(data.shape) != 3:

@@ -51,7 +51,9 @@ def load_pipeline(
     state: dict[str, Any] = read_weights(folder / WEIGHTS)
     if kept["model"] not in BUILTIN_MODELS and (folder / EXTRA_STATE).exists():  # their code runs anyway
         state |= torch.load(folder / EXTRA_STATE, map_location="cpu", weights_only=False)
-    if state.keys() - model.state_dict().keys():  # it makes some layers in its first forward
+    if (
+        state.keys() - model.state_dict().keys() and info.kind != "structured"
+    ):  # it makes some layers in its first forward
         with torch.no_grad():
             pipeline(torch.zeros((2, *kept["raw_shape"]), dtype=getattr(torch, info.dtype)))
     model.load_state_dict(state)

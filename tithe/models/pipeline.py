@@ -1,16 +1,21 @@
 """A trained model with its preprocessing, as it is kept and exported."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
 from tithe.data.dataset import DataInfo
+from tithe.data.items import Batch
 from tithe.data.preparation import preparation
+from tithe.models.calling import run_model
 from tithe.models.outputs import OutputForm, as_rows, to_logits, with_spare_row
 from tithe.tasks.registry import task_of
 
 MODEL_FORMAT = 3
 DESCRIPTION, WEIGHTS, PROGRAM = "model.json", "weights.safetensors", "model.pt2"
 EXTRA_STATE = "extra_state.pt"  # what of a state dict safetensors cannot hold
+TOKENIZER = "tokenizer.json"
 
 
 class Pipeline(nn.Module):
@@ -23,7 +28,12 @@ class Pipeline(nn.Module):
         self._task = task_of(info)
         self._form = form or OutputForm()
 
-    def forward(self, raw: Tensor) -> Tensor:
+    def forward(self, raw: Any) -> Tensor:
+        raw, task = raw if isinstance(raw, Tensor) else Batch(raw), self._task
         inputs = self.prepare(raw).clone(memory_format=torch.contiguous_format)  # which every model can take
-        returned = with_spare_row(self.model, inputs) if self._form.needs_two_rows else self.model(inputs)
-        return self._task.predictions(as_rows(to_logits(returned, self._form.scale), self._task.info.outputs))
+        returned = (
+            with_spare_row(self.model, inputs) if self._form.needs_two_rows else run_model(self.model, inputs)
+        )
+        return task.predictions(
+            as_rows(to_logits(returned, self._form.scale), task.info.outputs, task.class_axis)
+        )

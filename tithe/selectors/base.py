@@ -8,7 +8,7 @@ from typing import Literal, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from tithe.data.dataset import Indices, Labels, apportion, strata
+from tithe.data.dataset import Indices, Labels, apportion, row_labels, strata
 
 Floats = NDArray[np.float32]
 
@@ -27,11 +27,32 @@ Problem = Callable[[], Selection]
 
 @dataclass(frozen=True)
 class LastLayer:
-    """The last linear layer's inputs and outputs on some rows, and their labels."""
+    """The last linear layer's inputs and outputs on some rows, and their labels.
+
+    Labels are class numbers, float values, or booleans for sigmoids. With a target for each token or pixel,
+    all three have a second axis, for a sample of the row's positions.
+    """
 
     features: Floats
     logits: Floats
     labels: Labels
+
+    @property
+    def per_row(self) -> int:
+        """How many positions each row has."""
+        return self.logits.shape[1] if self.logits.ndim == 3 else 1
+
+    @property
+    def row_labels(self) -> Labels:
+        """One label for each row, to group the rows by."""
+        return row_labels(self.labels)
+
+    def flat(self) -> "LastLayer":
+        """Return each position as a row of its own."""
+        if self.logits.ndim < 3:
+            return self
+        count, parts = len(self.labels) * self.per_row, (self.features, self.logits, self.labels)
+        return LastLayer(*(each.reshape(count, *each.shape[2:]) for each in parts))
 
     def take(self, positions: Indices) -> "LastLayer":
         """Return the rows at these positions."""

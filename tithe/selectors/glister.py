@@ -65,7 +65,7 @@ class Glister(Adaptive):
         """The bias is the weight of a constant feature, so bias-only gains need no others."""
         if self.gradient == "last-layer":
             return scores
-        return LastLayer(np.empty((len(scores.labels), 0), np.float32), scores.logits, scores.labels)
+        return LastLayer(scores.features[..., :0], scores.logits, scores.labels)
 
 
 @dataclass(frozen=True)
@@ -85,15 +85,16 @@ class GlisterProblem:
             return Selection(self._choose(self.candidates, self.guide, self.budget, rng))
         chosen = []
         for members, budget in self.shares():
-            labels = self.candidates.labels[members]  # one class, or a band of a regression's targets
-            guides = np.flatnonzero((self.guide.labels >= labels.min()) & (self.guide.labels <= labels.max()))
+            labels = self.candidates.row_labels[members]  # one class, or a band of a regression's targets
+            known = self.guide.row_labels
+            guides = np.flatnonzero((known >= labels.min()) & (known <= labels.max()))
             guide = self.guide.take(guides) if len(guides) else self.guide
             chosen.append(members[self._choose(self.candidates.take(members), guide, budget, rng)])
         return Selection(np.concatenate(chosen))
 
     def shares(self) -> list[tuple[Indices, int]]:
         """Return the groups of candidates that compete, each with its part of the budget."""
-        labels = self.candidates.labels
+        labels = self.candidates.row_labels
         if self.settings.per_class:
             return class_budgets(labels, self.budget)
         return [(np.arange(len(labels)), self.budget)]
@@ -117,5 +118,5 @@ class GlisterProblem:
     def _step(self, guide: LastLayer, rows_per_round: float) -> float:
         if self.settings.step != "auto":
             return self.settings.step
-        squared_norm = 1 + float(np.square(guide.features).sum(axis=1).mean())
+        squared_norm = 1 + float(np.square(guide.features).sum(axis=-1).mean())
         return ROUND_REACH / (max(rows_per_round, self.batch_size) * squared_norm)

@@ -61,7 +61,7 @@ class GradMatchProblem:
 
     def _parts(self, rng: np.random.Generator) -> Iterator[tuple[Indices, int, int]]:
         """The rows of each separate problem, its budget, and how many rows make one of its candidates."""
-        labels, per_class = self.candidates.labels, self.settings.per == "class"
+        labels, per_class = self.candidates.row_labels, self.settings.per == "class"
         wholes = class_budgets(labels, self.budget) if per_class else [(np.arange(len(labels)), self.budget)]
         size = 1 if per_class else min(self.batch_size, self.budget)
         for rows, budget in wholes:
@@ -72,7 +72,7 @@ class GradMatchProblem:
 
 def gradient_products(scores: LastLayer, groups: Indices) -> Doubles:
     """Return inner products of the groups' mean last-layer gradients, building none for a row."""
-    members = scores.take(groups.ravel())
+    members, groups = scores.take(groups.ravel()).flat(), groups.repeat(scores.per_row, axis=1)
     errors: Floats = residuals(np.ascontiguousarray(members.logits.T), members.labels).T
     features = np.column_stack([members.features, np.ones(groups.size, np.float32)])
     if groups.shape[1] == 1:

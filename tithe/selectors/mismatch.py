@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from tithe.data.dataset import Labels
+from tithe.data.dataset import IGNORED, Labels
 from tithe.selectors.base import Floats, LastLayer
 
 CLASS_DEVIATIONS = 4  # of the chi-squared statistic, above its mean
@@ -31,9 +31,15 @@ def class_weights(train: Labels, guide: Labels) -> Floats | None:
 
 def margin_losses(scores: LastLayer) -> Floats:
     """Return how far the model is from predicting each label. A class that it predicts has none."""
-    if scores.labels.dtype.kind == "f":
-        return np.asarray(np.abs(scores.logits[:, 0] - scores.labels))
-    return np.asarray(scores.logits.max(axis=1) - scores.logits[np.arange(len(scores.labels)), scores.labels])
+    flat = scores.flat()
+    logits, labels = flat.logits, flat.labels
+    if labels.dtype.kind == "f":
+        losses = np.abs(logits - labels.reshape(len(labels), -1)).mean(axis=1)
+    elif labels.ndim > 1:
+        losses = np.maximum(np.where(labels, -logits, logits), 0).mean(axis=1)
+    else:
+        losses = (logits.max(axis=1) - logits[np.arange(len(labels)), labels.clip(0)]) * (labels != IGNORED)
+    return np.asarray(losses.reshape(-1, scores.per_row).mean(axis=1))
 
 
 def mismatch(candidates: Floats, guide: Floats) -> float:

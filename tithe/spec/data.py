@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
+from tithe.data.dataset import ROW_TASKS, Task
 from tithe.data.sources import BUILTIN_SOURCES, is_function
 from tithe.spec.fields import (
     AnyCase,
@@ -19,6 +20,7 @@ from tithe.spec.fields import (
     lower_case,
 )
 from tithe.spec.problems import suggestion
+from tithe.spec.space import unless_empty
 
 Name = Annotated[Line, BeforeValidator(as_text)]
 Names = Annotated[
@@ -31,8 +33,10 @@ Names = Annotated[
 class DataSpec(Section):
     source: Line = Field(description=f"{', '.join(BUILTIN_SOURCES)}; a file or folder; or module:function.")
     root: Folder | None = None
-    label: Name | None = Field(None, description="The label column of a table.")
-    task: Annotated[Literal["auto", "classification", "regression"], AnyCase] = "auto"
+    label: Name | None = Field(
+        None, description="The label column of a table, or the target's key in a dict."
+    )
+    task: Annotated[Literal["auto", Task], AnyCase] = "auto"
     validation: Annotated[
         Annotated[Number, Field(gt=0, lt=1)] | Line | None,
         Field(union_mode="left_to_right"),
@@ -47,6 +51,8 @@ class DataSpec(Section):
     columns: Names = Field([], description="Names for a table that has no header.")
     group: Name | None = Field(None, description="A column; the rows of one group are all in one split.")
     time: Name | None = Field(None, description="A column; the latest rows are the held-out ones.")
+    text: Name | None = unless_empty(None, "A column of text, which is then the only input.")
+    tokenizer: Name | None = unless_empty(None, "For `text`: a Hugging Face name, or a folder.")
     decimal: Literal[".", ","] | None = Field(
         None, description="The decimal mark, where the cells leave it open."
     )
@@ -78,7 +84,7 @@ class DataSpec(Section):
         return path
 
     @field_validator(
-        "root", "label", "categorical", "numeric", "ignore", "columns", "group", "time", "decimal"
+        "root", "label", "categorical", "numeric", "ignore", "columns", "group", "time", "decimal", "text"
     )
     @classmethod
     def _check_applies(cls, value: Any, info: ValidationInfo) -> Any:
@@ -91,6 +97,26 @@ class DataSpec(Section):
                 f"applies only to {'a built-in source' if info.field_name == 'root' else 'your own data'}"
             )
         return value
+
+    @field_validator("tokenizer")
+    @classmethod
+    def _check_tokenizer(cls, tokenizer: str | None, info: ValidationInfo) -> str | None:
+        if "text" in info.data and bool(tokenizer) != bool(info.data["text"]):
+            raise ValueError(
+                "needs data.text, the column to read" if tokenizer else "is required with data.text"
+            )
+        return tokenizer
+
+    @field_validator("task")
+    @classmethod
+    def _check_task(cls, task: str, info: ValidationInfo) -> str:
+        if (
+            task not in ("auto", *ROW_TASKS)
+            and "source" in info.data
+            and not is_function(info.data["source"])
+        ):
+            raise ValueError(f"{task} needs a Dataset, from a module:function, whose targets are tensors")
+        return task
 
     @property
     def sources(self) -> list[str]:

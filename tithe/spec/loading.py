@@ -11,7 +11,7 @@ from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from tithe.data.dataset import Task
-from tithe.data.sources import BUILTIN_SOURCES
+from tithe.data.sources import BUILTIN_SOURCES, is_function
 from tithe.models.catalog import BUILTIN_MODELS
 from tithe.models.cell_spaces import CELL_SPACES
 from tithe.spec.cell_defaults import FINAL_RECIPES, default_augmentation
@@ -19,7 +19,7 @@ from tithe.spec.credentials import refuse_credentials
 from tithe.spec.fields import lower_case
 from tithe.spec.final import FinalSpec
 from tithe.spec.nesting import flattened
-from tithe.spec.objectives import built_in, usual_direction
+from tithe.spec.objectives import usual_direction, usual_task
 from tithe.spec.own_loop import check_own_loop
 from tithe.spec.problems import Problem, SpecError, problems_in
 from tithe.spec.search import ConfigSearch, DartsPtSearch, search_form
@@ -125,8 +125,8 @@ def parse_spec(document: Any, folder: Path, remote: bool = False) -> StudySpec:
         return _with_defaults(spec)
     bundled = spec.data.source in BUILTIN_SOURCES  # their classes are even
     known: Task | Literal["auto"] = "classification" if bundled else "auto"
-    if (objective := built_in(spec.objective, spec.direction)) and len(objective.tasks) == 1:
-        known = objective.tasks[0]
+    if not is_function(spec.data.source):  # whose targets may be tensors
+        known = usual_task(spec.objective, spec.direction) or known
     task = known if spec.data.task == "auto" else spec.data.task
     return _with_defaults(spec.for_task(task, rare_class=False if bundled else None))
 

@@ -3,7 +3,7 @@
 import re
 from typing import Literal, NamedTuple
 
-from tithe.data.dataset import Task
+from tithe.data.dataset import ROW_TASKS, Task
 
 Direction = Literal["max", "min"]
 
@@ -16,17 +16,29 @@ class Objective(NamedTuple):
     is_share: bool = False  # from 0 to 1, shown as a percentage; ties are told apart by the loss
 
 
+_RANKED: tuple[Task, ...] = ("classification", "multi-label")
+_DENSE: tuple[Task, ...] = ("per-pixel", "per-token")
+_VALUES: tuple[Task, ...] = ("regression", "multi-output")
 OBJECTIVES = {
-    "accuracy": Objective("max", ("classification",), is_share=True),
+    "accuracy": Objective("max", _RANKED + _DENSE, is_share=True),
     "balanced-accuracy": Objective("max", ("classification",), is_share=True),
-    "f1": Objective("max", ("classification",), is_share=True),
-    "macro-f1": Objective("max", ("classification",), is_share=True),
-    "roc-auc": Objective("max", ("classification",), is_share=True),
-    "average-precision": Objective("max", ("classification",), is_share=True),
+    "f1": Objective("max", _RANKED + _DENSE, is_share=True),
+    "macro-f1": Objective("max", _RANKED + _DENSE, is_share=True),
+    "roc-auc": Objective("max", _RANKED, is_share=True),
+    "average-precision": Objective("max", _RANKED, is_share=True),
+    "iou": Objective("max", _DENSE, is_share=True),
     "loss": Objective("min"),
-    "rmse": Objective("min", ("regression",)),
-    "mae": Objective("min", ("regression",)),
-    "r2": Objective("max", ("regression",)),
+    "rmse": Objective("min", _VALUES),
+    "mae": Objective("min", _VALUES),
+    "r2": Objective("max", _VALUES),
+}
+# What `auto` comes to. A classification's depends on the shares of its classes.
+DEFAULTS: dict[str, str] = {
+    "regression": "rmse",
+    "multi-output": "rmse",
+    "multi-label": "average-precision",
+    "per-pixel": "iou",
+    "per-token": "loss",
 }
 RETURNED = "value"  # the name of a number that the user's loop returns, if the spec gives none
 _WORDS: dict[Direction, str] = {
@@ -38,6 +50,12 @@ _WORDS: dict[Direction, str] = {
 def built_in(objective: str, direction: str | None) -> Objective | None:
     """What is known of a spec's objective, unless it is the user's, which has a `direction`."""
     return None if direction else OBJECTIVES.get(objective)
+
+
+def usual_task(objective: str, direction: str | None) -> Task | None:
+    """What one label for each row must mean, if this objective is to apply to it."""
+    known = built_in(objective, direction)
+    return next((task for task in known.tasks if task in ROW_TASKS), None) if known else None
 
 
 def usual_direction(name: str) -> Direction | None:

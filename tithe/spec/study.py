@@ -24,7 +24,7 @@ from tithe.spec.fields import (
     lower_case,
 )
 from tithe.spec.final import FinalSpec
-from tithe.spec.objectives import OBJECTIVES, RETURNED, built_in, usual_direction
+from tithe.spec.objectives import DEFAULTS, OBJECTIVES, RETURNED, built_in, usual_direction
 from tithe.spec.own_code import Function, HooksSpec, Package, check_function
 from tithe.spec.problems import suggestion
 from tithe.spec.search import ConfigSearch, OverCells, Search
@@ -181,8 +181,8 @@ class StudySpec(Section):
         if self.data is None:
             return self
         objective = self.objective
-        if objective == "auto" and task == "regression":
-            objective = "rmse"
+        if objective == "auto" and task in DEFAULTS:
+            objective = DEFAULTS[task]
         elif objective == "auto" and task == "classification" and rare_class is not None:
             objective = "balanced-accuracy" if rare_class else "accuracy"
         return self.model_copy(

@@ -33,7 +33,8 @@ class Regression(Task):
         return self.targets(outputs[:, 0])
 
     def targets(self, labels: Tensor) -> Tensor:
-        return labels.double() * self.info.target_std + self.info.target_mean
+        values = labels.double()
+        return values * values.new_tensor(self.info.target_std) + values.new_tensor(self.info.target_mean)
 
     def for_loss_hook(self, returned: Tensor) -> Tensor:
         return returned.reshape(len(returned))  # so that it cannot broadcast against its targets by accident

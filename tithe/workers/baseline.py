@@ -3,12 +3,13 @@
 import math
 import warnings
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from tithe.data.device import DeviceSplit
+from tithe.models.calling import run_model
 from tithe.models.outputs import main_output
 from tithe.selectors.probe import inference
 from tithe.workers.device_model import DeviceModel
@@ -20,11 +21,21 @@ def constant_score(model: DeviceModel, split: DeviceSplit, objective: str) -> fl
 
     None if the user's own objective or loss has no value for a constant, as a correlation has none.
     """
-    labels = torch.from_numpy(split.labels).to(model.data.device)
-    scoring = Scoring(model.data.info, model.hooks, objective)  # without the model's threshold
-    logits = scoring.task.constant(labels, objective).repeat(len(labels), 1)
+    labels, hooks = split.on_device(split.labels), model.hooks
+    if objective == "loss" and (model.behaviour.label_parameter or (hooks.loss and labels.ndim > 1)):
+        return None
+    if labels.ndim > 1:
+        hooks = replace(hooks, loss=None)
+    scoring = Scoring(model.data.info, hooks, objective)  # without the model's threshold
+    task = scoring.task
+    constant = task.constant(labels, objective)
     with suppress(Exception), warnings.catch_warnings(action="ignore"):
-        scores = scoring.scores(logits, labels, _for_loss(model, split, logits))
+        if labels.ndim > 1:
+            guesses = ((task.repeated(constant, each), each) for each in labels.split(model.chunk_rows))
+            scores = scoring.scores_by_batch((logits, each, logits) for logits, each in guesses)
+        else:
+            logits = task.repeated(constant, labels).clone()
+            scores = scoring.scores(logits, labels, _for_loss(model, split, logits))
         return score if math.isfinite(score := scores.of(objective)) else None
     return None
 
@@ -33,7 +44,7 @@ def _for_loss(model: DeviceModel, split: DeviceSplit, logits: Tensor) -> Tensor:
     """The guess in the form of the model's own outputs, which is what hooks.loss takes."""
     inputs, _ = next(model.batches(split, np.zeros(2, np.int64), 2))
     with inference(model.module):
-        shape = main_output(model.module(inputs)).shape[1:]
+        shape = main_output(run_model(model.module, inputs)).shape[1:]
     scale = model.behaviour.form.scale if model.behaviour.raw_loss else "logits"
     guess = (
         logits if scale in ("logits", "log-sigmoid") else logits.exp()

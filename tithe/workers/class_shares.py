@@ -21,7 +21,7 @@ class LogitOffsets:
         self._data = data
         self._wanted = wanted
         self.values: Tensor | None = None
-        if wanted and self._weights(data.train.labels) is not None:
+        if wanted and data.train.labels.ndim == 1 and self._weights(data.train.labels) is not None:
             self.values = torch.zeros(data.info.classes, device=data.device)
 
     def follow(self, rows: Indices) -> None:

@@ -1,5 +1,6 @@
 """A model on its data, in the layout and precision that suit the device."""
 
+import logging
 import math
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,11 +14,13 @@ from torch import Tensor, nn
 from tithe.data.augment import Augmentation
 from tithe.data.dataset import Indices
 from tithe.data.device import DeviceData, DeviceSplit
+from tithe.data.items import Inputs, with_first_again
 from tithe.errors import TitheError
-from tithe.models.outputs import main_output, to_logits, with_spare_row
+from tithe.models.calling import run_model
+from tithe.models.outputs import WithLoss, carried_loss, main_output, to_logits, with_spare_row
 from tithe.seeding import stream
 from tithe.selectors.base import LastLayer
-from tithe.selectors.probe import inference, read_last_layer
+from tithe.selectors.probe import UnreadableError, inference, read_last_layer
 from tithe.workers.errors import DivergedError
 from tithe.workers.hooks import Hooks
 from tithe.workers.model_checks import Behaviour, examine
@@ -31,6 +34,8 @@ from tithe.workers.tuning import (
     step_flops,
     wants_bfloat16,
 )
+
+logger = logging.getLogger(__name__)
 
 # Input values per scoring batch: a CPU wants the activations in cache, a GPU wants few launches.
 SCORING_VALUES = {"cpu": 2**16, "cuda": 2**21}
@@ -58,11 +63,12 @@ class DeviceModel:
         self._precision = precision
         self.behaviour = Behaviour() if built_in else examine(model, data, batch_size, hooks)
         sample, _ = next(data.train.batches(np.arange(2), 2))
-        self._layout = choose_layout(model, sample)
+        self._built_in = built_in
+        self._layout = torch.contiguous_format if data.info.is_padded else choose_layout(model, sample)
         self._sample = sample.clone(memory_format=self._layout)
         # bfloat16 rounds a probability of 0.999 to 1, which has no logit.
         self.bfloat16 = self.behaviour.form.scale == "logits" and wants_bfloat16(
-            precision, model, self._sample.clone(), batch_size
+            precision, model, self._sample.clone(), batch_size, data.device
         )
         self.apply_precision()
 
@@ -76,11 +82,17 @@ class DeviceModel:
         self._layout = torch.contiguous_format
         self.module.to(memory_format=self._layout)  # type: ignore[call-overload]
 
-    def forward(self, inputs: Tensor) -> Any:
+    def forward(self, inputs: Inputs, labels: Tensor | None = None) -> Any:
         """Run a training batch, and return its outputs as the loss takes them."""
-        alone = self.behaviour.form.needs_two_rows and len(inputs) == 1
-        returned = with_spare_row(self.module, inputs) if alone else self.module(inputs)
-        return to_logits(returned, self.behaviour.training_scale)
+        return to_logits(self._run(inputs, labels), self.behaviour.training_scale)
+
+    def _run(self, inputs: Inputs, labels: Tensor | None) -> Any:
+        alone, name = self.behaviour.form.needs_two_rows and len(inputs) == 1, self.behaviour.label_parameter
+        if not name or labels is None:
+            return with_spare_row(self.module, inputs) if alone else run_model(self.module, inputs)
+        given = (with_first_again(inputs), with_first_again(labels)) if alone else (inputs, labels)
+        returned = run_model(self.module, given[0], **{name: given[1]})
+        return WithLoss(main_output(returned)[: len(labels)], carried_loss(returned))
 
     @cached_property
     def useful_threads(self) -> int:
@@ -93,7 +105,11 @@ class DeviceModel:
         """How many rows to run at once where the batch size does not matter."""
         fitting = SCORING_VALUES[self.data.device.type] // math.prod(self.data.info.shape)
         # A token becomes many values inside its model.
-        return self.batch_size if self.data.info.tokens else max(fitting, self.batch_size)
+        return (
+            self.batch_size
+            if self.data.info.tokens or self.data.info.is_padded
+            else max(fitting, self.batch_size)
+        )
 
     def autocast(self) -> torch.autocast:
         """Return the context that runs the model in its precision."""
@@ -105,7 +121,7 @@ class DeviceModel:
         positions: Indices,
         batch_size: int,
         augmentation: Augmentation | None = None,
-    ) -> Iterator[tuple[Tensor, Tensor]]:
+    ) -> Iterator[tuple[Any, Tensor]]:
         """Yield a split's batches in the model's layout."""
         for inputs, labels in split.batches(positions, batch_size, augmentation):
             yield inputs.to(memory_format=self._layout), labels
@@ -119,24 +135,49 @@ class DeviceModel:
     def evaluate(self, split: DeviceSplit, positions: Indices | None = None, tune: bool = False) -> Scores:
         """Score the model on a split, or on some of its rows. `tune` is as for `Scoring.scores`."""
         positions = np.arange(len(split)) if positions is None else positions
-        batches, order = self._scoring_batches(split, positions)
-        with inference(self.module), self.autocast():
-            outputs = torch.cat([main_output(self.module(inputs)) for inputs, _ in batches]).float()
-        outputs = outputs[np.argsort(order)]
-        labels = torch.from_numpy(split.labels[positions]).to(outputs.device)
-        logits = to_logits(outputs, self.behaviour.form.scale)
-        scores = self.scoring.scores(logits, labels, outputs if self.behaviour.raw_loss else logits, tune)
+        if self.scoring.task.is_dense or self.data.info.is_padded or self.behaviour.label_parameter:
+            with inference(self.module):
+                scores = self.scoring.scores_by_batch(self._evaluated(split, positions), tune)
+        else:
+            batches, order = self._scoring_batches(split, positions)
+            with inference(self.module), self.autocast():
+                outputs = torch.cat([main_output(self.module(inputs)) for inputs, _ in batches]).float()
+            logits, for_loss = self._for_scores(outputs[np.argsort(order)])
+            scores = self.scoring.scores(logits, split.on_device(split.labels[positions]), for_loss, tune)
         if not math.isfinite(scores.loss):
             raise DivergedError("diverged: the held-out loss was not finite")
         if not math.isfinite(scores.own or 0):
             raise TitheError(f"the objective returned {scores.own}")
         return scores
 
+    def _evaluated(self, split: DeviceSplit, positions: Indices) -> Iterator[tuple[Tensor, Tensor, Any]]:
+        seed_globals(0)
+        for inputs, labels in self.batches(split, positions, self.chunk_rows):
+            with self.autocast():
+                returned = self._run(inputs, labels)
+            logits, for_loss = self._for_scores(main_output(returned).float())
+            yield logits, labels, returned if isinstance(returned, WithLoss) else for_loss
+
+    def _for_scores(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
+        """The outputs as logits, and as the loss takes them."""
+        logits = to_logits(outputs, self.behaviour.form.scale)
+        return logits, outputs if self.behaviour.raw_loss else logits
+
+    @cached_property
+    def has_last_layer(self) -> bool:
+        """Whether selectors can read the model. A `last_layer` that is named wrongly raises instead."""
+        try:
+            return self._built_in or bool(self.score("guide", np.zeros(2, np.int64)))
+        except UnreadableError as error:
+            logger.info("subsets are drawn at random: %s", error)
+            return False
+
     def score(self, name: Literal["train", "guide"], positions: Indices) -> LastLayer:
         """Return the last layer's inputs and outputs on some rows, for a selector."""
         batches, order = self._scoring_batches(
             self.data.train if name == "train" else self.data.guide, positions
         )
+        batches = ((inputs, self.scoring.task.for_selectors(labels)) for inputs, labels in batches)
         with self.autocast():
             scores = read_last_layer(self.module, batches, order, self.hooks.last_layer)
         if not np.isfinite(scores.logits).all():
@@ -145,7 +186,7 @@ class DeviceModel:
 
     def _scoring_batches(
         self, split: DeviceSplit, positions: Indices
-    ) -> tuple[Iterator[tuple[Tensor, Tensor]], Indices]:
+    ) -> tuple[Iterator[tuple[Any, Tensor]], Indices]:
         """Batches of the rows, and the order that the rows come in.
 
         They are shuffled and of one size, since a supernet normalises by the batch and data may be sorted.

@@ -17,6 +17,8 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from tithe.data.dataset import Labels
+from tithe.data.items import Inputs
+from tithe.models.calling import run_model
 from tithe.models.outputs import Scale, main_output
 from tithe.selectors.probe import inference
 from tithe.workers.errors import UnusableModelError
@@ -43,7 +45,7 @@ class _NoisyLayers(TorchDispatchMode):
         return result
 
 
-def classifier_scale(model: nn.Module, sample: Tensor, outputs: Tensor) -> Scale:
+def classifier_scale(model: nn.Module, sample: Inputs, outputs: Tensor) -> Scale:
     """Tell logits from probabilities. `outputs` are the model's for the sample, in its present mode."""
     lone = outputs.shape[1] == 1
     if _are_probabilities(outputs):
@@ -52,7 +54,11 @@ def classifier_scale(model: nn.Module, sample: Tensor, outputs: Tensor) -> Scale
     elif not (lone and outputs.max() <= 0):
         return "logits"
     extremes = _extreme_outputs(model, sample)
-    if lone and outputs.max() in (0, 1) and bool((torch.cat([outputs, extremes]) == outputs.max()).all()):
+    if (
+        lone
+        and outputs.max() in (0, 1)
+        and bool((torch.cat([outputs.flatten(), extremes.flatten().to(outputs)]) == outputs.max()).all())
+    ):
         raise UnusableModelError(
             f"the model returns {outputs.max():g} for every row, as a softmax over one output does. "
             "Remove the softmax, or give the last layer data.outputs outputs"
@@ -62,16 +68,21 @@ def classifier_scale(model: nn.Module, sample: Tensor, outputs: Tensor) -> Scale
     return "log-sigmoid" if lone and _spans_probabilities(extremes.exp()) else "logits"
 
 
-def training_scale(model: nn.Module, sample: Tensor) -> Scale:
+def training_scale(model: nn.Module, sample: Inputs, axis: int = 1) -> Scale:
     """Return the scale in training mode: some models apply their softmax only in evaluation."""
     model = _scratch_copy(model)
     model.train()
     with torch.no_grad():
-        outputs = main_output(model(sample.clone()))
-    return classifier_scale(model, sample, outputs.reshape(len(sample), -1).float())
+        outputs = main_output(run_model(model, sample.clone()))
+    return classifier_scale(model, sample, by_class(outputs.float(), axis))
 
 
-def check_regression_range(model: nn.Module, sample: Tensor, targets: Labels) -> None:
+def by_class(outputs: Tensor, axis: int) -> Tensor:
+    """Return outputs with a column for each class, and a row for each row, pixel or token."""
+    return outputs[:, None] if outputs.ndim == 1 else outputs.movedim(axis, -1).flatten(0, -2)
+
+
+def check_regression_range(model: nn.Module, sample: Inputs, targets: Labels) -> None:
     """Refuse a final activation that keeps the model from its standardised targets."""
     with inference(model):
         outputs = _extreme_outputs(model, sample).flatten()
@@ -117,21 +128,23 @@ def _spans_probabilities(values: Tensor) -> bool:
     return _are_probabilities(values) and bool(values.max() - values.min() > 0.5)
 
 
-def _extreme_outputs(model: nn.Module, sample: Tensor) -> Tensor:
+def _extreme_outputs(model: nn.Module, sample: Inputs) -> Tensor:
     """The outputs under noise, or NaN if the model rejects it."""
     model, rows = _scratch_copy(model), sample[:NOISY_ROWS]
     with suppress(Exception), torch.no_grad(), _NoisyLayers():
-        passes = [main_output(model(rows.clone())) for _ in range(math.ceil(NOISY_ROWS / len(rows)))]
+        passes = [
+            main_output(run_model(model, rows.clone())) for _ in range(math.ceil(NOISY_ROWS / len(rows)))
+        ]
         return torch.cat(passes).reshape(len(passes) * len(rows), -1).float()
-    return torch.full((1, 1), math.nan, device=sample.device)
+    return torch.full((1, 1), math.nan)
 
 
-def _bounds_are_learnt(model: nn.Module, sample: Tensor, low: float, high: float) -> bool:
+def _bounds_are_learnt(model: nn.Module, sample: Inputs, low: float, high: float) -> bool:
     """Whether a parameter, such as a scale after a tanh, can move the outputs that lie at a bound."""
     model = _scratch_copy(model)
     with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):  # its RNNs have no backward in eval
         with _NoisyLayers():
-            outputs = main_output(model(sample[:NOISY_ROWS].clone())).float()
+            outputs = main_output(run_model(model, sample[:NOISY_ROWS].clone())).float()
         bounded = outputs[((outputs == low) | (outputs == high)) & outputs.isfinite()]
         trained = [each for each in model.parameters() if each.requires_grad]
         gradients = torch.autograd.grad((bounded + 0.5).square().sum(), trained, allow_unused=True)

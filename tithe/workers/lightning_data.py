@@ -13,6 +13,7 @@ from torch.utils.data import DataLoader, RandomSampler, SequentialSampler, Subse
 
 from tithe.data.augment import Augmentation
 from tithe.data.device import DeviceSplit
+from tithe.data.items import Batch
 from tithe.models.outputs import as_rows
 from tithe.seeding import stream
 from tithe.selectors.probe import inference
@@ -102,9 +103,10 @@ class SplitLoader:
 
     def __iter__(self) -> Iterator[Any]:
         augmentation = Augmentation(np.random.default_rng(np.random.randint(2**31)), self._augment, 0)
-        for batch in self._split.batches(
+        for inputs, labels in self._split.batches(
             np.array([*self._rows])[: self._count], self.batch_size, augmentation
         ):
+            batch = inputs.values if isinstance(inputs, Batch) else inputs, labels
             yield tree_map_only(Tensor, Tensor.contiguous, batch)  # `view` fails on channels-last images
 
 

@@ -52,6 +52,7 @@ from tithe.workers.trial import Controls, TrialContext
 from tithe.workers.tuning import claim_device, prepare_process
 
 CHECKED_ROWS = 32  # on which the exported model is compared with the trained one
+LENGTHS_CHECKED = 8  # rows that are also compared alone, where inputs differ in length
 UNVERIFIED = "unverified"  # the folder for a model that failed that comparison
 
 FAILURES: dict[type[BaseException], Failure] = {
@@ -192,13 +193,13 @@ class JobRunner:
         return longest and (job.phase, spec.final.top, self._device.type) == ("search", "auto", "cpu")
 
     def _export(self, job: Job, model: DeviceModel) -> None:
-        assert self._splits
-        form, task, train = model.behaviour.form, model.scoring.task, self._splits.train
-        rows = train.rows[np.linspace(0, len(train.rows) - 1, CHECKED_ROWS).astype(np.int64)]
-        sample = torch.from_numpy(train.examples.inputs[rows])
+        form, task, train = model.behaviour.form, model.scoring.task, model.data.train
+        rows = np.linspace(0, len(train) - 1, CHECKED_ROWS).astype(np.int64)
+        alone = rows[: LENGTHS_CHECKED if task.info.is_padded else 1, None]
+        samples = [train.raw(each) for each in (rows, *alone)]
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch)
-            fault = write_model(folder, model.module, form, self._spec.network, job.config, task, sample)
+            fault = write_model(folder, model.module, form, self._spec.network, job.config, task, samples)
             model.module.to(self._device)  # where its optimiser's state is
             self._files.replace_folder(
                 UNVERIFIED if fault else STAGED, {path.name: path.read_bytes() for path in folder.iterdir()}

@@ -1,15 +1,17 @@
 """The loss that training minimises, and the scores that rank trials."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from tithe.data.dataset import DataInfo
 from tithe.errors import TitheError
 from tithe.models.cell_networks import WithAuxiliary
-from tithe.models.outputs import as_rows, main_output
+from tithe.models.outputs import WithLoss, as_rows, main_output
 from tithe.tasks.registry import task_of
 from tithe.tasks.threshold import ACCURACIES
 from tithe.workers.errors import RefusedError
@@ -64,14 +66,16 @@ class Scoring:
         if weights is None:
             return losses.mean() if losses.ndim else losses
         if losses.shape != weights.shape:
-            raise TitheError("gradmatch weights its rows, so hooks.loss must return one loss for each row")
+            raise TitheError("gradmatch weights its rows, so your own loss must be one for each row")
         return (losses * weights).sum() / weights.sum()
 
     def _losses(self, returned: Any, labels: Tensor, reduction: str) -> Tensor:
+        if isinstance(returned, WithLoss):
+            return returned.loss
         if self._hooks.loss:
             losses: Tensor = self._hooks.loss(self.task.for_loss_hook(main_output(returned)), labels)
             return losses
-        return self.task.loss(as_rows(returned, self._info.outputs), labels, reduction)
+        return self.task.loss(self._rows(returned), labels, reduction)
 
     def scores(
         self, returned: Tensor, labels: Tensor, for_loss: Tensor | None = None, tune: bool = False
@@ -82,8 +86,21 @@ class Scoring:
         the one that suits these rows best is taken; for the accuracies, only if `tune` is set.
         """
         loss = self.loss(returned if for_loss is None else for_loss, labels).item()
-        predictions = self.task.predictions(as_rows(returned, self._info.outputs).cpu())
-        return self._judged(loss, predictions, self.task.targets(labels.cpu()), tune)
+        return self._judged(loss, *self.task.compared(self._rows(returned), labels), tune)
+
+    def scores_by_batch(self, batches: Iterable[tuple[Tensor, Tensor, Any]], tune: bool = False) -> Scores:
+        """Score a split that comes in batches, each with the first three arguments of `scores`."""
+        total, compared = 0.0, []
+        for returned, labels, for_loss in batches:
+            compared.append(pair := self.task.compared(self._rows(returned), labels))
+            total += self.loss(for_loss, labels).item() * len(pair[1]) if len(pair[1]) else 0
+        predictions, targets = (torch.cat(each) for each in zip(*compared, strict=True))
+        if not len(targets):
+            raise RefusedError("every label of the held-out rows is ignored")
+        return self._judged(total / len(targets), predictions, targets, tune)
+
+    def _rows(self, returned: Any) -> Tensor:
+        return as_rows(returned, self._info.outputs, self.task.class_axis)
 
     def _judged(self, loss: float, predictions: Tensor, targets: Tensor, tune: bool) -> Scores:
         task, own = self.task, self._hooks.metric

@@ -19,6 +19,7 @@ from tithe.tasks.registry import task_of
 from tithe.user_code import find_function, takes_config
 from tithe.workers.config_reads import key_patterns
 from tithe.workers.errors import RefusedError
+from tithe.workers.hooks import loss_takes_config
 
 OPTIMIZER_KEYS = {"optimizer", "lr", "weight_decay", *SGD_ONLY}
 MAX_VARIATIONS = 16
@@ -36,11 +37,21 @@ def check_task(spec: StudySpec, info: DataInfo) -> None:
         )
     if isinstance(spec.search, DartsPtSearch) and not has_classes:
         raise RefusedError(f"darts-pt searches for classifiers, and this data is a {info.task}")
+    moving = set(spec.data.augment or ()) - {"contrast"} if spec.data else set()
+    if moving and len(info.target_shape) > 1:
+        raise RefusedError(
+            f"data.augment: {min(moving)} would move the images but not their targets. "
+            "Transform both in the Dataset, which runs afresh in each epoch"
+        )
     sections = {"subset": spec.subset, "final.pretrain": spec.final.pretrain}
     for name, section in sections.items():
-        if section and section.selector == "entropy" and (not has_classes or info.tokens):
+        if section and section.selector == "entropy" and (not has_classes or info.tokens or info.is_padded):
             raise RefusedError(
                 f"{name}.selector: entropy needs classes, and inputs that are not token ids; use glister"
+            )
+        if section and section.selector == "facility-location" and info.is_padded:
+            raise RefusedError(
+                f"{name}.selector: facility-location needs one tensor for each row; use glister"
             )
 
 
@@ -58,6 +69,8 @@ def check_keys_are_read(spec: StudySpec) -> None:
     if lightning_data(spec) == "datamodule" and takes_config(find_function(spec.sources[0])):
         readers[spec.sources[0]] = 0
     functions = {find_function(name): position for name, position in readers.items()}
+    if spec.hooks.loss and loss_takes_config(loss := find_function(spec.hooks.loss)):
+        functions[loss] = 2
     modules = _own_modules(spec.code)
     patterns = {each for reader in functions.items() for each in key_patterns(*reader, modules)}
     known |= {each for each in patterns if each.isidentifier()}

@@ -17,6 +17,7 @@ from tithe.errors import TitheError
 from tithe.files import replacing
 from tithe.settings import Home
 from tithe.spec import StudySpec
+from tithe.spec.objectives import usual_task
 from tithe.store.files import CODE, OBJECTS, Files, files_under, s3
 from tithe.user_code import enter_folder
 
@@ -47,7 +48,9 @@ def load_splits(spec: StudySpec, home: Home, study_id: str, fingerprint: str | N
     source = Source(
         local[data.source],
         Path(data.root) if data.root else home.downloads,
-        **data.model_dump(include={"label", "resize", "group", "time", "decimal", "day_first", "task"}),
+        **data.model_dump(
+            include={"label", "resize", "group", "time", "decimal", "day_first", "task", "text", "tokenizer"}
+        ),
         **lists,
         rules=rules_of(fingerprint),
         project=spec.code or "",
@@ -55,7 +58,14 @@ def load_splits(spec: StudySpec, home: Home, study_id: str, fingerprint: str | N
     validation = local[data.validation] if isinstance(data.validation, str) else data.validation
     # Uploaded code has no folder of its own. It is unpacked into one that is named by its content.
     version = f"{data.version} in {Path.cwd().name}" if data.version else study_id
-    plan = DataPlan(source, validation, data.test and local[data.test], data.normalise, version)
+    plan = DataPlan(
+        source,
+        validation,
+        data.test and local[data.test],
+        data.normalise,
+        version,
+        usual_task(spec.objective, spec.direction),
+    )
     return prepare_splits(plan, spec.seed, home.cache)
 
 

@@ -9,13 +9,15 @@ import torch
 from torch import Tensor
 
 from tithe.data.augment import Augmentation
-from tithe.data.dataset import Indices
+from tithe.data.dataset import Indices, row_labels
+from tithe.selectors.adaptive import Adaptive
 from tithe.selectors.base import Floats, Learner, Selection, Selector, Solver
+from tithe.selectors.baselines import Random
 from tithe.workers.device_model import DeviceModel
 from tithe.workers.recipe import Recipe
 from tithe.workers.stopwatch import Stopwatch
 
-Batch = tuple[Tensor, ...]  # inputs, labels and, if the selector gave any, weights
+Batch = tuple[Any, ...]  # inputs, labels and, if the selector gave any, weights
 
 
 class SubsetLoader:
@@ -30,8 +32,8 @@ class SubsetLoader:
         self.class_rows = np.zeros(model.data.info.classes, np.int64)  # after the first epoch
         self._selector = recipe.selector
         self._learner = Learner(
-            train_labels=model.data.train.labels,
-            guide_labels=model.data.guide.labels,
+            train_labels=row_labels(model.data.train.labels),
+            guide_labels=row_labels(model.data.guide.labels),
             batch_size=model.batch_size,
             total_epochs=recipe.max_epochs,
             seed=recipe.selection_seed,
@@ -52,10 +54,18 @@ class SubsetLoader:
         """The batches in an epoch."""
         return math.ceil(len(self.selection.rows) / self.model.batch_size)
 
+    def usable(self, selector: Selector) -> Selector:
+        """Return the selector or, if it needs a last layer that the model lacks, a random one."""
+        if isinstance(selector, Adaptive) and not self.model.has_last_layer:
+            return Random(selector.fraction)
+        return selector
+
     def refresh(self, epoch: int, selector: Selector | None = None) -> None:
         """Choose an epoch's rows, with the study's selector or this one."""
         with self.clock:
-            self.selection = (selector or self._selector).select(self._learner, epoch) or self.selection
+            self.selection = (
+                self.usable(selector or self._selector).select(self._learner, epoch) or self.selection
+            )
         if epoch and self.model.scoring.task.has_classes:
             self.class_rows += np.bincount(
                 self._learner.train_labels[self.selection.rows], minlength=len(self.class_rows)
@@ -100,6 +110,6 @@ class SubsetLoader:
 
 def _flat_inputs(model: DeviceModel, positions: Indices) -> Floats:
     inputs, _ = next(model.data.train.batches(positions, len(positions)))
-    return (
+    return (  # type: ignore[no-any-return]
         (inputs.movedim(1, -1) if inputs.ndim == 4 else inputs).reshape(len(inputs), -1).float().cpu().numpy()
     )

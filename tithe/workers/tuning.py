@@ -12,7 +12,9 @@ from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import FlopCounterMode
 
+from tithe.data.items import Inputs
 from tithe.errors import TitheError
+from tithe.models.calling import run_model
 from tithe.selectors.probe import inference
 
 Precision = Literal["auto", "float32", "bfloat16"]
@@ -99,16 +101,18 @@ def set_tf32(precision: Precision, model: nn.Module, device: torch.device) -> bo
     return allowed and device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
 
 
-def wants_bfloat16(precision: Precision, model: nn.Module, sample: Tensor, batch_size: int) -> bool:
+def wants_bfloat16(
+    precision: Precision, model: nn.Module, sample: Inputs, batch_size: int, device: torch.device
+) -> bool:
     """Return whether to train in bfloat16: if asked, or for large steps on a CPU that is fast at it."""
     if precision != "auto":
         return precision == "bfloat16"
-    if sample.is_cuda or not torch.cpu._is_amx_tile_supported():  # on a GPU its gain is unmeasured
+    if device.type == "cuda" or not torch.cpu._is_amx_tile_supported():  # on a GPU its gain is unmeasured
         return False
     return step_flops(model, sample, batch_size) >= BFLOAT16_FROM_FLOPS
 
 
-def step_flops(model: nn.Module, sample: Tensor, batch_size: int) -> float:
+def step_flops(model: nn.Module, sample: Inputs, batch_size: int) -> float:
     """Count the floating-point operations of a batch's forward pass."""
     with (
         inference(model),
@@ -118,5 +122,5 @@ def step_flops(model: nn.Module, sample: Tensor, batch_size: int) -> float:
         torch.backends.mkldnn.flags(enabled=False),  # nor of oneDNN's LSTM
         FlopCounterMode(display=False) as counter,
     ):
-        model(sample)
+        run_model(model, sample)
     return float(counter.get_total_flops() / len(sample) * batch_size)

@@ -18,6 +18,7 @@ from tithe.data.readers.header import Wanted
 from tithe.data.readers.suffixes import suffix_of
 from tithe.data.readers.table_files import open_tables, reading
 from tithe.data.readers.table_labels import LabelReader, check_rows, has_labels, settle_label
+from tithe.data.readers.text_column import TextColumn
 from tithe.data.schema import Schema, distinct_values
 from tithe.data.sources import Chunk, Decoded, Layout, Source
 from tithe.data.split_names import SPLITS, split_in, words_of
@@ -63,11 +64,12 @@ def read(source: Source, files: dict[str, list[Path]]) -> Decoded:
         split_column, splits = found
         if len(files) == 1:
             parts = {split: _Part(files["train"], split_column, split) for split in splits}
+    text = TextColumn(source, head, label) if source.text and not images else None
     layout = source.like if source.like and source.like.label else None
     if layout is None or images != (layout.kind == "image"):
         names = [] if images else _candidates(source, head, [label, source.group, split_column])
-        layout, more = _layout(source, tables, training, names, label)
-        notes += more
+        layout, more = _layout(source, tables, training, [] if text else names, label)
+        notes += text.notes(names) if text else more
         if images:
             pictures = parquet_images.layout(source, list(tables))
             layout = replace(pictures, label=layout.label, time=layout.time, class_names=layout.class_names)
@@ -76,8 +78,10 @@ def read(source: Source, files: dict[str, list[Path]]) -> Decoded:
         layout = replace(layout, label=layout.label | {"name": label})
         for table in tables.values():
             table.survey([column["name"] for column in _measured(layout)])
+    if text:
+        layout = text.layout(layout, tables.values())
     return Decoded(
-        layout, {name: _chunks(source, layout, tables, part) for name, part in parts.items()}, notes
+        layout, {name: _chunks(source, layout, tables, part, text) for name, part in parts.items()}, notes
     )
 
 
@@ -168,7 +172,7 @@ def _layout(
     target, classes = settle_label(source, schema, label, next(iter(tables)), training)
     inputs = schema.inputs(names, training)
     notes = [f"The column {name} is left out: {reason}" for name, reason in inputs.left_out.items()]
-    if not inputs.columns and not _has_images(next(iter(tables))):
+    if not inputs.columns and not source.text and not _has_images(next(iter(tables))):
         raise TitheError(
             ". ".join([f"{source.name} has no columns to learn from, beside {label}", *notes[:5]])
         )
@@ -189,7 +193,9 @@ def _measured(layout: Layout) -> list[Column]:
     ]
 
 
-def _chunks(source: Source, layout: Layout, tables: dict[Path, Table], part: _Part) -> Iterator[Chunk]:
+def _chunks(
+    source: Source, layout: Layout, tables: dict[Path, Table], part: _Part, text: TextColumn | None
+) -> Iterator[Chunk]:
     for path in part.files:
         encoder = Encoder(tables[path], _measured(layout), source.rules)
         labels = LabelReader(source, layout, path, encoder)
@@ -201,6 +207,8 @@ def _chunks(source: Source, layout: Layout, tables: dict[Path, Table], part: _Pa
                 continue
             if layout.kind == "image":
                 inputs = parquet_images.pixels(path, block, rows, layout, source.rules)
+            elif text:
+                inputs = text.inputs(block, layout)[rows]
             else:
                 inputs = encoder.inputs(block, layout.columns, layout.dtype)[rows]
             yield Chunk(inputs, found, [name_within(source, path)], None, groups, times)

@@ -53,7 +53,12 @@ class DartsPt(BuiltIn):
         seed_globals(derive_seed(trial.seed, "weights"))
         self.model = Supernet(CELL_SPACES[recipe.model], method.channels, method.cells, data.info)
         self.device_model = DeviceModel(
-            self.model, data, method.batch_size, recipe.precision, recipe.hooks, objective=recipe.objective
+            self.model,
+            data,
+            method.batch_size,
+            recipe.precision,
+            recipe.hooks.for_config(config),
+            objective=recipe.objective,
         )
         self.projection = Projection(self.model)
         self._weights = list(self.model.network.parameters())

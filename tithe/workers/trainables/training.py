@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from tithe.data.augment import Augmentation
+from tithe.data.items import Inputs
 from tithe.hyperparameters import Config, with_defaults
 from tithe.models.build import build_model
 from tithe.models.catalog import BUILTIN_MODELS, settings_of
@@ -55,7 +56,13 @@ class Training(BuiltIn):
         check_lightning(self.model, recipe.hooks)
         built_in = recipe.model in BUILTIN_MODELS
         self.device_model = DeviceModel(
-            self.model, data, config["batch_size"], recipe.precision, recipe.hooks, built_in, recipe.objective
+            self.model,
+            data,
+            config["batch_size"],
+            recipe.precision,
+            recipe.hooks.for_config(config),
+            built_in,
+            recipe.objective,
         )
         if not (parameters := count_parameters(self.model)):
             raise UnusableModelError("the model has no parameters to train: none has requires_grad set")
@@ -65,7 +72,8 @@ class Training(BuiltIn):
         self._optimizer = ScheduledOptimizer(self.model, config, recipe.hooks, trial.device)
         if self._optimizer.needs_closure:  # LBFGS flattens the gradients with `view`
             self.device_model.use_default_layout()
-        self._offsets = LogitOffsets(data, None if recipe.hooks.loss else recipe.class_shares)
+        own_loss = recipe.hooks.loss or self.device_model.behaviour.label_parameter
+        self._offsets = LogitOffsets(data, None if own_loss else recipe.class_shares)
         self._loss_sum = torch.zeros((), device=trial.device)
         graphed = recipe.cuda_graph and trial.device.type == "cuda" and built_in
         self._graph = GraphedStep() if graphed and recipe.hooks == Hooks() else None
@@ -73,6 +81,8 @@ class Training(BuiltIn):
         trial.checkpoint(model=self.model, optimizer=self._optimizer)
 
         trial.facts |= {"parameters": parameters, "q": self.q}
+        if self.subset.usable(recipe.selector) is not recipe.selector:
+            trial.facts["selector"] = "random"
         if epochs := self._pretraining.epochs:
             share = self._fraction
             trial.facts["pretraining"] = {"epochs": epochs, "fraction": share, "q": self.q * share}
@@ -128,16 +138,16 @@ class Training(BuiltIn):
         self._check(minimise(self._pretraining.optimizer, self.model, self._chunk_losses, decay, epochs))
         self.trial.epoch += epochs - 1
 
-    def _step(self, inputs: Tensor, labels: Tensor, weights: Tensor | None = None) -> None:
+    def _step(self, inputs: Inputs, labels: Tensor, weights: Tensor | None = None) -> None:
         def batch_loss() -> Tensor:
             with self.device_model.autocast():
                 return self._loss(inputs, labels, weights)
 
         self._loss_sum += self._optimizer.step(batch_loss)
 
-    def _loss(self, inputs: Tensor, labels: Tensor, weights: Tensor | None) -> Tensor:
+    def _loss(self, inputs: Inputs, labels: Tensor, weights: Tensor | None) -> Tensor:
         return self.device_model.scoring.loss(
-            self.device_model.forward(inputs), labels, weights, self._offsets.values
+            self.device_model.forward(inputs, labels), labels, weights, self._offsets.values
         )
 
     def _chunk_losses(self) -> Iterator[Tensor]:
