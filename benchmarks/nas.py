@@ -22,7 +22,7 @@ from tithe.selectors.base import LocalSolver
 from tithe.settings import Home
 from tithe.spec import parse_spec
 from tithe.spec.cell_defaults import sized_for
-from tithe.store.files import FolderFiles
+from tithe.store.files import Files
 from tithe.workers.runner import JobRunner
 
 SEEDS = range(100, 105)
@@ -60,7 +60,7 @@ def single_search(folder, spec_document):
     kept = folder / "searches" / f"{hashlib.sha256(identity.encode()).hexdigest()[:16]}.json"
     if not kept.exists():
         job = Job(0, "search", 0, {}, "supernet", spec.search.epochs, spec.search.epochs)
-        files = FolderFiles(kept.with_suffix(""))
+        files = Files(kept.with_suffix(""))
         files.create()
         outcome = JobRunner(spec, Home(folder), files, "single", gpus=0).run(job, LocalSolver())
         if outcome.failure:

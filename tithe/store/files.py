@@ -77,9 +77,6 @@ class Files:
         return str(Path(self._root, name))
 
 
-FolderFiles = Files
-
-
 def study_files(storage: str, study_id: str) -> Files:
     """One study's files."""
     return Files(f"{storage}/{study_id}")
