@@ -3,7 +3,9 @@
 import torch
 from torch import nn
 from torch.nn import functional
-from torch.utils.data import Dataset, TensorDataset
+from torch.utils.data import DataLoader, Dataset, TensorDataset
+
+from tithe.data.dataset import DataInfo
 
 WORDS = 12
 
@@ -122,6 +124,27 @@ class Headless(Pooled):
 class Tagger(Pooled):
     def forward(self, ids):
         return self.head(self.embedding(ids))
+
+
+class Tempered(Tagger):
+    def forward(self, ids, temperature):
+        return super().forward(ids) / temperature
+
+
+def own_loop(config, trial, model=None, **more):
+    model, rows = model or trial.build_model(), trial.dataset("train")
+    loader = DataLoader(rows, batch_size=8, sampler=trial.sampler(rows, model, trial.dataset("guide")))
+    optimizer = torch.optim.Adam(model.parameters(), config["lr"])
+    for _ in trial.epochs():
+        for inputs, labels in loader:
+            optimizer.zero_grad()
+            (loss := functional.cross_entropy(model(**inputs, **more).mT, labels)).backward()
+            optimizer.step()
+        trial.report(train_loss=loss)
+
+
+def loop_with_a_further_input(config, trial):
+    own_loop(config, trial, Tempered(config, DataInfo((), 3, tokens=WORDS)), temperature=1)
 
 
 def segmenter(config, data):

@@ -125,6 +125,16 @@ def test_without_a_last_layer_subsets_are_random_unless_one_was_named(engine, ho
     assert "last_layer: head did not run" in study.error
 
 
+@pytest.mark.parametrize(
+    ("loop", "selector"), [("own_loop", "glister"), ("loop_with_a_further_input", "random")]
+)
+def test_a_loop_of_the_users_takes_dicts_and_subsets_of_them(engine, home, loop, selector):
+    search = {"space": {"lr": {"low": 0.04, "high": 0.05}}, "trials": 1, "min_epochs": 6, "max_epochs": 6}
+    own = {"train": f"{HERE}:{loop}", "objective": "train_loss", "search": search, "final": {"top": 0}}
+    study = succeeded(study_of(engine, home, "tagged", "Tagger", **own))
+    assert (study.plan["subset"]["selector"], study.best.validation_score < 0.3) == (selector, True)
+
+
 def test_random_transforms_run_afresh_and_a_continued_run_equals_an_unbroken_one(engine, home):
     data = DeviceData(study_of(engine, home, "Noisy", "mlp").splits, torch.device("cpu"))
     whole, first, rest = (

@@ -122,7 +122,7 @@ def test_a_job_that_had_no_time_leaves_nothing_to_measure(engine, home):
 def test_a_measurement_has_every_metric(engine, home, objective):
     direction = {"direction": "min"} if ":" in objective else {}
     result = work(Bench(engine, home, model="cnn", objective=objective, **direction), job_of(1, 1))
-    assert set(result.metrics) == {"accuracy", "balanced-accuracy", "loss", objective}
+    assert set(result.metrics) == {"accuracy", "balanced-accuracy", "macro-f1", "loss", objective}
 
 
 def test_a_checkpoint_of_release_0_4_is_continued(engine, home):

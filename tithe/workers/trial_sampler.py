@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-import torch
 from torch import nn
 from torch.utils.data import Dataset, IterableDataset, Sampler
 
+from tithe.data.transform_seeds import seeded
 from tithe.errors import TitheError
 from tithe.seeding import stream
 from tithe.selectors.base import Learner, Selection, Selector, subset_size
@@ -50,14 +50,16 @@ class TrialSampler(Sampler[int]):
             self._selector = Random(self._fraction)
             return
         try:
-            with self.clock, torch.random.fork_rng([]):
+            with self.clock, seeded(recipe.selection_seed):
                 learner = dataset_learner(
                     model, train_set, guide_set, recipe.hooks.last_layer, collate_fn, **fields
                 )
                 learner.score("guide", np.arange(min(2, len(learner.guide_labels))))
             self._learner = learner
-        except UnreadableError as error:
-            logger.info("subsets are drawn at random: %s", error)
+        except Exception as error:  # the loop may call its model in a way of its own
+            if recipe.hooks.last_layer and not isinstance(error, UnreadableError):
+                raise
+            logger.info("subsets are drawn at random: %r", error)
             self._selector = Random(self._fraction)
 
     @property

@@ -4,7 +4,6 @@ import inspect
 import itertools
 import random
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -24,6 +23,7 @@ from tithe.data.pictures import decode, picture_layout
 from tithe.data.sources import Chunk, DataModuleError, Decoded, Layout, Source
 from tithe.data.split_names import SPLITS, split_named
 from tithe.data.tensor_targets import padded_to, stacked
+from tithe.data.transform_seeds import seeded
 from tithe.errors import TitheError
 from tithe.user_code import find_function
 
@@ -77,20 +77,6 @@ def datasets_of(source: Source) -> dict[str, Any]:
 def is_indexed(dataset: Any) -> bool:
     """Return whether a Dataset's rows can be read by their numbers."""
     return hasattr(dataset, "__len__") and not isinstance(dataset, IterableDataset)
-
-
-@contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Seed the CPU's global generators, which transforms draw from, and afterwards put them back."""
-    states: Any = torch.get_rng_state(), np.random.get_state(), random.getstate()
-    for set_seed in (torch.default_generator.manual_seed, np.random.seed, random.seed):
-        set_seed(seed)
-    try:
-        yield
-    finally:
-        torch.set_rng_state(states[0])
-        np.random.set_state(states[1])
-        random.setstate(states[2])
 
 
 def read_item(item: Any, source: Source, part: str, index: int) -> Item:

@@ -16,11 +16,11 @@ from tithe.data.readers.functions import (
     datasets_of,
     is_indexed,
     read_item,
-    seeded,
     targets_of,
 )
 from tithe.data.sources import Source
 from tithe.data.tensor_targets import stacked
+from tithe.data.transform_seeds import seeded
 from tithe.errors import TitheError
 
 CHECKED_ROWS = 32
