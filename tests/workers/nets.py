@@ -150,6 +150,12 @@ class LitWithSteps(Lit):
         return torch.optim.Adam(self.parameters())
 
 
+def late_lightning(config, data):
+    from tests.workers.trainers import build
+
+    return build(config, data)
+
+
 def lazy(config, data):
     return nn.Sequential(nn.LazyConv2d(4, 3), nn.LazyBatchNorm2d(), nn.Flatten(), nn.LazyLinear(data.outputs))
 

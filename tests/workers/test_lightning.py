@@ -93,6 +93,17 @@ def test_a_winner_whose_checkpoint_is_lost_is_trained_again_to_the_same_score(be
     assert made.work(made.jobs[-1]).metrics == study.final.test_metrics
 
 
+def test_a_builder_that_cannot_reach_lightning_runs_only_in_trials(engine, home, tmp_path):
+    search = {"space": {"mark": str(mark := tmp_path / "built")}}
+    made = Bench(engine, home, model="tests.user_models:troubled", search=search)
+    assert (mark.exists(), made.spec.search.space["optimizer"].value) == (False, "sgd")
+
+
+def test_a_builder_may_import_its_module_when_it_is_called(engine, home):
+    made = Bench(engine, home, model="tests.workers.nets:late_lightning", search={"space": {"lr": 0.1}})
+    assert made.spec.lightning == "splits"
+
+
 def test_searched_keys_that_change_nothing_are_refused(bench):
     space = {name: {"choices": [2, 3]} for name in ("decay", "width", "gamma", "batch_size")}
     error = bench("forgetful", space, objective="val_loss").finish()[0].error
@@ -140,6 +151,8 @@ def test_the_example_differs_from_its_script_by_the_six_lines_that_the_docs_show
 def test_the_example_runs(engine, home, tmp_path, monkeypatch):
     monkeypatch.chdir(folder := shutil.copytree(EXAMPLE, tmp_path / "example"))
     monkeypatch.setattr(sys, "path", [*sys.path])
+    monkeypatch.setitem(sys.modules, "tuned", None)  # another example has a module of this name
+    del sys.modules["tuned"]
     monkeypatch.delenv("MNIST", raising=False)
     spec = read_document((folder / "study.yaml").read_bytes())
     spec["search"] |= {"trials": 3, "min_epochs": 3}

@@ -1,12 +1,14 @@
 """Whether a study's model is one for Lightning's Trainer, and whether it uses the keys that are searched."""
 
 import ast
+import importlib
 import inspect
 import sys
 import textwrap
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
+from types import FunctionType, ModuleType
 from typing import Any
 
 import torch
@@ -59,11 +61,29 @@ def _first_config(spec: StudySpec) -> Config:
 
 
 def _may_use_lightning(spec: StudySpec) -> bool:
-    """Spares other studies the building of a model."""
-    builder = find_function(spec.network)
-    if spec.objective_is_logged or sys.modules.keys() & set(PACKAGES):
-        return True
-    return any(isinstance(node, ast.Import | ast.ImportFrom) for node in _nodes(builder))
+    """Whether the builder can reach a LightningModule. Others run only in trials, which survive a crash."""
+    pending: list[Any] = [builder := find_function(spec.network)]
+    for node in _nodes(builder):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            for name in (
+                [node.module] if isinstance(node, ast.ImportFrom) else [each.name for each in node.names]
+            ):
+                with suppress(ImportError):  # a branch that is not taken may need it
+                    pending.append(importlib.import_module(name or "builtins"))
+    classes = [sys.modules[name].LightningModule for name in PACKAGES if sys.modules.get(name)]
+    for each in classes:
+        classes += each.__subclasses__()
+    homes, seen = {each.__module__ for each in classes}, set(sys.stdlib_module_names)
+    while homes and pending:
+        value = pending.pop()
+        name = value.__name__ if inspect.ismodule(value) else str(getattr(value, "__module__", ""))
+        if any(f"{home}.".startswith(f"{name}.") for home in homes):
+            return True
+        names = vars(sys.modules[name]) if sys.modules.get(name) else {}
+        if name not in seen and "-packages" not in str(names.get("__file__")):
+            seen.add(name)
+            pending += [each for each in names.values() if isinstance(each, ModuleType | type | FunctionType)]
+    return spec.objective_is_logged
 
 
 def check_keys_are_used(spec: StudySpec, trial: TrialContext) -> None:

@@ -192,7 +192,8 @@ def check_lightning(model: nn.Module, hooks: Hooks) -> None:
         raise UnusableModelError(
             f"{names[0]} is a LightningModule, and Tithe's loop would not run its {' or '.join(ignored)}. "
             f"Move that code to {' and '.join(f'hooks.{hook}' for hook in ignored.values())}. Or have "
-            "Lightning train it, which needs a training_step in every configuration, and no `hooks`"
+            "Lightning train it, which needs a training_step in every configuration, no `hooks`, and "
+            "`import lightning` beside the builder"
         )
     for step, hook in steps.items():
         logger.warning("%s.%s is not run: hooks.%s takes its place", names[0], step, hook)
