@@ -1,8 +1,8 @@
 """The data of a LightningModule: the user's DataModule or the study's splits, with the study's subset."""
 
 import copy
-import logging
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -14,14 +14,13 @@ from torch.utils.data import DataLoader, RandomSampler, SequentialSampler, Subse
 from tithe.data.augment import Augmentation
 from tithe.data.device import DeviceSplit
 from tithe.data.items import Batch
+from tithe.models.calling import run_model
 from tithe.models.outputs import as_rows
 from tithe.seeding import stream
 from tithe.selectors.probe import inference
 from tithe.workers.random_state import seed_globals
 from tithe.workers.trial_sampler import TrialSampler
 from tithe.workers.user_trial import UserTrial
-
-logger = logging.getLogger(__name__)
 
 GUIDE_ROWS = 1000
 PROBED_ROWS = 256
@@ -69,7 +68,7 @@ def with_subset(loader: Any, model: nn.Module | None, trial: UserTrial) -> Any:
     rows, size, collate = loader.dataset, loader.batch_size, loader.collate_fn
     # Training rows, since a subset that is chosen to fit the validation rows would flatter its score.
     guide = Subset(rows, stream("guide").permutation(len(rows))[:GUIDE_ROWS].tolist())
-    guided = (model, guide) if model is not None and _predicts_labels(model, guide, collate) else ()
+    guided = (model, guide) if model is not None and _may_predict_labels(model, guide, collate) else ()
     sampler = trial.sampler(rows, *guided, batch_size=size, collate_fn=collate)
     return DataLoader(
         rows,
@@ -83,7 +82,7 @@ def with_subset(loader: Any, model: nn.Module | None, trial: UserTrial) -> Any:
 def split_sampler(model: nn.Module, batch_size: int, trial: UserTrial) -> TrialSampler:
     """Return the sampler of the study's own training split."""
     rows, guide = trial.dataset("train"), trial.dataset("guide")
-    guided = (model, guide) if _predicts_labels(model, guide, default_collate) else ()
+    guided = (model, guide) if _may_predict_labels(model, guide, default_collate) else ()
     return trial.sampler(rows, *guided, batch_size=batch_size)
 
 
@@ -133,17 +132,18 @@ def _is_plain(loader: Any) -> bool:
     return once_each and len(sampler) == len(loader.dataset)  # type: ignore[arg-type]
 
 
-def _predicts_labels(model: nn.Module, rows: Any, collate: Callable[[list[Any]], Any]) -> bool:
-    """Whether `forward` gives the labels' logits or values. An autoencoder's, for one, does not."""
-    try:
-        with inference(model), torch.random.fork_rng([]):
-            inputs, labels = collate([rows[row] for row in range(min(len(rows), PROBED_ROWS))])
+def _may_predict_labels(model: nn.Module, rows: Any, collate: Callable[[list[Any]], Any]) -> bool:
+    """False if `forward` gives something else than a row's one label, as an autoencoder's does.
+
+    The sampler tries the other kinds of batch itself.
+    """
+    with suppress(Exception), inference(model), torch.random.fork_rng([]):
+        inputs, labels = collate([rows[row] for row in range(min(len(rows), PROBED_ROWS))])
+        if labels.numel() == len(labels):
             device = next(model.parameters()).device
-            outputs = model(tree_map_only(Tensor, lambda each: each[:2].to(device), inputs))
+            outputs = run_model(model, tree_map_only(Tensor, lambda each: each[:2].to(device), inputs))
             if labels.is_floating_point():
                 return as_rows(outputs, 1).shape == (2, 1)
-            (_, width), classes = as_rows(outputs, 2).shape, int(labels.max()) + 1
-            return classes <= width <= 2 * classes  # these rows may lack some classes
-    except Exception as error:  # only training_step need work
-        logger.info("subsets are drawn at random, since forward does not take a batch's inputs: %r", error)
-        return False
+            shape, classes = as_rows(outputs, 2).shape, int(labels.max()) + 1
+            return len(shape) == 2 and classes <= shape[1] <= 2 * classes  # these rows may lack some classes
+    return True
