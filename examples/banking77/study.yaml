@@ -8,12 +8,12 @@ data:
   text: text
   tokenizer: sentence-transformers/all-MiniLM-L6-v2
   validation: 0.1
-model: intents:build
+model: intents:Intents
+hooks: {optimizer: intents:optimizer}
 search:
   space:
-    optimizer: adamw
-    lr: {low: 1e-4, high: 6e-4, log: true}
-    dropout: {low: 0.0, high: 0.2}
+    lr: {low: 3e-5, high: 3e-4, log: true}
+    head_lr: {low: 5e-3, high: 3e-2, log: true}
     batch_size: 32
   trials: 3
   min_epochs: 1

@@ -32,15 +32,15 @@ def example(name, tmp_path, epochs):
 
 def test_minilm_learns_from_a_csv_and_its_predictions_do_not_depend_on_padding(engine, home, tmp_path):
     folder, spec = example("banking77", tmp_path, epochs=4)
-    code = folder / "intents.py"  # two of its six layers, since tracing each takes a second
-    code.write_text(code.read_text().replace("num_labels", "num_hidden_layers=2, num_labels"))
+    code = folder / "intents.py"  # one of its six layers, since tracing each takes a second
+    code.write_text(code.read_text().replace("add_pooling", "num_hidden_layers=1, add_pooling"))
     rows = itertools.product(OPENINGS, SUBJECTS, ENDINGS)
     frame = pd.DataFrame(
         [(f"{a} {SUBJECTS[kind]}{b}", kind) for a, kind, b in rows], columns=["text", "category"]
     )
     frame.to_csv(folder / "questions.csv", index=False)
     spec["data"] |= {"source": str(folder / "questions.csv"), "validation": 0.2}
-    spec["search"]["space"] |= {"lr": {"low": 4e-4, "high": 5e-4}, "batch_size": 6, "dropout": 0}
+    spec["search"]["space"] |= {"batch_size": 8}
     study = succeeded(bench := Bench(engine, home, **spec))
     assert (study.final.test_score, study.plan["subset"]["selector"]) == (1, "glister")
 
