@@ -23,7 +23,7 @@ PAGES = {path: path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.gl
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
 def test_a_pages_specs_are_valid_and_its_links_lead_somewhere(path):
     for block in re.findall(r"```yaml\n(.*?)```", PAGES[path], re.S):
-        assert from_text(block).network
+        assert (spec := from_text(block)).network or spec.train
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", PAGES[path]):
         linked = (path.parent / target).resolve() if target else path
         assert linked.exists(), target
