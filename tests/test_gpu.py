@@ -1,10 +1,14 @@
 """Needs a CUDA device, torch and NumPy, and nothing else of Tithe's dependencies."""
 
+import io
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
+from torch import nn
+from torch.nn.functional import cross_entropy
+from torch.utils.data import DataLoader, Subset, TensorDataset
 
 from tests.synthetic import pattern_data, same_weights, through_a_file
 from tithe.data.augment import Augmentation
@@ -13,7 +17,9 @@ from tithe.selectors.glister import Glister
 from tithe.selectors.gradmatch import GradMatch
 from tithe.workers.recipe import Recipe
 from tithe.workers.trainables.darts_pt import DartsPt
+from tithe.workers.trainables.own_loop import run_function
 from tithe.workers.trainables.training import Training
+from tithe.workers.trial import Controls, TrialContext
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
@@ -143,3 +149,32 @@ def test_a_graphed_and_interrupted_search_equals_an_eager_unbroken_one(space, or
             run.advance()
     assert graphed.projection.decisions == eager.projection.decisions
     assert same_weights(graphed.model, eager.model)
+
+
+def test_a_loop_of_the_users_continues_from_its_checkpoint_with_glisters_subsets():
+    def train(config, trial):
+        rows = TensorDataset(inputs := torch.randn(400, 4), (inputs[:, 0] > 0).long())
+        model = nn.Sequential(nn.Linear(4, 8), nn.Dropout(0.2), nn.Linear(8, 2)).to(trial.device)
+        trial.checkpoint(model=model, optimizer=(optimizer := torch.optim.Adam(model.parameters(), 0.05)))
+        loader = DataLoader(rows, 10, sampler=trial.sampler(rows, model, Subset(rows, range(50))))
+        for _ in trial.epochs():
+            for batch, labels in loader:
+                optimizer.zero_grad()
+                (loss := cross_entropy(model(batch.to(trial.device)), labels.to(trial.device))).backward()
+                optimizer.step()
+            trial.report(loss=loss)
+
+    def job(epochs, checkpoint=None):
+        recipe = Recipe("", {}, Glister(check=False), 4, seed=0)
+        trial = TrialContext(recipe, torch.device("cuda"), controls=Controls(epochs))
+        if checkpoint:
+            trial.load_state_dict(checkpoint)
+        run_function(train, {}, trial)
+        return trial
+
+    torch.save(job(2).state_dict(), file := io.BytesIO())
+    continued = job(4, torch.load(io.BytesIO(file.getvalue()), map_location="cpu", weights_only=False))
+    assert (continued.facts["selector"], continued.measurements[-1].metrics) == (
+        "glister",
+        job(4).measurements[-1].metrics,
+    )
