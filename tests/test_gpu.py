@@ -15,9 +15,10 @@ from tithe.data.augment import Augmentation
 from tithe.selectors.baselines import Full
 from tithe.selectors.glister import Glister
 from tithe.selectors.gradmatch import GradMatch
+from tithe.workers.hooks import Hooks
 from tithe.workers.recipe import Recipe
+from tithe.workers.trainables import own_loop
 from tithe.workers.trainables.darts_pt import DartsPt
-from tithe.workers.trainables.own_loop import run_function
 from tithe.workers.trainables.training import Training
 from tithe.workers.trial import Controls, TrialContext
 
@@ -165,11 +166,11 @@ def test_a_loop_of_the_users_continues_from_its_checkpoint_with_glisters_subsets
             trial.report(loss=loss)
 
     def job(epochs, checkpoint=None):
-        recipe = Recipe("", {}, Glister(check=False), 4, seed=0)
+        recipe = Recipe("", {}, Glister(check=False), 4, seed=0, hooks=Hooks(train=train))
         trial = TrialContext(recipe, torch.device("cuda"), controls=Controls(epochs))
         if checkpoint:
             trial.load_state_dict(checkpoint)
-        run_function(train, {}, trial)
+        own_loop.run({}, trial)
         return trial
 
     torch.save(job(2).state_dict(), file := io.BytesIO())

@@ -6,10 +6,13 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+import sqlalchemy as sa
+from alembic import command
+from alembic.config import Config
 
 import tithe
 from tests.bench import Bench
-from tests.specs import TESTS
+from tests.specs import ROOT, TESTS
 from tithe.errors import TitheError
 from tithe.executors.job_log import read_log
 from tithe.settings import Settings
@@ -74,6 +77,29 @@ def test_a_kept_model_and_log_still_open(upgraded, home, stored, answers):
     assert np.mean(predicted == test.labels) == answers["tuned"]["study"]["final"]["test_accuracy"]
     bench.files.write("log.txt", b"the study succeeded\n")
     assert read_log(bench.files, bench.id)[0]["message"] == "the study succeeded"
+
+
+def test_postgresql_is_upgraded_as_sqlite_is(postgres_url, home, monkeypatch):
+    monkeypatch.setenv("PGPASSWORD", "")
+    with closing(sqlite3.connect(home.database)) as connection:
+        connection.executescript((TESTS / "stored/0003/store.sql").read_text())
+    sqlite, postgres = (connect(Settings(home=home.root, database_url=url)) for url in (None, postgres_url))
+    config = Config()
+    config.set_main_option("script_location", str(ROOT / "tithe/store/migrations"))
+    with sqlite.connect() as source, postgres.begin() as target:
+        target.exec_driver_sql("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+        config.attributes["connection"] = target
+        command.upgrade(config, "0003")
+        for name in ("studies", "trials"):
+            old, new = (sa.Table(name, sa.MetaData(), autoload_with=each) for each in (source, target))
+            target.execute(new.insert(), source.execute(old.select()).mappings().all())
+    opened = []
+    for engine in (sqlite, postgres):
+        migrate(engine)
+        studies = Store(engine).list_studies(100, None).items
+        opened.append([(study, Store(engine).all_trials(study.id)) for study in studies])
+        engine.dispose()
+    assert opened[0] == opened[1] != []
 
 
 def test_a_store_from_a_later_release_is_refused(upgraded):

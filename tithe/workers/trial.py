@@ -21,6 +21,7 @@ from tithe.workers.stopwatch import Stopwatch
 from tithe.workers.subsets import SubsetLoader
 
 PROGRESS_SECONDS = 15.0
+UNMEASURED_THREADS = 4  # for a loop whose steps are of unknown size; many more can slow a small one
 ROUNDING = 1e-6  # of an epoch: what `as_epochs` rounded up must not cost a further step
 
 Batch = TypeVar("Batch")
@@ -208,5 +209,5 @@ class TrialContext:
 
     def _set_threads(self) -> None:
         if self.controls.threads:
-            useful = self.subset.model.useful_threads if self.subset else math.inf
+            useful = self.subset.model.useful_threads if self.subset else UNMEASURED_THREADS
             torch.set_num_threads(int(max(self._own_threads, min(self.controls.threads(), useful))))
