@@ -18,6 +18,7 @@ def _as_in_a_worker(monkeypatch):
     torch.set_num_threads(1)
     torch.backends.cudnn.deterministic = True
     yield
+    sys.modules.pop("tuned", None)  # several examples have one
     torch.set_flush_denormal(False)  # a worker turns it on, and Hypothesis refuses to run with it
 
 

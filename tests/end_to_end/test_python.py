@@ -25,10 +25,11 @@ class Net(nn.Module):  # the same name, and another model
         self.only = nn.Linear(data.shape[0], data.outputs)
 
     def forward(self, rows):
-        return self.only(rows)
+        return self.only(rows if rows.isfinite().all() else 0 * rows)  # which cannot be traced
 
 search = {"space": {"lr": 0.1}, "max_epochs": 1}
 again = tithe.run({"data": {"source": payments, "label": "fraud"}, "model": Net, "search": search})
+again.export("untraced")
 print(study.final.test_score > 3 * study.final.test_baseline, again.final.parameters)
 print(len({each.dashboard.partition("#")[0] for each in (study, again)}))
 """
@@ -45,7 +46,9 @@ def test_the_notebook_runs_and_a_redefined_class_is_taken_by_the_same_ray(home, 
     assert "<iframe" in result.data["text/html"]
     assert notebook.cells[-1].outputs[-1].text.split()[-1] == "1"
     assert "True 42" in "".join(each.get("text", "") for each in notebook.cells[-1].outputs)
-    assert tithe.load(tmp_path / "winner").predict({f"x{column}": 0 for column in range(20)}).shape == (1,)
+    for folder, file in [("winner", "model.pt2"), ("untraced", "builder.pickle")]:
+        assert (tmp_path / folder / file).exists()
+        assert tithe.load(tmp_path / folder).predict({f"x{column}": 0 for column in range(20)}).shape == (1,)
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """Loading a model from the files of an export."""
 
+import pickle
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -12,7 +13,7 @@ from tithe.data.dataset import DataInfo
 from tithe.models.build import build_model
 from tithe.models.catalog import BUILTIN_MODELS
 from tithe.models.outputs import OutputForm
-from tithe.models.pipeline import EXTRA_STATE, PROGRAM, WEIGHTS, Pipeline
+from tithe.models.pipeline import BUILDER, EXTRA_STATE, PROGRAM, WEIGHTS, Pipeline
 
 
 def data_info(kept: dict[str, Any]) -> DataInfo:
@@ -46,7 +47,10 @@ def load_pipeline(
     """
     if uses_program(folder, kept):
         return load_program(folder)
-    model = build_model(kept["model"], kept["config"], info)
+    if (folder / BUILDER).exists():
+        model = pickle.loads((folder / BUILDER).read_bytes())(kept["config"], info)
+    else:
+        model = build_model(kept["model"], kept["config"], info)
     pipeline = Pipeline(model, info, OutputForm(**kept.get("outputs", {}))).eval()
     state: dict[str, Any] = read_weights(folder / WEIGHTS)
     if kept["model"] not in BUILTIN_MODELS and (folder / EXTRA_STATE).exists():  # their code runs anyway

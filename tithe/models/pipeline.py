@@ -12,6 +12,7 @@ from tithe.models.calling import run_model
 from tithe.models.outputs import OutputForm, as_rows, to_logits, with_spare_row
 from tithe.tasks.registry import task_of
 
+BUILDER = "builder.pickle"  # of a model that has neither a program nor a module
 MODEL_FORMAT = 3
 DESCRIPTION, WEIGHTS, PROGRAM = "model.json", "weights.safetensors", "model.pt2"
 EXTRA_STATE = "extra_state.pt"  # what of a state dict safetensors cannot hold

@@ -8,10 +8,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import cloudpickle
 import safetensors.torch
 import torch
 from torch import Tensor, nn
 
+from tithe import shipped
 from tithe.data.dataset import DataInfo
 from tithe.data.items import Batch, Inputs, leaves
 from tithe.data.text import Tokenizer
@@ -21,6 +23,7 @@ from tithe.models.catalog import settings_of
 from tithe.models.exported import data_info, load_pipeline, load_program, uses_program
 from tithe.models.outputs import OutputForm
 from tithe.models.pipeline import (
+    BUILDER,
     DESCRIPTION,
     EXTRA_STATE,
     MODEL_FORMAT,
@@ -30,7 +33,7 @@ from tithe.models.pipeline import (
     Pipeline,
 )
 from tithe.tasks.base import Task
-from tithe.user_code import explain
+from tithe.user_code import explain, find_function
 from tithe.workers.model_checks import check_rows_alone
 from tithe.workers.random_state import seed_globals
 
@@ -71,6 +74,8 @@ def write_model(
         _compare(load_program(folder), pipeline, samples, data)
     except Exception as error:  # the model can still be built again from its code
         (folder / PROGRAM).unlink(missing_ok=True)
+        if name.startswith(f"{shipped.__name__}:"):  # no module has its code
+            (folder / BUILDER).write_bytes(cloudpickle.dumps(find_function(name)))
         description["no_program"] = explain(error).partition("\n")[0]
         logger.warning("the model is kept without %s: %s", PROGRAM, explain(error))
     (folder / DESCRIPTION).write_text(json.dumps(description, indent=2))
