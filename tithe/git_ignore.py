@@ -24,6 +24,7 @@ def not_ignored(folder: Path, paths: list[Path], rules: Rules) -> list[Path]:
 
 
 def rules_in(folder: Path) -> Rules:
+    """Read the rules of a folder's own ignore file."""
     return _read(folder / ".gitignore", folder)
 
 

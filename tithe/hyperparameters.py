@@ -10,6 +10,8 @@ Config = dict[str, Any]
 
 @dataclass(frozen=True)
 class Setting:
+    """A key's default, type and valid values."""
+
     default: Value
     kind: type
     objection: Callable[[Any], str | None]  # why a value will not do
@@ -22,23 +24,28 @@ def _expecting(default: Value, kind: type, expected: str, accepts: Callable[[Any
 
 
 def whole_number(default: int, low: int, high: int) -> Setting:
+    """A setting that takes whole numbers between two bounds."""
     expected = f"a whole number from {low} to {high}"
     return _expecting(default, int, expected, lambda value: type(value) is int and low <= value <= high)
 
 
 def number(default: float | None, expected: str, within: Callable[[float], bool]) -> Setting:
+    """A setting that takes the numbers for which `within` holds."""
     return _expecting(default, float, expected, lambda value: type(value) in (int, float) and within(value))
 
 
 def amount(default: float) -> Setting:
+    """A setting that takes 0 or more."""
     return number(default, "a number, 0 or more", lambda value: value >= 0)
 
 
 def proportion(default: float) -> Setting:
+    """A setting that takes from 0 up to, but not including, 1."""
     return number(default, "a number from 0 up to, but not including, 1", lambda value: 0 <= value < 1)
 
 
 def one_of(default: str, *others: str) -> Setting:
+    """A setting that takes one of some names."""
     names = (default, *others)
     return _expecting(default, str, f"one of {', '.join(names)}", lambda value: value in names)
 

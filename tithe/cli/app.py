@@ -234,6 +234,7 @@ def rm(study_id: StudyId, as_json: AsJson = False) -> None:
 
 
 def main() -> None:
+    """Run the command line, and turn errors into messages and exit statuses."""
     try:
         app(prog_name="tithe")
     except TitheError as error:

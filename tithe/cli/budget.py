@@ -29,6 +29,7 @@ def _brackets(spec: StudySpec) -> list[Bracket]:
 
 
 def budget_document(spec: StudySpec) -> dict[str, Any]:
+    """Count the trials and epochs that a spec's budget buys."""
     brackets = _brackets(spec)
     darts_pt = isinstance(spec.search, DartsPtSearch)
     configurations = brackets[0].rungs[0].size if darts_pt else sum(each.configurations for each in brackets)
@@ -43,6 +44,7 @@ def budget_document(spec: StudySpec) -> dict[str, Any]:
 
 
 def budget_view(spec: StudySpec) -> Group:
+    """Show a spec's space and what its budget buys."""
     totals, search = budget_document(spec), spec.search
     heading = (
         f"{spec.name} is valid: {search.algorithm} over {spec.train or spec.model or search.space}"

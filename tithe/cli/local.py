@@ -83,6 +83,7 @@ def run_privately(
 def serve_until_stopped(
     settings: Settings, host: str, port: int, ray_address: str | None, wait: float
 ) -> None:
+    """Run a controller until a stop signal, waiting up to `wait` seconds for Ray and the store."""
     _interrupt_once()
     configure_logging(as_json=False)
     home, patient_until = settings.paths, time.monotonic() + wait

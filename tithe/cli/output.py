@@ -19,4 +19,5 @@ def emit(document: Any, view: RenderableType, as_json: bool) -> None:
 
 
 def say(message: str) -> None:
+    """Print a message on stderr."""
     stderr.print(message, soft_wrap=True)

@@ -18,6 +18,7 @@ MAX_NOTES = 10
 
 
 def duration(seconds: float) -> str:
+    """Write seconds as people read them."""
     if seconds < 59.95:
         return f"{seconds:.1f} s"
     minutes, whole_seconds = divmod(round(seconds), 60)
@@ -25,6 +26,7 @@ def duration(seconds: float) -> str:
 
 
 def score(value: float | None, study: Study) -> str:
+    """Write a value of the study's objective."""
     if value is None:
         return "-"
     if (known := built_in(study.plan["objective"], study.plan["direction"])) and known.is_share:
@@ -33,10 +35,12 @@ def score(value: float | None, study: Study) -> str:
 
 
 def plain(text: str) -> str:
+    """Make text of several lines safe for a terminal."""
     return "\n".join(printable(line) for line in text.expandtabs().splitlines())
 
 
 def table(*headers: str) -> Table:
+    """Make an empty table with these headers."""
     made = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for header in headers:
         made.add_column(header, overflow="fold")
@@ -44,6 +48,7 @@ def table(*headers: str) -> Table:
 
 
 def config_line(config: Config) -> str:
+    """Write a configuration on one line."""
     shown = (
         f"{name}={value:.4g}" if isinstance(value, float) else f"{name}={value}"
         for name, value in dotted(config).items()
@@ -52,6 +57,7 @@ def config_line(config: Config) -> str:
 
 
 def progress_line(study: Study) -> str:
+    """Say on one line how far a study has come."""
     progress = study.progress
     if study.state == "queued":
         return f"queued: {study.status}" if study.status else "queued"
@@ -73,6 +79,7 @@ def progress_line(study: Study) -> str:
 
 
 def study_report(study: Study, insights: Insights | None = None) -> str:
+    """Describe a study and its result."""
     cost, progress = study.cost, study.progress
     lines = [f"{study.name} ({study.id}): {progress_line(study) if study.active else study.state}"]
     if study.status and not study.active:
@@ -199,6 +206,7 @@ def _configuration(best: Best, study: Study) -> list[str]:
 
 
 def studies_table(studies: Iterable[Study]) -> Table:
+    """List studies, one to a row."""
     made = table("Id", "Name", "State", "Trials", "Best", "Test", "Time")
     made.columns[0].no_wrap = True
     for study in studies:

@@ -18,6 +18,7 @@ FEWEST_FOR_IMPORTANCE, MAX_FOR_IMPORTANCE = 8, 2000
 
 
 def insights(study: Study, trials: Sequence[Trial], with_importance: bool = True) -> Insights:
+    """Work out a study's insights from its trials."""
     spec = Plan.model_validate(study.plan)
     searched = [trial for trial in trials if trial.phase == "search" and trial.succeeded]
     on_subsets = spec.subset.fraction < 1

@@ -47,5 +47,6 @@ def live_page(nonce: str) -> str:
 
 
 def report_page(study: Study, trials: list[Trial], insights: Insights, nonce: str) -> str:
+    """Make the self-contained HTML report of a study."""
     data = to_json({"study": study, "trials": trials, "insights": insights}).decode()
     return _page(f"{study.name} · Tithe", "report.js", nonce, data.replace("<", "\\u003c"))

@@ -13,6 +13,7 @@ FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def flat_rows(trials: Iterable[Trial]) -> list[dict[str, Any]]:
+    """Flatten trials to rows, with a column for each parameter and metric."""
     return [
         trial.model_dump(mode="json", exclude=NESTED)
         | {f"config.{name}": each for name, each in dotted(trial.config).items()}

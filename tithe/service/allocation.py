@@ -12,6 +12,8 @@ ROUNDING = 1e-9
 
 @dataclass(frozen=True)
 class Demand:
+    """What one study asks of the cluster."""
+
     cpus: int  # per trial
     gpus: float
     wanted: float  # trials at once; infinite for as many as fit

@@ -31,6 +31,7 @@ STATUSES = {NotFoundError: 404, ConflictError: 409, QueueFullError: 429, ClientD
 def create_app(
     store: Store, storage: str, token: str, owner: str, wake_launcher: Callable[[], None]
 ) -> FastAPI:
+    """Make the controller's web application."""
     app = FastAPI(title="Tithe", version=version("tithe"), openapi_url=None)
 
     def is_token(offered: bytes) -> bool:

@@ -20,6 +20,7 @@ Samples = dict[tuple[str, ...], float]  # by their labels
 
 
 def scrape(engine: sa.Engine) -> bytes:
+    """Read the store's gauges, in Prometheus's text format."""
     return generate_latest(_StoreCollector(engine))
 
 

@@ -18,6 +18,8 @@ MAX_FORM_BYTES = code_archive.MAX_CODE_BYTES + code_archive.MAX_OBJECT_BYTES + 2
 
 @dataclass(frozen=True)
 class Submission:
+    """A request's spec and archives, as they arrived."""
+
     text: bytes
     code: bytes | None = None
     objects: bytes | None = None  # pickles, which only workers load

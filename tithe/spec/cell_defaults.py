@@ -37,6 +37,7 @@ _FINAL = {  # channels, cells, epochs
 
 
 def default_augmentation(source: str) -> list[Any]:
+    """Return a cell search's augmentation for a source."""
     return ["crop"] if source in ("digits", "mnist") else ["crop", "flip"]  # a mirrored digit is no digit
 
 

@@ -31,6 +31,8 @@ Names = Annotated[
 
 
 class DataSpec(Section):
+    """Where the data is, and how to read and split it."""
+
     source: Line = Field(description=f"{', '.join(BUILTIN_SOURCES)}; a file or folder; or module:function.")
     root: Folder | None = None
     label: Name | None = Field(

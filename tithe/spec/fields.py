@@ -29,6 +29,8 @@ LONGEST_SECONDS = 365 * 86_400
 
 
 class Section(BaseModel):
+    """An immutable part of a spec, which refuses unknown keys."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, validate_default=True)
 
     @model_validator(mode="wrap")
@@ -68,6 +70,7 @@ def _refuse_booleans(value: Any) -> Any:
 
 
 def lower_case(value: Any) -> Any:
+    """Fold and strip text, and leave other values alone."""
     return value.strip().lower() if isinstance(value, str) else value
 
 
@@ -88,6 +91,7 @@ def named(kind: str, names: Collection[str]) -> BeforeValidator:
 
 
 def or_auto(bounds: str) -> tuple[BeforeValidator, WrapValidator]:
+    """Validators for a whole number that may also be `auto`."""
     return AnyCase, expecting(f"a whole number {bounds}, or auto")
 
 
@@ -98,6 +102,7 @@ def _check_printable(text: str) -> str:
 
 
 def from_spec_folder(path: str, info: ValidationInfo) -> str:
+    """Make a path absolute, from the spec's folder."""
     if not info.context:  # a stored spec, whose paths are already absolute
         return path
     try:

@@ -15,6 +15,8 @@ PRETRAINING_SELECTORS = ["fixed", *(name for name in SELECTORS if name != "full"
 
 
 class PretrainSpec(Section):
+    """The finalists' phase on a subset."""
+
     epochs: Epochs | None = Field(None, description="Ten times final.epochs by default.")
     selector: Annotated[
         str,
@@ -32,6 +34,8 @@ def _switched(section: Any) -> Any:
 
 
 class FinalSpec(Section):
+    """Which configurations train on all the data, and how."""
+
     top: Annotated[Annotated[Whole, Field(ge=0, le=100)] | Literal["auto"], *or_auto("from 0 to 100")] = (
         Field("auto", description="`auto` becomes a number in the plan when the search ends.")
     )

@@ -87,6 +87,7 @@ def _check_expansion(root: Node | None) -> None:
 
 
 def load_spec(path: Path, remote: bool = False) -> StudySpec:
+    """Read and validate a spec's file."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_SPEC_BYTES + 1)

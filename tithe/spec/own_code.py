@@ -10,6 +10,7 @@ from tithe.spec.fields import Line, Section
 
 
 def check_function(name: str) -> str:
+    """Refuse a name that is not of the form module:function."""
     if not is_function(name):
         raise ValueError("must be of the form module:function")
     if name.partition(":")[0].endswith(".py"):
@@ -30,6 +31,8 @@ Package = Annotated[Line, AfterValidator(_check_package)]
 
 
 class HooksSpec(Section):
+    """The user's functions that replace parts of the built-in loop."""
+
     optimizer: Function | None = None
     schedule: Function | None = None
     loss: Function | None = None

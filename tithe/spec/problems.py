@@ -13,6 +13,8 @@ def printable(text: str) -> str:
 
 
 class Problem(BaseModel):
+    """One mistake, and its place in the spec."""
+
     path: str
     message: str
 
@@ -22,6 +24,8 @@ class Problem(BaseModel):
 
 
 class SpecError(TitheError):
+    """All the mistakes in a spec."""
+
     def __init__(self, problems: Sequence[Problem]) -> None:
         self.problems = list(problems)
         lines = [f"  {problem.path or 'the spec'}: {problem.message}" for problem in problems]
@@ -43,6 +47,7 @@ def problems_in(error: ValidationError) -> list[Problem]:
 
 
 def suggestion(word: str, valid: Iterable[str]) -> str:
+    """Say which known name was probably meant, or list them."""
     names = list(valid)
     nearest = difflib.get_close_matches(word.lower()[:100], names, n=1, cutoff=0.5)
     listing = f"valid names are {', '.join(names)}"

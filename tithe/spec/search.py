@@ -38,6 +38,8 @@ CONDITIONS: TypeAdapter[list[Condition]] = TypeAdapter(Conditions)
 
 
 class BracketSearch(Section):
+    """What the searches that run in brackets have in common."""
+
     algorithm: Annotated[str, KnownAlgorithm, Field(json_schema_extra={"enum": SEARCHERS})] = "bohb"
     trials: Annotated[Whole, Field(ge=1, le=MAX_TRIALS)] = 40
     max_epochs: Budget = 27
@@ -66,6 +68,8 @@ class BracketSearch(Section):
 
 
 class ConfigSearch(BracketSearch):
+    """A search over settings."""
+
     space: Space = Field({}, max_length=MAX_PARAMETERS)
     start: Annotated[
         list[Annotated[dict[str, AnyValue], Field(max_length=MAX_PARAMETERS)]],
@@ -101,13 +105,15 @@ class OverCells(Section):
 
 
 class CellSearch(OverCells, BracketSearch):
-    pass
+    """A search over a cell space that trains one architecture at a time."""
 
 
 AutoEpochs = Annotated[Epochs | Literal["auto"], *or_auto(f"from 1 to {MAX_EPOCHS}")]
 
 
 class DartsPtSearch(OverCells):
+    """A search over a cell space by a supernet."""
+
     algorithm: Annotated[Literal["darts-pt"], AnyCase]
     repeats: Annotated[
         Annotated[Whole, Field(ge=1, le=MAX_REPEATS)] | Literal["auto"],
@@ -131,10 +137,12 @@ class DartsPtSearch(OverCells):
 
 
 def budget_key(search: Section) -> str:
+    """Name the key that counts a search's configurations."""
     return "repeats" if isinstance(search, DartsPtSearch) else "trials"
 
 
 def search_form(section: Any) -> str:
+    """Tell which of the three forms a section has."""
     fields = dict(section) if isinstance(section, dict | Section) else {}
     if lower_case(fields.get("algorithm")) == "darts-pt":
         return "<darts-pt>"

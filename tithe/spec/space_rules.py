@@ -105,6 +105,7 @@ def _as_kind(kind: type, value: Any) -> Any:
 
 
 def space_problems(raw_space: Mapping[Any, Any], forbidden: Any, model: str) -> Iterator[Problem]:
+    """Find what is wrong with a space, its conditions and its forbidden combinations."""
     space: Space = {}
     for name, raw in raw_space.items():
         with suppress(ValidationError):  # pydantic reports these

@@ -33,6 +33,7 @@ from tithe.spec.subset import GlisterSubset, Subset
 
 
 def model_name(model: Any) -> Any:
+    """Spell a built-in model's name in lower case, and leave a function's alone."""
     return model if isinstance(model, str) and ":" in model else lower_case(model)
 
 
@@ -68,6 +69,8 @@ def unknown_objective(objective: Any) -> str:
 
 
 class ResourcesSpec(Section):
+    """What each trial gets, and how many run at once."""
+
     cpus: Annotated[Whole, Field(ge=1, le=1024)] = 1
     gpus: Annotated[
         Annotated[Number, Field(ge=0, le=1)] | Literal["auto"],
@@ -86,6 +89,8 @@ class ResourcesSpec(Section):
 
 
 class LimitsSpec(Section):
+    """How long a study and its trials may take."""
+
     time: Seconds | None = None
     trial_time: Seconds | None = None
     wait: Seconds = Field(900, description="For a node that can take a trial to join the cluster.")

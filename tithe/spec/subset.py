@@ -19,6 +19,8 @@ Fraction = Annotated[Number, Field(gt=0, le=1)]
 
 
 class SubsetSection(Section):
+    """A selector's name and settings."""
+
     selector: str
 
     def build(self) -> Selector:
@@ -26,6 +28,8 @@ class SubsetSection(Section):
 
 
 class FullSubset(SubsetSection):
+    """All the rows."""
+
     selector: Literal["full"]
     fraction: Annotated[Fraction, Field(description="Always 1.")] = 1.0
 
@@ -40,6 +44,8 @@ class FullSubset(SubsetSection):
 
 
 class RandomSubset(SubsetSection):
+    """Rows drawn at random."""
+
     selector: Literal["random"]
     fraction: Fraction = Random.fraction
     refresh: Annotated[Count | Literal["never"], AnyCase, expecting("a number of epochs, or never")] = (
@@ -48,6 +54,8 @@ class RandomSubset(SubsetSection):
 
 
 class AdaptiveSubset(SubsetSection):
+    """The settings of the selectors that follow a trial's weights."""
+
     fraction: Fraction = Adaptive.fraction
     refresh: Count = Adaptive.refresh
     pool: Annotated[
@@ -59,6 +67,8 @@ class AdaptiveSubset(SubsetSection):
 
 
 class GradMatchSubset(AdaptiveSubset):
+    """Weighted rows whose gradients match the whole pool's."""
+
     selector: Literal["gradmatch"]
     per: Annotated[Literal["batch", "class"], AnyCase] = GradMatch.per
     ridge: Annotated[
@@ -69,12 +79,16 @@ class GradMatchSubset(AdaptiveSubset):
 
 
 class FacilityLocationSubset(SubsetSection):
+    """Rows that cover the inputs."""
+
     selector: Literal["facility-location"]
     fraction: Fraction = FacilityLocation.fraction
     part_rows: Annotated[Whole, Field(ge=2, le=20_000)] = FacilityLocation.part_rows
 
 
 class EntropySubset(SubsetSection):
+    """Rows chosen by a small network's uncertainty."""
+
     selector: Literal["entropy"]
     fraction: Fraction = Entropy.fraction
     proxy_epochs: Epochs = Entropy.proxy_epochs
@@ -82,6 +96,8 @@ class EntropySubset(SubsetSection):
 
 
 class GlisterSubset(AdaptiveSubset):
+    """Rows that most lower the loss on the guide rows."""
+
     selector: Literal["glister"] = "glister"
     guide_rows: Annotated[Count | Literal["all"], AnyCase, expecting("a number of rows, or all")] = (
         Glister.guide_rows

@@ -24,15 +24,15 @@ EXTENSION_FAILED = "but its extension failed"
 
 
 class NotFoundError(TitheError):
-    pass
+    """There is no such study."""
 
 
 class ConflictError(TitheError):
-    pass
+    """The study is in the wrong state for that."""
 
 
 class QueueFullError(TitheError):
-    pass
+    """Too many studies are waiting."""
 
 
 @dataclass(frozen=True)
@@ -60,10 +60,12 @@ class OpenStudy:
 
 
 def new_study_id() -> str:
+    """Draw a random id."""
     return secrets.token_hex(6)
 
 
 def job_name(name: str, study_id: str, attempt: int) -> str:
+    """Name the Ray job of one launch."""
     words = re.findall("[a-z0-9]+", name.lower()[:40])
     return "-".join([*(words or ["study"]), study_id, str(attempt)])
 
@@ -75,6 +77,7 @@ def trial_columns(trial: Trial) -> dict[str, Any]:
 
 
 def summary_column(summary: Summary) -> dict[str, Any]:
+    """Return the value that stores a summary."""
     return summary.model_dump(mode="json", include=set(Summary.model_fields))
 
 
@@ -95,6 +98,7 @@ def end(
 
 
 def running(study_id: str, attempt: int) -> sa.ColumnElement[bool]:
+    """Match a study while this launch is running it."""
     return sa.and_(studies.c.id == study_id, studies.c.attempt == attempt, studies.c.state == "running")
 
 
@@ -106,6 +110,8 @@ def clocked() -> dict[str, Any]:
 
 
 class Store:
+    """The controller's reads and writes."""
+
     def __init__(self, engine: sa.Engine) -> None:
         self.engine = engine
         self.dashboard: Callable[[], str | None] = lambda: None  # the Ray dashboard's URL, for studies' links
