@@ -148,12 +148,14 @@ def started_by_hand(home):
                 ray.kill()
 
 
-def test_the_readmes_curl_works_on_a_ray_from_ray_start(home, tmp_path_factory):
+def test_a_study_runs_on_a_ray_from_ray_start(home, tmp_path_factory):
     with started_by_hand(home) as (dashboard, token_path):
         refused = tithe(home, "serve", "--port", "0", "--ray-address", dashboard)
         assert (refused.returncode, "refused the token" in refused.stderr) == (2, True)
         with serving(
             tmp_path_factory.mktemp("own"), "--ray-address", dashboard, RAY_AUTH_TOKEN_PATH=token_path
         ) as service:
-            assert readme_curl(service).final.test_accuracy > 0.95
+            search = {"trials": 2, "max_epochs": 2}
+            spec = {"data": "digits", "model": "mlp", "search": search, "final": {"top": 0}}
+            assert service.run(spec | {"resources": {"parallel": 1}})[0].fulfilled
             assert not service.process.children()

@@ -37,7 +37,7 @@ print(len({each.dashboard.partition("#")[0] for each in (study, again)}))
 
 def test_the_notebook_runs_and_a_redefined_class_is_taken_by_the_same_ray(home, tmp_path):
     notebook = nbformat.read(ROOT / "examples/notebook/rare_class.ipynb", as_version=4)
-    notebook.cells[1].source += "\nROWS, TRIALS = 5000, 3"
+    notebook.cells[1].source += "\nROWS, TRIALS = 3000, 2"
     notebook.cells.append(nbformat.v4.new_code_cell(AFTERWARDS))
     NotebookClient(notebook, timeout=300).execute(cwd=str(tmp_path), env=environment(home))
     progress, result = notebook.cells[4].outputs

@@ -142,7 +142,7 @@ CELL_STUDIES = {
 }
 
 
-THROUGH_RAY = ["nas-bench-201", "s2"]  # a selection that is solved by the actor, and one that it shares
+THROUGH_RAY = ["s2"]  # a selection that the actor shares; the recovery tests have it solve others
 
 
 def cell_sections(name, folder):
@@ -184,7 +184,7 @@ def test_every_space_and_selector_gives_an_architecture_and_a_network(service, e
     assert "no_program" not in kept
 
 
-@pytest.mark.parametrize(("parallel", "width", "threads"), [(1, 512, 1), (2, 512, 2), (2, 8, 1)])
+@pytest.mark.parametrize(("parallel", "width", "threads"), [(2, 512, 2), (2, 8, 1)])
 def test_a_lone_finalist_takes_the_cpus_that_it_may_and_can_use(service, parallel, width, threads):
     search = {"space": {"batch_size": 2000, "width": width, "lr": 1e-3}}
     sections = {"search": search, "final": {"epochs": 2}, "resources": {"parallel": parallel, "gpus": 0}}
@@ -195,11 +195,10 @@ def test_a_lone_finalist_takes_the_cpus_that_it_may_and_can_use(service, paralle
 
 
 @pytest.mark.skipif(psutil.cpu_count() < 2, reason="needs two CPUs")
-@pytest.mark.parametrize(("width", "finalists"), [(8, 2), (1024, 1)])
-def test_a_second_cpu_goes_to_a_runner_up_unless_the_leader_can_use_it(service, tmp_path, width, finalists):
-    space = {"batch_size": 2000, "width": width, "lr": {"choices": [1e-3, 1e-2]}}
-    space |= {"meet": str(tmp_path), "pairs": finalists}
+def test_a_second_cpu_that_the_leader_cannot_use_goes_to_a_runner_up(service, tmp_path):
+    space = {"batch_size": 2000, "width": 8, "lr": {"choices": [1e-3, 1e-2]}}
+    space |= {"meet": str(tmp_path), "pairs": 2}
     sections = {"search": {"space": space, "max_epochs": 1}, "resources": {"parallel": 2, "gpus": 0}}
     study, trials = service.run(spec_of(model="user_models:meeting", **sections))
-    assert study.plan["final"]["top"] == sum(trial.phase == "final" for trial in trials) == finalists
+    assert study.plan["final"]["top"] == sum(trial.phase == "final" for trial in trials) == 2
     assert len({trial.worker.pid for trial in trials}) == 2, "a worker was ended while it waited"

@@ -107,4 +107,4 @@ def test_an_architecture_search_shows_its_cell_and_scores(browser, engine, home,
     with quiet_page(browser, "file:", offline=True) as page:
         page.goto((tmp_path / "report.html").as_uri())
         expect(page.locator("path.edge")).to_have_count(6 - study.best.architecture.count("none"))
-        expect(page.locator(".entry")).to_have_count(6 * 5)
+        expect(page.locator(".weight")).to_have_count(6 * 5)

@@ -35,5 +35,5 @@ def test_the_wheel_runs_a_study_outside_the_checkout_and_needs_no_server_to_resu
     assert study["final"]["test_accuracy"] > 0.8
     entries = tithe("logs", study["id"], "--trial", "0")["items"]
     assert any(f"using {tmp_path}/site/tithe" in entry["message"] for entry in entries)
-    assert tithe("resume", study["id"], "--trials", "1")["progress"]["configurations"] == 2
+    assert tithe("resume", study["id"], "--trials", "1", "--inline")["progress"]["configurations"] == 2
     assert {"out/model.pt2", "out/report.html"} <= set(tithe("export", study["id"], "out")["files"])

@@ -86,11 +86,10 @@ def test_divergence_is_an_error_that_says_so(selector):
         trained(Recipe("mlp", {"lr": 1e30}, selector, 4, seed=0), 4)
 
 
-def test_a_model_without_a_last_linear_layer_needs_another_selector():
+def test_a_model_without_a_last_linear_layer_trains_on_random_subsets():
     model = "tests.user_models:without_linear"
-    assert trained(Recipe(model, {}, Random(), 2, seed=0), 2).trial.epoch == 2
-    with pytest.raises(TitheError, match=r"torch\.nn\.Linear with 4 outputs"):
-        trained(Recipe(model, {}, Glister(), 2, seed=0), 2)
+    asked, fallen = (trained(Recipe(model, {}, each, 2, seed=0), 2) for each in (Random(), Glister()))
+    assert (fallen.trial.facts["selector"], fallen.trial.rows) == ("random", asked.trial.rows)
 
 
 def test_bfloat16_trains_too():

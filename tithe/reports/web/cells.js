@@ -35,7 +35,7 @@ function architectureCards(study, trials) {
   if (!architecture) return null;
   const search = trials.find((trial) => trial.architecture === architecture && trial.decisions.length + trial.alpha.length);
   const operations = distinct(search?.alpha.flatMap((each) => Object.keys(each.weights)) ?? []);
-  const shade = (weight) => weight !== undefined && el("span", { class: "heat", style: `--heat:${Math.min(80, 100 * weight)}%` }, weight.toFixed(3));
+  const shade = (weight) => weight !== undefined && el("span", { class: "weight", style: `--weight:${Math.min(80, 100 * weight)}%` }, weight.toFixed(3));
   const scores = ({ without }) => Object.entries(without).sort((a, b) => a[1] - b[1]).map(([name, score]) => `${name} ${score.toFixed(3)}`).join(", ");
   const best = card("Best architecture", null, [readCells(architecture).map(cellGraph), el("code", {}, architecture)], true);
   return { best, scores: [
