@@ -8,6 +8,8 @@ install: .venv/installed
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
+	@# pip compiles on one core; and where Python may not write bytecode, each start would compile again.
+	$(BIN)/python -m compileall -qq -j 0 -x '/tests?/|/transformers/models/' .venv/lib tithe || true
 	touch $@
 
 demo: install
