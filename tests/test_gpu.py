@@ -24,7 +24,7 @@ from tithe.workers.trial import Controls, TrialContext
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
-OPTIMIZERS = ["sgd", "adam", "adamw", "adadelta"]
+OPTIMIZERS = ["sgd", "adam", "adamw", "adadelta", "muon"]
 
 
 def trained(recipe, device, epochs):

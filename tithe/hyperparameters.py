@@ -50,8 +50,9 @@ def one_of(default: str, *others: str) -> Setting:
     return _expecting(default, str, f"one of {', '.join(names)}", lambda value: value in names)
 
 
-DEFAULT_LR = {"sgd": 0.05, "adam": 1e-3, "adamw": 1e-3, "adadelta": 1.0}
+DEFAULT_LR = {"sgd": 0.05, "adam": 1e-3, "adamw": 1e-3, "adadelta": 1.0, "muon": 3e-3}
 SGD_ONLY = ("momentum", "nesterov")
+SCHEDULE_KEYS = ("schedule", "warmup_share")
 
 TRAINING = {
     "optimizer": one_of(*DEFAULT_LR),
@@ -60,7 +61,8 @@ TRAINING = {
     "nesterov": _expecting(False, bool, "true or false", lambda value: type(value) is bool),
     "weight_decay": amount(0.0),
     "batch_size": whole_number(64, 1, 65_536),
-    "schedule": one_of("cosine", "constant"),
+    "schedule": one_of("cosine", "constant", "linear", "wsd"),
+    "warmup_share": proportion(0.0),
     "clip_norm": amount(0.0),
     "cutout": proportion(0.0),
 }

@@ -6,8 +6,10 @@ import torch
 from tests.synthetic import pattern_data, same_weights
 from tests.workers import nets
 from tests.workers.studies import NETS, exported_outputs, study_of, succeeded
+from tithe.hyperparameters import with_defaults
 from tithe.selectors.baselines import Random
 from tithe.workers.hooks import Hooks
+from tithe.workers.optimizers import ScheduledOptimizer
 from tithe.workers.recipe import Recipe
 from tithe.workers.trainables.training import Training
 
@@ -63,7 +65,7 @@ def test_an_optimisers_evaluation_weights_are_scored_and_exported(engine, home):
 @pytest.mark.parametrize(
     ("optimizer", "hook"),
     [
-        *((name, None) for name in ("sgd", "adam", "adamw", "adadelta")),
+        *((name, None) for name in ("sgd", "adam", "adamw", "adadelta", "muon")),
         *((name, nets.optimizer) for name in ("SGD", "Adam")),
     ],
 )
@@ -77,3 +79,21 @@ def test_sparse_adam_gets_sparse_gradients_clipped():
     model = trained("Sparse", {"optimizer": "SparseAdam", "clip_norm": 0.01}, 1).model
     assert model.table.weight.grad.is_sparse
     assert model.table.weight.grad.to_dense().norm() == pytest.approx(0.01, 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("schedule", "factors"),
+    [
+        ("cosine", [0, 0.5, 1, 0.5, 0.0245]),
+        ("constant", [0, 0.5, 1, 1, 1]),
+        ("linear", [0, 0.5, 1, 0.5, 0.1]),
+        ("wsd", [0, 0.5, 1, 1, 1 / 3]),
+    ],
+)
+def test_a_schedule_follows_its_warm_up(schedule, factors):
+    config = with_defaults({"optimizer": "muon", "lr": 2, "schedule": schedule, "warmup_share": 0.2}, {})
+    scheduled = ScheduledOptimizer(torch.nn.Linear(2, 2), config, Hooks(), torch.device("cpu"))
+    for progress, factor in zip([0, 0.1, 0.2, 0.6, 0.92], factors, strict=True):
+        scheduled.set_progress(progress)
+        for group in scheduled.optimizer.param_groups:
+            assert float(group["lr"]) == pytest.approx(2 * factor, abs=1e-3)

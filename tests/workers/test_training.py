@@ -41,6 +41,7 @@ def test_a_model_learns_from_glisters_subsets(model, optimizer, check, least):
     [
         ("cnn", {"optimizer": "sgd", "nesterov": True}, Glister(0.2)),
         ("cnn", {"optimizer": "adam"}, Glister(0.2, refresh=3)),
+        ("cnn", {"optimizer": "muon", "weight_decay": 0.1, "warmup_share": 0.2}, Random(0.2)),
         ("mlp", {"optimizer": "adamw"}, GradMatch(0.2, refresh=3, per="class")),
         ("mlp", {"optimizer": "adadelta"}, Random(0.2, refresh="never")),
         ("mlp", {}, Entropy(0.2, proxy_epochs=1)),

@@ -13,11 +13,14 @@ from torch import Tensor, nn
 from tithe.hyperparameters import Config
 from tithe.workers.errors import UnusableModelError
 from tithe.workers.hooks import Hooks
+from tithe.workers.muon import Muon
 from tithe.workers.optimizer_state import restore_whole_state, whole_state
+
+WSD_DECAY_SHARE = 0.3
 
 
 def build_optimizer(parameters: Iterable[nn.Parameter], config: Config, lr: Tensor) -> torch.optim.Optimizer:
-    """Build a built-in optimiser. Its rate is a tensor, which can change inside a CUDA graph too."""
+    """Build one of torch's optimisers. Its rate is a tensor, which can change inside a CUDA graph too."""
     common: dict[str, Any] = {"lr": lr, "weight_decay": config["weight_decay"]}
     match config["optimizer"]:
         case "sgd":
@@ -58,6 +61,21 @@ def cosine(progress: float) -> float:
     return (1 + math.cos(math.pi * progress)) / 2
 
 
+SCHEDULES: dict[str, Callable[[float], float]] = {
+    "cosine": cosine,
+    "constant": lambda progress: 1.0,
+    "linear": lambda progress: 1 - progress,
+    "wsd": lambda progress: min((1 - progress) / WSD_DECAY_SHARE, 1.0),
+}
+
+
+def schedule_factor(schedule: str, warmup_share: float, progress: float) -> float:
+    """Return the learning rate's factor: a linear rise from 0, and then the schedule over what is left."""
+    if progress < warmup_share:
+        return progress / warmup_share
+    return SCHEDULES[schedule]((progress - warmup_share) / (1 - warmup_share))
+
+
 class ScheduledOptimizer:
     """A model's optimiser and its schedule: the loop's own, or the user's."""
 
@@ -72,9 +90,13 @@ class ScheduledOptimizer:
                 )
             rates = [group.get("lr") for group in self.optimizer.param_groups]
         else:
-            rates = [config["lr"]]
             rate = torch.tensor(float(config["lr"]), device=device)
-            self.optimizer = build_optimizer(self._parameters, config, rate)
+            self.optimizer = (
+                Muon(model, rate, config["weight_decay"], hooks.last_layer)
+                if config["optimizer"] == "muon"
+                else build_optimizer(self._parameters, config, rate)
+            )
+            rates = [config["lr"]] * len(self.optimizer.param_groups)
         self._rates = [rate if rate is None else float(rate) for rate in rates]  # None if it sets its own
         self._takes_sparse = _takes_sparse(self.optimizer)
         closure = inspect.signature(self.optimizer.step).parameters.get("closure")
@@ -88,7 +110,7 @@ class ScheduledOptimizer:
         if self._hooks.schedule:
             factor = float(self._hooks.schedule(progress, dict(self._config)))
         else:
-            factor = cosine(progress) if self._config["schedule"] == "cosine" else 1
+            factor = schedule_factor(self._config["schedule"], self._config["warmup_share"], progress)
         for group, rate in zip(self.optimizer.param_groups, self._rates, strict=True):
             if rate is None:
                 continue
@@ -157,7 +179,8 @@ class ScheduledOptimizer:
 
 
 def _takes_sparse(optimizer: torch.optim.Optimizer) -> bool:
-    """Whether sparse gradients are left sparse. The others of torch's optimisers get them dense."""
+    """Whether sparse gradients are left sparse. Muon and torch's other optimisers get them dense."""
     if type(optimizer) in (torch.optim.SGD, torch.optim.Adagrad):
         return not any(group["weight_decay"] or group["fused"] for group in optimizer.param_groups)
-    return isinstance(optimizer, torch.optim.SparseAdam) or not optimizer.__module__.startswith("torch.")
+    known = isinstance(optimizer, Muon) or optimizer.__module__.startswith("torch.")
+    return isinstance(optimizer, torch.optim.SparseAdam) or not known

@@ -7,7 +7,7 @@ from pathlib import Path
 from types import ModuleType
 
 from tithe.data.dataset import DataInfo
-from tithe.hyperparameters import SGD_ONLY, TRAINING, Config
+from tithe.hyperparameters import SCHEDULE_KEYS, SGD_ONLY, TRAINING, Config
 from tithe.models.catalog import BUILTIN_MODELS, settings_of
 from tithe.spec import StudySpec
 from tithe.spec.lightning import lightning_data
@@ -115,7 +115,7 @@ def _read_by_tithe(spec: StudySpec, search: ConfigSearch) -> set[str]:
     elif all(config.get("optimizer") != "sgd" for config in (spec.final.config, *search.start)):
         keys -= {name for name in SGD_ONLY if not may_use_sgd(search.space, name)}
     if spec.hooks.schedule:
-        keys.remove("schedule")
+        keys -= set(SCHEDULE_KEYS)
     if spec.final.pretrain and spec.final.pretrain.optimizer != "same":
         keys.add("weight_decay")
     return keys
@@ -126,7 +126,7 @@ def _advice(name: str, spec: StudySpec, known: set[str]) -> str:
         return f'a LightningModule trains itself, so read config["{name}"] in your own code'
     if name not in TRAINING or spec.train:
         return key_advice(name, sorted(known))
-    hook = "schedule" if name == "schedule" else "optimizer"
+    hook = "schedule" if name in SCHEDULE_KEYS else "optimizer"
     if function := getattr(spec.hooks, hook):
         return f'hooks.{hook} takes the place of the loop\'s own, so read config["{name}"] in {function}'
     return "only sgd has it, so remove it or add sgd to the optimizer's choices"
