@@ -79,4 +79,7 @@ def explain(error: BaseException) -> str:
     headline = f"{'out of memory: ' if exhausted else ''}{kind}: {message}"
     if isinstance(error, ModuleNotFoundError):
         headline += ". Install its package, or list it in `packages`"
+    frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
+    if isinstance(error, SystemExit) and any(each.f_globals.get("__name__") == "argparse" for each in frames):
+        headline += ". Your code gets no command line, so give argparse's arguments defaults"
     return f"{headline}\n{mask(''.join(traceback.format_exception(error)))[-MAX_TRACEBACK_CHARACTERS:]}"

@@ -1,5 +1,6 @@
 """Training functions as users write them."""
 
+import argparse
 import random
 import sys
 from functools import cache
@@ -76,6 +77,9 @@ def mistaken(config, trial):
     mistake = config["mistake"]
     if mistake == "exit":
         sys.exit(0)
+    if mistake == "arguments":
+        (parser := argparse.ArgumentParser()).add_argument("--data", required=True)
+        parser.parse_known_args([])
     if mistake == "package":
         import not_installed  # noqa: F401
     if mistake == "state":

@@ -161,6 +161,7 @@ def test_a_loop_can_take_the_specs_model_and_data(bench):
         ("vector", 3, ["val_loss", "shape (3,)"]),
         ("state", 3, ["best, a float", "put it in a dict"]),
         ("exit", 3, ["SystemExit", "sys.exit(0)"]),
+        ("arguments", 3, ["no command line"]),
         ("package", 3, ["not_installed", "`packages`"]),
     ],
 )
