@@ -29,6 +29,7 @@ CASES = {
     "deadlocked": (DEADLOCK, "inf", "frozen"),
     "stopped past its limit": (STOP, 1, "time limit"),
     "computing past its limit": ("compute_holding_the_gil(999)", 1, "time limit"),
+    "waiting for a child that holds its stderr": ("os.system('sleep 99')", 1, "time limit"),
     "computing": ("compute_holding_the_gil(6)", "inf", None),
     "waiting": ("time.sleep(6)", "inf", None),
 }

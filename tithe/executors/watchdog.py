@@ -84,15 +84,24 @@ def _watch(worker: psutil.Process) -> str | None:
     return None
 
 
+def _kill(worker: psutil.Process) -> None:
+    """Have it print its stack, and then kill it with its children, such as a DataLoader's workers."""
+    children = [each for each in worker.children(recursive=True) if each.pid != os.getpid()]
+    worker.send_signal(STACK_SIGNAL)
+    with suppress(psutil.NoSuchProcess):
+        worker.resume()
+    time.sleep(STACK_SECONDS)
+    for process in (*children, worker):
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+
+
 def _main(pid: str) -> None:
     with suppress(psutil.NoSuchProcess):
         if reason := _watch(worker := psutil.Process(int(pid))):
             with suppress(OSError):  # the disk may be full
                 print(f"the process {reason}, and is killed", file=sys.stderr, flush=True)
-            worker.send_signal(STACK_SIGNAL)
-            worker.resume()
-            time.sleep(STACK_SECONDS)
-            worker.kill()
+            _kill(worker)
 
 
 if __name__ == "__main__":
