@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 TIMEOUT_SECONDS = 60
 PAGE_SIZE = 1000
 POLL_SECONDS = 0.5
+CLOSING_POLL_SECONDS = 0.1
 OUTAGE_SECONDS = 120  # that a wait sits out, so that a controller can restart
 
 
@@ -105,11 +106,11 @@ class Client:
         return Study.model_validate_json(self._call("GET", _path(study_id)).content)
 
     def follow(self, study_id: str) -> Iterator[Study]:
-        """The study every half second, until it has ended."""
+        """The study every half second or sooner, until it has ended."""
         yield (study := self.study(study_id))
         answered_at = time.monotonic()
         while study.active:
-            time.sleep(POLL_SECONDS)
+            time.sleep(CLOSING_POLL_SECONDS if is_closing(study) else POLL_SECONDS)
             try:
                 study, answered_at = self.study(study_id), time.monotonic()
             except UnreachableError:
@@ -220,6 +221,11 @@ class Client:
         if response.status_code == 422:
             raise SpecError([Problem.model_validate(problem) for problem in detail])
         raise refusal(detail)
+
+
+def is_closing(study: Study) -> bool:
+    """Whether a running study has only its test and export left."""
+    return 0 < study.progress.trials_planned <= study.progress.trials_done
 
 
 def _locate(settings: Settings, url: str | None, token: str | None) -> tuple[str, str | None]:

@@ -12,6 +12,7 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
+import httpx
 import psutil
 import pytest
 
@@ -48,10 +49,26 @@ def test_the_controller_does_not_import_torch():
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
 
 
+def visit_job(link, home):
+    """Ask what the dashboard's page of a running job does."""
+    url, _, name = link.partition("/#/jobs/")
+    token = {"Authorization": f"Bearer {(home.root / 'ray/token').read_text()}"}
+    with httpx.Client(base_url=url, headers=token, timeout=120, trust_env=False) as dashboard:
+        eventually(lambda: dashboard.get(f"/api/jobs/{name}").json()["driver_info"])
+        job = dashboard.get(f"/api/jobs/{name}").json()
+        assert (job["status"], job["metadata"]) == ("RUNNING", {"study": "gated"})
+        log = {"node_id": job["driver_node_id"], "filename": f"job-driver-{name}.log"}
+        eventually(lambda: "gated, launch 1" in dashboard.get("/api/v0/logs/file", params=log).text, 60)
+        eventually(lambda: "worker of gated" in dashboard.get("/logical/actors").text, 60)
+    assert httpx.get(f"{url}/api/jobs/{name}", trust_env=False).status_code == 401
+
+
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
-def test_a_local_run_keeps_to_loopback_and_leaves_nothing_running(tmp_path, home):
+def test_a_local_run_and_its_dashboard_keep_to_loopback_and_leave_nothing_running(tmp_path, home):
     """strace ends only when every process that it follows has."""
-    (tmp_path / "study.yaml").write_text(SMALL)
+    space = {"gate": str(tmp_path / "gate"), "lr": {"choices": [0.02, 0.05]}}
+    spec = {"data": "digits", "model": "user_models:troubled", "code": str(TESTS), "search": {"space": space}}
+    (tmp_path / "study.json").write_text(json.dumps(spec | {"name": "gated"}))
     tracing = [
         "strace",
         "-f",
@@ -62,10 +79,17 @@ def test_a_local_run_keeps_to_loopback_and_leaves_nothing_running(tmp_path, home
         "-o",
         tmp_path / "trace",
     ]
-    command = [*tracing, *TITHE, "run", tmp_path / "study.yaml", "--json"]
-    finished = subprocess.run(command, env=environment(home), capture_output=True, text=True, timeout=300)
-    assert finished.returncode == 0, finished.stdout + finished.stderr
-    assert json.loads(finished.stdout)["final"]["test_accuracy"] > 0.9
+    command = [*tracing, *TITHE, "run", tmp_path / "study.json", "--json"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, env=environment(home), **pipes) as run:
+        try:
+            link = next(line.split()[-1] for line in run.stderr if line.startswith("Ray dashboard"))
+            visit_job(link, home)
+        finally:
+            (tmp_path / "gate").touch()
+            output, errors = run.communicate(timeout=300)
+    assert run.returncode == 0, output + errors
+    assert json.loads(output)["final"]["test_accuracy"] > 0.9
     used = re.findall(
         r'port=htons\((\d+)\).*?(?:inet_addr\(|AF_INET6, )"([^"]+)"', (tmp_path / "trace").read_text()
     )

@@ -95,6 +95,41 @@ def test_trouble_in_a_trial_fails_that_trial_alone(service):
     assert (study.state, study.best.config["trouble"]) == ("succeeded", "none")
 
 
+STUCK_LOADER = """
+import argparse, os, time
+from pathlib import Path
+from torch.utils.data import DataLoader
+
+parser = argparse.ArgumentParser()
+parser.add_argument("--workers", type=int, default=1)
+options = parser.parse_args()
+
+def stuck(rows):
+    Path(f"{os.getpid()}.pid").touch()
+    time.sleep(3600)
+
+def train(config, trial):
+    return sum(DataLoader([config["x"]], num_workers=options.workers, collate_fn=stuck))
+"""
+
+
+def test_a_scripts_loader_workers_end_with_a_timeout_and_with_a_cancel(service, tmp_path):
+    def loaders():
+        return [int(path.stem) for path in tmp_path.glob("*.pid")]
+
+    (tmp_path / "script.py").write_text(STUCK_LOADER)
+    spec = {"train": "script:train", "code": str(tmp_path), "direction": "min", "resources": ONE_SLOT}
+    spec["search"] = {"space": {"x": {"choices": [1, 2]}}}
+    timed, cancelled = (
+        service.client.submit(spec | {"limits": limits}, upload=False).id
+        for limits in ({"trial_time": 1}, {})
+    )
+    assert [trial.failure for trial in service.ended(timed)[1]] == ["timeout"] * 2
+    eventually(lambda: len(loaders()) == 3)
+    service.client.cancel(cancelled)
+    eventually(lambda: not any(map(psutil.pid_exists, loaders())), seconds=30)
+
+
 def test_what_quick_trials_print_on_either_stream_is_logged_as_their_own(service):
     search = {"trials": 20, "max_epochs": 1, "space": {"lr": {"low": 0.01, "high": 0.1}}}
     study, trials = service.run(spec_of(model="user_models:talking", search=search, resources=ONE_SLOT))

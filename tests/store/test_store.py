@@ -96,7 +96,7 @@ def test_remote_workers_need_postgresql_and_shared_storage():
 
 def test_a_job_is_told_where_the_store_is_but_not_its_password():
     settings = Settings(database_url="postgresql://tithe:hunter22@db/tithe", token="opensesame")
-    environment = runtime_environment(spec_of(), settings, Cluster("127.0.0.1", "raytoken"))
-    command = driver_command(spec_of(), settings, "study", 1, 0)
+    environment = runtime_environment(spec_of(), settings, cluster := Cluster("127.0.0.1", "raytoken"))
+    command = driver_command(spec_of(), settings, cluster, "study", 1, 0)
     assert ("tithe@db/tithe" in command, "db/tithe" in str(environment)) == (True, False)
     assert not [word for word in ("hunter22", "opensesame", "raytoken") if word in f"{command} {environment}"]

@@ -6,22 +6,23 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from types import FrameType
+from typing import TYPE_CHECKING
 
 from tithe.cli.output import say
 from tithe.cli.progress import follow
-from tithe.client import Client
+from tithe.client import Client, is_closing
 from tithe.errors import TitheError
 from tithe.executors.cluster import ClusterError
+from tithe.executors.local_ray import LocalRay
 from tithe.files import replacing
 from tithe.logs import configure_logging
 from tithe.records.studies import Study
-from tithe.reports.insights import import_forest
-from tithe.service.controller import running_controller
 from tithe.settings import Settings, stored_token
-from tithe.store.schema import StoreError
-from tithe.store.studies import Store
+
+if TYPE_CHECKING:
+    from tithe.store.studies import Store
 
 RETRY_SECONDS = 3
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -41,13 +42,17 @@ def _interrupt_once() -> None:
 
 
 @contextmanager
-def private_client(settings: Settings, launching: bool) -> Iterator[tuple[Client, Store]]:
+def private_client(settings: Settings, launching: bool) -> Iterator[tuple[Client, "Store"]]:
     """A controller of this command's own and, if it is `launching`, a Ray too."""
-    token = secrets.token_hex(32)
-    with running_controller(
-        settings, token, owner=f"run-{secrets.token_hex(6)}", launching=launching
-    ) as controller:
-        yield Client(controller.url, token), controller.store
+    token, owner = secrets.token_hex(32), f"run-{secrets.token_hex(6)}"
+    settings.paths.create()
+    with closing(LocalRay(settings.paths)) as ray:
+        if launching and not settings.database_url:  # else Ray waits for the variable with the password
+            ray.start()
+        from tithe.service.controller import running_controller  # only now, so that Ray starts meanwhile
+
+        with running_controller(settings, token, owner, launching=launching, local_ray=ray) as controller:
+            yield Client(controller.url, token), controller.store
 
 
 def run_privately(
@@ -57,10 +62,18 @@ def run_privately(
     inline: bool,
 ) -> None:
     """Run one study to its end, on a private Ray or `inline`. If interrupted, it is cancelled."""
+
+    def prepare_report(study: Study) -> None:
+        """Import what the report needs during the test and the export, when a CPU is idle."""
+        from tithe.reports.insights import FEWEST_FOR_IMPORTANCE, import_forest
+
+        if is_closing(study) and study.progress.trials_done >= FEWEST_FOR_IMPORTANCE:
+            background.submit(import_forest)
+
     _interrupt_once()
     say("Running in this process" if inline else "Starting a local Ray")
     with (
-        ThreadPoolExecutor() as background,
+        ThreadPoolExecutor(1) as background,
         private_client(settings, launching=not inline) as (client, store),
     ):
         study = begin(client)
@@ -71,8 +84,7 @@ def run_privately(
                 run_inline(store, settings, study.id)
                 study = client.study(study.id)
             else:
-                background.submit(import_forest)  # for the report, while the job starts
-                study = follow(client, study.id)
+                study = follow(client, study.id, prepare_report)
         except KeyboardInterrupt:
             with suppress(TitheError):  # it ended in the same moment
                 client.cancel(study.id)
@@ -84,6 +96,9 @@ def serve_until_stopped(
     settings: Settings, host: str, port: int, ray_address: str | None, wait: float
 ) -> None:
     """Run a controller until a stop signal, waiting up to `wait` seconds for Ray and the store."""
+    from tithe.service.controller import running_controller
+    from tithe.store.schema import StoreError
+
     _interrupt_once()
     configure_logging(as_json=False)
     home, patient_until = settings.paths, time.monotonic() + wait

@@ -1,4 +1,5 @@
 import time
+from collections.abc import Callable
 
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 
@@ -10,8 +11,11 @@ from tithe.records.studies import Study
 LINE_SECONDS = 5.0
 
 
-def follow(client: Client, study_id: str) -> Study:
-    """Show progress on stderr until the study ends: a live bar on a terminal, occasional lines elsewhere."""
+def follow(client: Client, study_id: str, watch: Callable[[Study], None] = lambda _: None) -> Study:
+    """Show progress on stderr until the study ends: a live bar on a terminal, occasional lines elsewhere.
+
+    `watch` is given each state of the study until then.
+    """
     columns = (SpinnerColumn(), BarColumn(bar_width=16), TextColumn("{task.description}", markup=False))
     live = stderr.is_terminal
     with Progress(*columns, console=stderr, transient=True, refresh_per_second=4, disable=not live) as bar:
@@ -20,6 +24,7 @@ def follow(client: Client, study_id: str) -> Study:
         for study in client.follow(study_id):
             if not study.active:
                 break
+            watch(study)
             if study.dashboard and not linked:
                 say(f"Ray dashboard: {study.dashboard}")
                 linked = True

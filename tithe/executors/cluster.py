@@ -1,7 +1,8 @@
 """A Ray cluster, through its dashboard's REST API. Ray's client has no timeouts and imports all of Ray."""
 
 import os
-from collections.abc import Mapping
+import sys
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from tithe.masking import MASK, mask
 from tithe.settings import is_loopback
 
 TIMEOUT_SECONDS = 30
+DRIVER_VARIABLES = {"RAY_DEDUP_LOGS": "0"}  # Ray reads them when it is imported
 
 
 class ClusterError(TitheError):
@@ -62,6 +64,7 @@ class Cluster:
     """Lists a Ray's nodes, and submits, follows and stops its jobs."""
 
     private = False  # whether Tithe started it
+    python: Sequence[str] = (sys.executable, "-P")  # what a job runs Tithe's modules with
 
     def __init__(self, url: str, token: str | None) -> None:
         self.job_variables: dict[str, str] = {}

@@ -100,10 +100,10 @@ class JobLog:
         return f"{LOG}/{self._attempt:05}-{part:07}.jsonl"
 
 
-def main(study_id: str, attempt: str) -> None:
+def main() -> None:
     """Keep and print what arrives on stdin, until it closes."""
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # it ends when the driver has
-    secrets = known_secrets()
+    (study_id, attempt), secrets = sys.argv[1:], known_secrets()
     files, ended = study_files(Settings().storage_root, study_id), threading.Event()
     keeper = JobLog(files, study_id, int(attempt), secrets)
 
@@ -122,4 +122,4 @@ def main(study_id: str, attempt: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -1,6 +1,6 @@
-"""The process that holds a local Ray. It prints the dashboard's URL, and ends Ray when its stdin closes.
+"""The process that holds a local Ray. It answers the controller on its stdin, and ends Ray when that closes.
 
-The pipe closes however the controller ends, SIGKILL included. It also ends if one of Ray's daemons does.
+The socket closes however the controller ends, SIGKILL included. It also ends if one of Ray's daemons does.
 """
 
 import ctypes
@@ -11,13 +11,21 @@ import tempfile
 import threading
 import time
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NoReturn
 
 import psutil
 from filelock import FileLock
 
+from tithe.executors.dashboard_relay import DashboardRelay
+from tithe.executors.local_jobs import LocalJob
+from tithe.executors.preloading import ForkServers, start_fork_servers
+from tithe.executors.ray_private import LocalNode
+
+LOG_SECONDS = 1  # at the end, for a job to save its last lines
 EXIT_WAIT_SECONDS = 10
 REAP_SECONDS = 5
 PR_SET_CHILD_SUBREAPER = 36
@@ -42,17 +50,49 @@ def _alive(process: psutil.Process) -> bool:
     return False
 
 
-def _run_ray(scratch: str, report: int, ended: threading.Event) -> None:
-    try:
-        from tithe.executors.ray_private import daemon_has_died, start_node
+def _run_ray(
+    scratch: Path, servers: ForkServers | None, controller: Connection, ended: threading.Event
+) -> None:
+    node = LocalNode(scratch, servers and servers.worker)
+    relay = DashboardRelay(node.start_dashboard)
+    _start_thread(ended, relay.serve)
+    python = [sys.executable, *(["-IS", str(servers.driver)] if servers else ["-P"])]
+    _start_thread(ended, _answer, controller, node, (relay.url, python, node.totals()))
+    forking = [psutil.Process(servers.pid)] if servers else []
+    while not node.dead_processes() and all(map(_alive, forking)):
+        time.sleep(1)
 
-        os.write(report, f"{start_node(scratch)}\n".encode())
-        while not daemon_has_died():
-            time.sleep(1)
-    except Exception:
-        traceback.print_exc()
-    ended.set()
-    threading.Event().wait()  # Ray's daemons die with the thread that started them
+
+def _answer(controller: Connection, node: LocalNode, greeting: object) -> None:
+    """Do what `LocalRay` asks, until it asks for the end or has gone."""
+    jobs: dict[str, LocalJob] = {}
+    with suppress(EOFError, ConnectionError):
+        controller.send(greeting)
+        while request := controller.recv():
+            action, name, *details = request
+            if action == "submit":
+                jobs[name] = LocalJob(node, name, *details)
+            elif action == "stop" and name in jobs:
+                jobs[name].stop()
+            controller.send((name in jobs, jobs[name].ending if name in jobs else None))
+    for job in jobs.values():
+        job.stop()
+    for job in jobs.values():
+        job.wait(LOG_SECONDS)
+
+
+def _start_thread(ended: threading.Event, target: Callable[..., object], *arguments: object) -> None:
+    """Ray ends when any of these threads returns."""
+
+    def run() -> None:
+        try:
+            target(*arguments)
+        except Exception:
+            traceback.print_exc()
+        ended.set()
+        threading.Event().wait()  # Ray's daemons die with the thread that started them
+
+    threading.Thread(target=run, daemon=True).start()
 
 
 def remove_abandoned_scratch() -> None:
@@ -65,20 +105,16 @@ def remove_abandoned_scratch() -> None:
 
 def main() -> NoReturn:
     """Hold a Ray until it or the controller ends."""
-    report = os.dup(sys.stdout.fileno())
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-    if sys.platform == "linux":  # the children of a killed process then come here, where they can be found
+    scratch, servers = Path(tempfile.mkdtemp(prefix=SCRATCH_PREFIX, dir=SCRATCH_PARENT)), None
+    if sys.platform == "linux":  # elsewhere, system libraries do not survive a fork
+        # The children of a killed process then come here, where they can be found.
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        servers = start_fork_servers(scratch)
+    controller = Connection(os.dup(sys.stdin.fileno()))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())  # or Ray's daemons would inherit it
     remove_abandoned_scratch()
-    scratch, ended = tempfile.mkdtemp(prefix=SCRATCH_PREFIX, dir=SCRATCH_PARENT), threading.Event()
-
-    def await_controller() -> None:
-        sys.stdin.read()
-        ended.set()
-
-    with FileLock(Path(scratch, "host.lock")):
-        threading.Thread(target=_run_ray, args=(scratch, report, ended), daemon=True).start()
-        threading.Thread(target=await_controller, daemon=True).start()
+    with FileLock(scratch / "host.lock"):
+        _start_thread(ended := threading.Event(), _run_ray, scratch, servers, controller, ended)
         while not ended.wait(REAP_SECONDS):
             _reap_orphans()
         kill_descendants(psutil.Process())

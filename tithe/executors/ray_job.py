@@ -1,11 +1,10 @@
 """What the Ray job that runs a study is made of."""
 
 import shlex
-import sys
 from importlib.metadata import version
 from typing import Any
 
-from tithe.executors.cluster import Cluster
+from tithe.executors.cluster import DRIVER_VARIABLES, Cluster
 from tithe.settings import Settings
 from tithe.spec import StudySpec
 from tithe.store.schema import database_url
@@ -13,10 +12,12 @@ from tithe.store.schema import database_url
 INSTALL_SECONDS = 1800
 
 
-def driver_command(spec: StudySpec, settings: Settings, study_id: str, attempt: int, gpus: float) -> str:
+def driver_command(
+    spec: StudySpec, settings: Settings, cluster: Cluster, study_id: str, attempt: int, gpus: float
+) -> str:
     """The job's shell command. Only the driver is told where the store is, and not its password."""
     # Ray puts the environment with the study's packages first on the PATH.
-    python = ["python" if spec.packages else sys.executable, "-P", "-m"]
+    python = [*(["python", "-P"] if spec.packages else cluster.python), "-m"]
     driver = [*python, "tithe.executors.ray_driver", study_id, str(attempt), str(gpus)]
     if settings.database_url:
         url = database_url(settings)._replace(password=None).render_as_string()
@@ -27,7 +28,7 @@ def driver_command(spec: StudySpec, settings: Settings, study_id: str, attempt: 
 
 def runtime_environment(spec: StudySpec, settings: Settings, cluster: Cluster) -> dict[str, Any]:
     """The job's variables and packages. Whoever can see Ray's jobs can read them, so none is a secret."""
-    variables = {"TITHE_STORAGE": settings.storage_root, "RAY_DEDUP_LOGS": "0"}
+    variables = {"TITHE_STORAGE": settings.storage_root} | DRIVER_VARIABLES
     if cluster.private or not settings.database_url:
         variables["TITHE_HOME"] = str(settings.paths.root)
     environment: dict[str, Any] = {"env_vars": cluster.job_variables | variables}

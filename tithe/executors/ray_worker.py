@@ -2,6 +2,7 @@
 
 import gc
 import math
+import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import ray
 from ray import tune
+from threadpoolctl import threadpool_limits
 
 from tithe.errors import TitheError
 from tithe.executors.ray_private import setproctitle
@@ -39,6 +41,8 @@ class TitheTrial(tune.Trainable):
         self._study = study
         self._runner: JobRunner | None = None
         configure_worker()
+        if (cpus := study.plan["resources"]["cpus"]) > 1 and os.environ.get("OMP_NUM_THREADS") == str(cpus):
+            threadpool_limits(cpus, "blas")  # a fork server loaded NumPy's with one thread
 
     def __repr__(self) -> str:
         """Ray's dashboard shows it, and asks only once."""

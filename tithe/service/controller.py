@@ -2,8 +2,8 @@
 
 import socket
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 
 import uvicorn
@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from tithe.errors import TitheError
 from tithe.executors.cluster import Cluster, shown_address, users_ray_token
-from tithe.executors.local_ray import local_ray
+from tithe.executors.local_ray import LocalRay
 from tithe.service.api import create_app
 from tithe.service.launcher import SERVICE, Launcher, check_shared, fail_abandoned
 from tithe.settings import Settings
@@ -39,8 +39,12 @@ def running_controller(
     port: int = 0,
     ray_address: str | None = None,
     launching: bool = True,
+    local_ray: LocalRay | None = None,
 ) -> Iterator[Controller]:
-    """Run a controller. Several can share a home, each launching only the studies that it owns."""
+    """Run a controller. Several can share a home, each launching only the studies that it owns.
+
+    Without a `ray_address` it uses `local_ray`, which may be starting already, or else a new one.
+    """
     home = settings.paths
     home.create()
     with ExitStack() as stack:
@@ -57,10 +61,14 @@ def running_controller(
         store = Store(engine)
         for study in store.open_studies():
             fail_abandoned(store, settings, study)
-        ray_url, wake = (
-            _launch(stack, store, settings, owner, ray_address) if launching else (None, lambda: None)
+        cluster = (
+            Cluster(ray_address, users_ray_token())
+            if ray_address
+            else stack.enter_context(closing(local_ray or LocalRay(home)))
         )
-        app = create_app(store, settings.storage_root, token, owner, wake)
+        launcher = Launcher(store, cluster, settings, owner)
+        app = create_app(store, settings.storage_root, token, owner, launcher.wake)
+        ray_url = _launch(stack, store, settings, cluster, launcher) if launching else None
         server = uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2))
         _start(stack, threading.Thread(target=server.run, args=([listener],), daemon=True))
         stack.callback(setattr, server, "should_exit", True)
@@ -70,22 +78,15 @@ def running_controller(
         yield Controller(f"http://{f'[{address}]' if ':' in address else address}:{port}", ray_url, store)
 
 
-def _launch(
-    stack: ExitStack, store: Store, settings: Settings, owner: str, ray_address: str | None
-) -> tuple[str, Callable[[], None]]:
-    """The Ray dashboard's URL, and a way to wake the launcher."""
-    cluster = (
-        Cluster(ray_address, users_ray_token())
-        if ray_address
-        else stack.enter_context(local_ray(settings.paths))
-    )
+def _launch(stack: ExitStack, store: Store, settings: Settings, cluster: Cluster, launcher: Launcher) -> str:
+    """Start the launcher once Ray is ready, and return the Ray dashboard's URL."""
+    cluster.revive()
     # A wrong address, token or set-up is refused now, not at the first study.
     check_shared(cluster.nodes(), settings)
     store.dashboard = lambda: shown_address(settings.dashboard_url or cluster.url)
-    launcher = Launcher(store, cluster, settings, owner)
     _start(stack, threading.Thread(target=launcher.run, daemon=True))
     stack.callback(launcher.stop)
-    return shown_address(cluster.url), launcher.wake
+    return shown_address(cluster.url)
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -256,7 +256,7 @@ class Launcher:
             files.create()
             files.write(STORAGE_MARKER, b"")
             self._settings.paths.reserve_space()
-            command = driver_command(spec, self._settings, study.id, attempt, demand.gpus)
+            command = driver_command(spec, self._settings, self._cluster, study.id, attempt, demand.gpus)
             environment = runtime_environment(spec, self._settings, self._cluster)
             self._cluster.submit(job, command, environment, {"study": study.name})
         except ClusterError as error:

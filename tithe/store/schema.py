@@ -12,6 +12,7 @@ from tithe.settings import Settings
 from tithe.store.text import load_json
 
 MIGRATION_LOCK = 0x7417E
+MIGRATIONS = Path(__file__).with_name("migrations")
 
 metadata = sa.MetaData()
 
@@ -90,12 +91,14 @@ def connect(settings: Settings) -> sa.Engine:
 
 def migrate(engine: sa.Engine) -> None:
     """Create the store's tables, or bring them up to this release."""
-    from alembic import command  # drivers never migrate, and start faster without it
+    if _is_current(engine):
+        return
+    from alembic import command  # most starts do without it
     from alembic.config import Config
     from alembic.util import CommandError
 
     config = Config()
-    config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
+    config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
     try:
         with engine.begin() as connection:
             # Either makes an upgrade atomic, and one at a time.
@@ -109,3 +112,11 @@ def migrate(engine: sa.Engine) -> None:
         raise StoreError(f"the store at {engine.url} cannot be used: {error.orig}") from None
     except CommandError as error:
         raise TitheError(f"the store at {engine.url} is from a later release of Tithe: {error}") from None
+
+
+def _is_current(engine: sa.Engine) -> bool:
+    """Each revision's file is named for it."""
+    latest = max(path.name.partition("_")[0] for path in MIGRATIONS.glob("versions/[0-9]*.py"))
+    with suppress(sa.exc.DBAPIError), engine.connect() as connection:
+        return bool(connection.scalar(sa.text("SELECT version_num FROM alembic_version")) == latest)
+    return False
