@@ -30,6 +30,7 @@ class Recipe:
     class_shares: ClassShares | None = None  # to train for; a loss hook is left alone
     cuda_graph: bool = False  # for built-in models alone
     first_rung: Epochs | None = None  # the epochs after which it may first be ranked, if before the end
+    averaged: bool = False  # whether it is scored by a running average of its weights
     objective: str = "loss"
     is_final: bool = False
     datamodule: Callable[..., Any] | None = None  # returns a LightningDataModule, in place of the splits

@@ -19,6 +19,7 @@ from tithe.records.measurements import Epochs
 from tithe.seeding import derive_seed, stream
 from tithe.selectors.base import Floats
 from tithe.selectors.baselines import Full
+from tithe.workers.averaging import AveragedWeights
 from tithe.workers.class_shares import LogitOffsets
 from tithe.workers.device_model import DeviceModel
 from tithe.workers.errors import DivergedError, UnusableModelError
@@ -79,6 +80,9 @@ class Training(BuiltIn):
         self._graph = GraphedStep() if graphed and recipe.hooks == Hooks() else None
         self.subset = trial.subset_loader(self.device_model, partial(proxy_logits, self.device_model, recipe))
         trial.checkpoint(model=self.model, optimizer=self._optimizer)
+        self._averaged = AveragedWeights(self.model) if recipe.averaged else None
+        if self._averaged:
+            trial.checkpoint(averaged=self._averaged)
 
         trial.facts |= {"parameters": parameters, "q": self.q}
         if self.subset.usable(recipe.selector) is not recipe.selector:
@@ -91,7 +95,7 @@ class Training(BuiltIn):
 
     def evaluating(self) -> AbstractContextManager[None]:
         """Return the context in which to score or export the model."""
-        return self._optimizer.evaluating()
+        return self._averaged.in_model() if self._averaged else self._optimizer.evaluating()
 
     def train_until(self, epochs: Epochs) -> None:
         """Train on from where the trial is, until it has done so many epochs."""
@@ -130,6 +134,8 @@ class Training(BuiltIn):
         for batch in trial.batches(subset.batches(self._begin_pass()), steps, subset.batch_size):
             self._optimizer.set_progress(self._progress(trial.epoch + trial.step / steps))
             step(*batch)
+            if self._averaged:
+                self._averaged.update()
         self._check(self._loss_sum.item())  # the epoch's only wait for the device
 
     def _train_full_batch(self, epochs: int) -> None:
