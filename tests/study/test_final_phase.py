@@ -163,3 +163,26 @@ def test_finalists_share_the_slots_that_the_search_has_left(engine, home, top, s
     bench.finish(loop)
     assert {job.slots for job in bench.jobs if job.phase == "search"} == {1}
     assert next(job.slots for job in bench.jobs if job.phase == "final") == each
+
+
+@pytest.mark.parametrize("own_validation", [False, True])
+def test_a_finalist_trains_on_the_guide_rows_too_unless_the_user_held_them_out(
+    engine, home, tmp_path, own_validation
+):
+    rng = np.random.default_rng(0)
+    names = {"train": 200, "test": 40} | ({"val": 40} if own_validation else {})
+    arrays = {f"x_{name}": rng.normal(size=(rows, 3)).astype(np.float32) for name, rows in names.items()}
+    np.savez(
+        tmp_path / "rows.npz",
+        **arrays,
+        **{f"y{key[1:]}": (each[:, 0] > 0) * 1 for key, each in arrays.items()},
+    )
+    search = {
+        "space": {"lr": {"low": 0.01, "high": 0.1}, "batch_size": 1, "hidden": 4},
+        "trials": 2,
+        "max_epochs": 1,
+    }
+    study, trials = Bench(engine, home, data=str(tmp_path / "rows.npz"), model="mlp", search=search).finish()
+    rows = study.data.rows
+    assert trials[-1].measurements[-1].rows == rows["train"] + (0 if own_validation else rows["guide"])
+    assert trials[0].measurements[-1].rows == rows["train"]

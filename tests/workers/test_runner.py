@@ -94,7 +94,7 @@ def test_a_finalist_that_the_deadline_stops_is_measured_and_exported_as_it_stand
     engine, home, rates, monkeypatch
 ):
     bench, job = Bench(engine, home, model="cnn"), job_of(3, 3, "final")
-    steps, now = -(-len(bench.splits.train.rows) // 50), time.time()
+    steps, now = -(-(len(bench.splits.train.rows) + len(bench.splits.guide.rows)) // 50), time.time()
     with monkeypatch.context() as patch:
         patch.setattr(time, "time", lambda: now + len(rates))
         stopped = bench.work(replace(job, deadline=now + steps + 4.5))

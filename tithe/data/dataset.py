@@ -117,6 +117,7 @@ class Splits:
     info: DataInfo
     fingerprint: str = ""  # differs if the source's content does
     notes: tuple[str, ...] = ()  # what was left out, for the user
+    guide_is_spare: bool = False  # it was drawn from the training rows, and not held out by the user
 
 
 def needs_float64(low: float, high: float) -> bool:

@@ -1,5 +1,6 @@
 """Splits as raw tensors on the training device, and the batches made from them."""
 
+import copy
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -151,6 +152,16 @@ class DeviceData:
         self.test = place(splits.test)
         for held_out in (self.guide, self.validation, self.test):
             held_out.varies = False  # scores must repeat
+        self._with_guide: DeviceSplit | None = None
+        if splits.guide_is_spare:
+            rows = np.sort(np.concatenate([splits.train.rows, splits.guide.rows]))
+            self._with_guide = place(Split(splits.train.examples, rows))
+
+    def for_final_training(self) -> "DeviceData":
+        """Return the data with the guide rows among the training rows, unless the user held them out."""
+        data = copy.copy(self)
+        data.train = self._with_guide or self.train
+        return data
 
 
 def _widened(labels: Tensor) -> Tensor:

@@ -90,6 +90,7 @@ def prepare_splits(plan: DataPlan, seed: int, cache: Path) -> Splits:
         fitted(info, train, rng, plan.normalise),
         fingerprint if rules == Rules.LEGACY else f"{rules.value}:{fingerprint}",
         (*(note for each in sources.values() for note in each.notes), *notes),
+        rules != Rules.LEGACY and Role.VALIDATION not in _given_roles(plan, sources),
     )
 
 

@@ -144,9 +144,11 @@ class JobRunner:
             export=partial(self._export, job) if job.action == "test" else None,
             export_files=partial(self._files.replace_folder, STAGED) if job.action == "test" else None,
         )
-        trial = TrialContext(
-            recipe_for(self._spec, job, self._rules), self._data or self._device, solver, controls
-        )
+        data = self._data
+        # A loop of the user's, or pretraining's selector, may still be using the guide rows.
+        if data and job.phase == "final" and not (self._spec.train or self._spec.final.pretrain):
+            data = data.for_final_training()
+        trial = TrialContext(recipe_for(self._spec, job, self._rules), data or self._device, solver, controls)
         if checkpoint := self._files.latest_checkpoint(job):
             trial.load_state_dict(checkpoint)
         return trial
