@@ -8,6 +8,4 @@ search:
     decay: {low: 1e-3, high: 0.3, log: true}
     dropout: {low: 0.0, high: 0.3}
   start: {lr: 1e-3, decay: 0.01, dropout: 0.1}  # what plain.py uses
-  trials: 12
-  min_epochs: 2
   max_epochs: 6  # the script's EPOCHS

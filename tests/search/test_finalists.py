@@ -86,9 +86,10 @@ def test_a_runner_up_never_waits_for_a_worker(search, slots, gpus):
 @pytest.mark.parametrize(
     ("sections", "expected"),
     [
-        ({}, ("auto", False, 25)),
-        ({"final": {"top": " Auto", "race": True}}, ("auto", True, 25)),
-        ({"final": {"top": 3}}, (3, True, 25)),
+        ({}, ("auto", False, 27)),
+        ({"search": {"algorithm": "bohb"}}, ("auto", False, 25)),
+        ({"final": {"top": " Auto", "race": True}}, ("auto", True, 27)),
+        ({"final": {"top": 3}}, (3, True, 27)),
         ({"model": None, "search": {"algorithm": "darts-pt"}}, (1, True, None)),
     ],
 )

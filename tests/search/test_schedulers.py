@@ -72,7 +72,7 @@ def test_rungs_are_fractions_of_an_epoch_only_if_asked(least, most, rungs):
 
 @settings(max_examples=40)
 @given(
-    algorithm=st.sampled_from(SEARCHERS),
+    algorithm=st.sampled_from([name for name in SEARCHERS if name != "auto"]),
     trials=st.integers(1, 20),
     min_epochs=st.sampled_from([0.25, 1, 2, 3, 4]),
     further=st.integers(0, 30),

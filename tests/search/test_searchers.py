@@ -64,8 +64,9 @@ def test_configurations_are_new_and_keep_to_the_space(algorithm):
 @pytest.mark.parametrize("algorithm", SEARCHERS)
 def test_a_small_space_is_tried_once_over(algorithm):
     trials = run(plan_of(algorithm, {"a": {"choices": [1, 2, 3]}, "b": {"low": 0, "high": 1}}), lambda _: 1)
-    new = [(trial.config["a"], trial.config["b"]) for trial in trials if not trial.start_epoch]
-    assert sorted(new) == [(a, b) for a in (1, 2, 3) for b in (0, 1)]
+    new = {trial.config_id: (trial.config["a"], trial.config["b"]) for trial in trials}
+    assert len({(trial.config_id, trial.length) for trial in trials}) == len(trials)
+    assert sorted(new.values()) == [(a, b) for a in (1, 2, 3) for b in (0, 1)]
 
 
 @pytest.mark.parametrize("algorithm", SEARCHERS)

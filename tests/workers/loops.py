@@ -50,7 +50,9 @@ def train(config, trial):
     if "sampler" in parts:
         sampler = trial.sampler(train_set, *([model, guide_set] if "guide" in parts else []))
     workers = {"num_workers": 1, "persistent_workers": True} if "workers" in parts else {}
-    loader = DataLoader(train_set, 10, sampler=sampler, shuffle=sampler is None, **workers)
+    loader = DataLoader(
+        train_set, config.get("batch_size", 10), sampler=sampler, shuffle=sampler is None, **workers
+    )
     for epoch in trial.epochs() if "epochs" in parts else range(config["length"]):
         note(config, epoch)
         model.train()
@@ -66,6 +68,12 @@ def train(config, trial):
         with (trial.folder / "logs/epochs.txt").open("a") as file:
             print(epoch, file=file)
     (trial.folder / config["file"]).write_text(str(config["lr"]))
+
+
+def counting(config, trial):
+    for epoch in range(30):
+        note(config, epoch)
+        trial.report(val_loss=config["lr"] + 1 / (epoch + 1))
 
 
 def parabola(config):

@@ -80,7 +80,7 @@ def test_a_loop_pays_for_no_epoch_twice_and_its_plan_shows_the_subset_that_it_to
         assert torch.load(io.BytesIO(files["checkpoint.pt"]))["history"][-1] == study.final.validation_score
 
 
-@pytest.mark.parametrize("algorithm", ["bohb", "dehb", "hyperband", "evolution"])
+@pytest.mark.parametrize("algorithm", ["auto", "bohb", "dehb", "hyperband", "evolution"])
 @pytest.mark.parametrize("parts", [EVERYTHING, "epochs sampler", "checkpoint sampler"])
 def test_a_study_killed_in_mid_trial_equals_an_unbroken_one(bench, monkeypatch, algorithm, parts):
     monkeypatch.setattr(trial_module, "PROGRESS_SECONDS", 0)
@@ -118,11 +118,40 @@ def test_a_loop_that_counts_its_own_epochs_is_stopped_and_credited_with_those_al
     assert ("rate.txt" in files) == (length == trained)
 
 
-def test_a_function_that_returns_a_number_is_called_once_for_each_configuration(bench):
-    study, trials = bench("parabola", trials=20, objective="auto", sections={"direction": "min"}).finish()
+AUTO = {"algorithm": "auto", "min_epochs": None, "max_epochs": 30, "trials": 8}
+
+
+@pytest.mark.parametrize(
+    ("function", "space", "lengths"),
+    [
+        ("train", {"parts": "epochs"}, [(1, 1, 1)] + [(1, 1, None)] * 5 + [(3, 3, None)] * 2),
+        (
+            "train",
+            {"parts": "epochs sampler", "batch_size": 2},
+            [(1, 1, 1)] + [(10, 10, 0.1)] * 5 + [(30, 30, 0.1)] * 2,
+        ),
+        (
+            "train",
+            {"parts": "epochs sampler", "batch_size": 100},
+            [(1, 1, 1)] + [(30, 30, 1)] * 7,
+        ),
+        ("counting", {}, [(1, 1, 1)] + [(1, 30, None)] * 5 + [(3, 30, None)] * 2),
+    ],
+)
+def test_the_default_search_fits_its_runs_to_what_a_loop_asks_for(bench, function, space, lengths):
+    study, trials = bench(function, AUTO, **space).finish()
+    assert [(each.epochs, each.max_epochs, each.fraction) for each in trials[:-1]] == lengths
+    assert (study.final.phase, study.final.epochs, study.cost.trainings > 1) == ("final", 30, True)
+    assert len(loops.EPOCHS) == sum(each.epochs for each in trials) + (function == "counting")
+
+
+@pytest.mark.parametrize("search", [None, AUTO | {"trials": 20}], ids=["bohb", "auto"])
+def test_a_function_that_returns_a_number_is_called_once_for_each_configuration(bench, search):
+    study, trials = bench("parabola", search, 20, objective="auto", sections={"direction": "min"}).finish()
     assert len(loops.EPOCHS) == len(trials) == study.progress.trials_planned == 20
     assert study.final.metrics == {"value": min((lr - 0.05) ** 2 for lr, _ in loops.EPOCHS)}
     assert "one call" in study_report(study)
+    assert {each.length for each in trials} == {study.plan["search"]["max_epochs"]}
 
 
 def test_when_time_is_up_a_part_trained_finalist_is_kept_and_more_time_finishes_it(bench, monkeypatch):

@@ -14,7 +14,7 @@ from tithe.search.trials import Trials
 from tithe.spec import StudySpec
 from tithe.spec.cell_defaults import sized_for
 from tithe.spec.final import MAX_AUTO_FINALISTS
-from tithe.spec.plan import Plan
+from tithe.spec.plan import make_plan
 from tithe.spec.problems import printable
 from tithe.spec.search import ConfigSearch, DartsPtSearch
 from tithe.spec.space import Choice, Constant, Parameter, Space
@@ -24,8 +24,9 @@ MAX_BRACKETS_SHOWN = 12
 
 def _brackets(spec: StudySpec) -> list[Bracket]:
     """Sizes that are left to the hardware are taken for a CPU, unless the spec asks for a GPU."""
-    sized = sized_for(spec, gpu=spec.resources.gpus not in ("auto", 0))
-    return StudyScheduler(Plan.of(sized)).brackets(Trials())
+    return StudyScheduler(make_plan(spec, None, gpu=spec.resources.gpus not in ("auto", 0))).brackets(
+        Trials()
+    )
 
 
 def budget_document(spec: StudySpec) -> dict[str, Any]:
@@ -57,6 +58,14 @@ def budget_view(spec: StudySpec) -> Group:
         parts.append("Search: each repeat finds an architecture. If they differ, a playoff ranks them.")
     elif needs_no_search(spec):
         parts.append("Search: none, since the space has one configuration.")
+    elif search.algorithm == "auto":
+        rungs = [bracket.rungs[0] for bracket in _brackets(spec)]
+        runs = [f"{each.size} of {each.length / search.max_epochs:.0%}" for each in rungs]
+        rows = sum(each.size * each.length for each in rungs)
+        parts.append(
+            f"Search: {totals['trials']} short runs ({', '.join(runs)} of a training), which train on "
+            f"as many rows as {rows:.3g} full-data epochs. On little data they are longer."
+        )
     else:
         parts += [_brackets_table(_brackets(spec)), ""]
         parts.append(
@@ -74,7 +83,7 @@ def budget_view(spec: StudySpec) -> Group:
         final += f", after {spec.final.pretraining_epochs or 'ten times as many'} epochs on a subset"
     if totals["finalists"] > 1 and spec.final.race:
         final += "; they race, and the losers stop early"
-    if spec.final.top == "auto" and totals["configurations"] > 1:
+    if spec.final.top == "auto" and totals["configurations"] > 1 and search.algorithm != "auto":
         final += f"; up to {MAX_AUTO_FINALISTS}, if workers would otherwise be idle"
     return Group(*parts, f"Final: {final}.")
 

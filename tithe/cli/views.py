@@ -139,6 +139,7 @@ def study_report(study: Study, insights: Insights | None = None) -> str:
         lines.append(
             f"Cost    {duration(cost.wall_seconds)} in all: search {duration(cost.search_seconds)} "
             f"({selecting:.0%} of it selection), final training {duration(cost.final_seconds)}"
+            + (f"; the work of {cost.trainings:.1f} trainings" if cost.trainings else "")
         )
     lines += _insight_lines(insights) if insights else []
     if study.active and study.dashboard:
@@ -173,8 +174,9 @@ def _effort(best: Best, study: Study) -> str:
     subset = study.plan["subset"]
     if not best.epochs:  # the user's loop counted none
         return "one call" if best.phase != "search" or subset["selector"] == "full" else "one call on subsets"
-    if best.phase == "search" and subset["selector"] != "full":
-        return f"{best.epochs} epochs on {subset['selector']} {subset['fraction'] * 100:g}% subsets"
+    if best.phase == "search" and subset["selector"] != "full" and best.fraction != 1:
+        share = 100 * (best.fraction or subset["fraction"])
+        return f"{best.epochs} epochs on {subset['selector']} {share:.3g}% subsets"
     ratio = f" (Q {best.q:.3g})" if best.q and best.phase == "final" else ""
     if not (before := best.pretraining):
         return f"{best.epochs} epochs on all the data{ratio}"
@@ -235,7 +237,8 @@ def trials_table(study: Study, trials: list[Trial]) -> Table:
         made.add_row(
             str(trial.number),
             trial.phase,
-            f"{trial.start_epoch}-{trial.epochs}" if trial.start_epoch else str(trial.epochs),
+            (f"{trial.start_epoch}-{trial.epochs}" if trial.start_epoch else str(trial.epochs))
+            + (f" on {trial.fraction:.0%}" if trial.fraction else ""),
             score(trial.validation_score, study) if trial.succeeded else trial.state,
             duration(trial.seconds),
             config_line(varied) + error,

@@ -9,7 +9,17 @@ from tithe.records.trials import Phase, Trial
 from tithe.spec.plan import Plan
 
 CHECKPOINTS = "checkpoints"  # the folder, in a study's files
-TRIAL_FIELDS = ("phase", "config_id", "config", "origin", "epochs", "max_epochs", "start_epoch", "bracket")
+TRIAL_FIELDS = (
+    "phase",
+    "config_id",
+    "config",
+    "origin",
+    "epochs",
+    "max_epochs",
+    "start_epoch",
+    "bracket",
+    "fraction",
+)
 
 
 @dataclass(frozen=True)
@@ -42,6 +52,7 @@ class Job:
     max_epochs: Epochs
     start_epoch: Epochs = 0
     bracket: int | None = None
+    fraction: float | None = None  # of the rows in each epoch, in place of the plan's
     action: Literal["train", "measure", "test"] = "train"
     time_limit: float | None = None  # seconds, after which it has failed
     deadline: float | None = None  # the time at which it saves its progress and stops
@@ -74,4 +85,7 @@ class Job:
         return f"{CHECKPOINTS}/progress-{self.trial}.pt"
 
     def _checkpoint(self, epochs: Epochs) -> str:
-        return f"{CHECKPOINTS}/{self.phase}-{self.config_id}-{epochs}.pt"
+        rung = (
+            f"-rung-{self.bracket}" if self.fraction else ""
+        )  # runs of equal epochs may differ in their rows
+        return f"{CHECKPOINTS}/{self.phase}-{self.config_id}-{epochs}{rung}.pt"

@@ -27,6 +27,7 @@ class Best(BaseModel):
     trial: int
     phase: Phase
     epochs: Epochs
+    fraction: float | None = Field(None, description="Of the rows in each epoch, if the search chose it.")
     parameters: int | None = None
     q: float | None = None
     pretraining: Pretrained | None = None
@@ -62,6 +63,9 @@ class Cost(BaseModel):
     final_worker_seconds: float = Field(0, description="The finalists' times, added up.")
     worker_seconds: float = Field(0, description="The search trials' times, added up.")
     selection_seconds: float = Field(0, description="The part of worker_seconds spent choosing subsets.")
+    trainings: float | None = Field(
+        None, description="All the study's work, as a multiple of one final training."
+    )
 
 
 class Progress(BaseModel):

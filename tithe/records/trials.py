@@ -86,6 +86,7 @@ class Outcome(BaseModel, frozen=True):
     stopped_itself: bool = Field(
         False, description="Its loop ended on its own, and more epochs would change nothing."
     )
+    reads_length: bool = Field(True, description="Its loop asked how many epochs it had.")
     as_final: bool = Field(False, description="It ran just as a finalist of the same length would.")
     error: str | None = None
     failure: Failure | None = Field(None, description="The kind of `error`.")
@@ -119,12 +120,13 @@ class _Assigned(BaseModel, frozen=True):
     config_id: int
     config: Config
     origin: str = Field(
-        description="How the configuration was proposed: random, model, evolved, start or supernet."
+        description="How the configuration was proposed: centre, random, model, evolved, start or supernet."
     )
     bracket: int | None = None
     start_epoch: Epochs = Field(0, description="Above 0 when the trial continued from a checkpoint.")
     epochs: Epochs
     max_epochs: Epochs = Field(description="The length of its schedule, of which it may run only a part.")
+    fraction: float | None = Field(None, description="Of the rows in each epoch, if the search chose it.")
     attempt: int = Field(description="Which launch of the study ran it; 1 unless the study was resumed.")
     retries: int = Field(0, description="Times that its worker died, and it carried on.")
     validation_score: float | None = Field(None, description="The objective's value.")
@@ -158,9 +160,15 @@ class Trial(Outcome, _Assigned, frozen=True):
         return self.state is TrialState.SUCCEEDED or self.state is TrialState.FAILED
 
     @property
+    def is_unshortened(self) -> bool:
+        """Whether its loop did all that it ever does, since it has no use for a length or a subset."""
+        return self.stopped_itself and not self.reads_length and self.selector == "full"
+
+    @property
     def length(self) -> Epochs:
-        """The epochs at which its score compares with others'."""
-        return self.max_epochs if self.stopped_itself else self.epochs
+        """The epochs at which its score compares with others'; on all the rows, if it has a `fraction`."""
+        epochs = self.max_epochs if self.stopped_itself else self.epochs
+        return round(epochs * self.fraction, 6) if self.fraction else epochs
 
     def with_outcome(self, outcome: Outcome, objective: str) -> "Trial":
         """The trial once its job has returned."""

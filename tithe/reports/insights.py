@@ -50,7 +50,8 @@ def _saving(study: Study, searched: list[Trial], fraction: float) -> Saving | No
     cost, training = study.cost, sum(trial.training_seconds for trial in searched)
     if not training or not cost.search_seconds:
         return None
-    factor = 1 + (training * (1 / fraction - 1) - cost.selection_seconds) / cost.worker_seconds
+    on_all_rows = sum(trial.training_seconds / (trial.fraction or fraction) for trial in searched)
+    factor = 1 + (on_all_rows - training - cost.selection_seconds) / cost.worker_seconds
     return Saving(
         search=factor,
         study=1 + (factor - 1) * cost.search_seconds / max(cost.wall_seconds, cost.search_seconds),
@@ -106,7 +107,7 @@ def _importance(searched: list[Trial], spec: StudySpec) -> dict[str, float]:
     from sklearn.ensemble import RandomForestRegressor
     from sklearn.inspection import permutation_importance
 
-    inputs = np.array([*columns.values(), [trial.epochs for trial in searched]]).T
+    inputs = np.array([*columns.values(), [trial.length for trial in searched]]).T
     ranks = _ranks([objective_loss(trial, spec) for trial in searched])
     forest = RandomForestRegressor(40, min_samples_leaf=2, max_depth=8, random_state=0).fit(inputs, ranks)
     shares = (

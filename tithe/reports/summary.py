@@ -42,7 +42,9 @@ def summarise(trials: Sequence[Trial], spec: StudySpec, brackets: Sequence[Brack
     )
     if ranked:
         epochs_left = (
-            max(sum(bracket.epochs for bracket in brackets) - _epochs(_ended(search)), 0) if searching else 0
+            max(sum(_weighted(each, spec) for each in brackets) - _epochs(_ended(search), spec), 0)
+            if searching
+            else 0
         )
         seconds = _seconds_left(search, finals, epochs_left, stages[len(_ended(finals)) :], spec, slots)
         progress.expected_end = datetime.now(UTC) + timedelta(seconds=seconds)
@@ -52,6 +54,7 @@ def summarise(trials: Sequence[Trial], spec: StudySpec, brackets: Sequence[Brack
         final_worker_seconds=sum(trial.seconds for trial in finals),
         worker_seconds=sum(trial.seconds for trial in search),
         selection_seconds=sum(trial.selection_seconds for trial in search),
+        trainings=_trainings(search, finals, (finalists or ranked)[:1], spec),
     )
     furthest = {trial.config_id: trial for trial in ranked + finalists if trial.origin == "start"}
     return Summary(
@@ -63,12 +66,44 @@ def summarise(trials: Sequence[Trial], spec: StudySpec, brackets: Sequence[Brack
     )
 
 
+def _trainings(
+    search: list[Trial], finals: list[Trial], winners: list[Trial], spec: StudySpec
+) -> float | None:
+    """The trials' time, over that of the winner's whole training.
+
+    A finalist may have had more threads, so the search counts at the pace that the winner had there.
+    """
+    whole = [
+        each
+        for each in winners
+        if each.length == each.max_epochs and (each.phase == "final" or each.as_final)
+    ]
+    own = [each for each in finals or winners if whole and each.config_id == whole[0].config_id]
+    if not (one := sum(each.seconds for each in own)):
+        return None
+    searched = [each for each in search if each.config_id == own[0].config_id and each.succeeded]
+    as_searched, rows = one, _rows(searched)
+    if finals and rows and _rows(own) and not (spec.final.config or spec.final.pretrain):
+        as_searched = sum(each.training_seconds for each in searched) / rows * _rows(own) or one
+    return (sum(each.seconds for each in search) / as_searched) + sum(each.seconds for each in finals) / one
+
+
+def _rows(trials: Iterable[Trial]) -> int:
+    return sum(trial.measurements[-1].rows or 0 for trial in trials if trial.measurements)
+
+
 def _ended(trials: Iterable[Trial]) -> list[Trial]:
     return [trial for trial in trials if trial.ended]
 
 
-def _epochs(trials: Iterable[Trial]) -> float:
-    return sum(trial.epochs - trial.start_epoch for trial in trials)
+def _epochs(trials: Iterable[Trial], spec: StudySpec) -> float:
+    """Counted in epochs on the study's subset."""
+    subset = spec.subset.fraction
+    return sum((trial.epochs - trial.start_epoch) * (trial.fraction or subset) / subset for trial in trials)
+
+
+def _weighted(bracket: Bracket, spec: StudySpec) -> float:
+    return bracket.rows(spec.subset.fraction) / spec.subset.fraction
 
 
 def _seconds_left(
@@ -82,8 +117,8 @@ def _seconds_left(
     timed = [trial for trial in search if trial.succeeded]
     timed = [trial for trial in timed if trial.phase == timed[-1].phase]  # their epochs differ in cost
     share = 1 if timed[-1].phase == "playoff" else spec.subset.fraction
-    epoch_seconds = sum(trial.seconds for trial in timed) / _epochs(timed)
-    full_epoch_seconds = sum(trial.training_seconds for trial in timed) / _epochs(timed) / share
+    epoch_seconds = sum(trial.seconds for trial in timed) / _epochs(timed, spec)
+    full_epoch_seconds = sum(trial.training_seconds for trial in timed) / _epochs(timed, spec) / share
     subset = next((trial.pretraining.fraction for trial in finals if trial.pretraining), spec.subset.fraction)
 
     def full_epochs(stage: Stage | Trial) -> float:

@@ -7,9 +7,13 @@ from tithe.hyperparameters import Config
 from tithe.records.studies import Best
 from tithe.records.trials import Phase, Trial
 from tithe.spec import StudySpec
+from tithe.spec.lightning import lightning_data
 from tithe.spec.objectives import built_in
+from tithe.spec.search import ConfigSearch
 
 TIE_BREAK = 1e-9  # far under one row's worth of accuracy
+FORETOLD_BY_LOSS = ("accuracy", "roc-auc", "average-precision")
+OVERFITTING_SHARE = 0.35  # of a training, past which the loss may rise while the accuracy still improves
 
 
 def objective_loss(scored: Trial | Best, spec: StudySpec) -> float:
@@ -20,6 +24,17 @@ def objective_loss(scored: Trial | Best, spec: StudySpec) -> float:
     if (known := built_in(spec.objective, spec.direction)) and known.is_share:
         return 1 - score + TIE_BREAK * min(scored.metrics.get("loss", 0), 100)
     return -score if spec.maximises else score
+
+
+def search_loss(trial: Trial, spec: StudySpec) -> float:
+    """What a search steers by: the objective or, for a short run, the loss where that foretells it better."""
+    objective = objective_loss(trial, spec)
+    comparable = spec.objective in FORETOLD_BY_LOSS and not (spec.direction or spec.hooks.loss)
+    if not comparable or math.isinf(objective) or not isinstance(spec.search, ConfigSearch):
+        return objective
+    share = trial.length / spec.search.max_epochs
+    short = share < OVERFITTING_SHARE if spec.search.algorithm == "auto" else share < 1
+    return trial.metrics.get("loss", objective) if short and not lightning_data(spec) else objective
 
 
 def ranking(trials: Iterable[Trial], phase: Phase, spec: StudySpec) -> list[Trial]:

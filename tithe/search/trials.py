@@ -16,7 +16,7 @@ class Trials(Sequence[Trial]):
         self._groups: dict[tuple[Phase, int | None], tuple[Trial, ...]] = {}
         self._places: list[int] = []  # of each trial in its group
         self._unfinished: dict[int, Trial] = {}
-        self._tried: set[str] = set()
+        self._tried: dict[str, int] = {}
         for trial in trials:
             self.put(trial)
 
@@ -27,7 +27,7 @@ class Trials(Sequence[Trial]):
             self._all.append(trial)
             self._places.append(len(group))
             if trial.origin != "start" and trial.phase != "final":
-                self._tried.add(_key(trial.config))
+                self._tried.setdefault(_key(trial.config), trial.config_id)
                 self.next_config_id = max(self.next_config_id, trial.config_id + 1)
         self._all[trial.number], place = trial, self._places[trial.number]
         self._groups[trial.phase, trial.bracket] = (*group[:place], trial, *group[place + 1 :])
@@ -43,9 +43,9 @@ class Trials(Sequence[Trial]):
         """The trials that are running, or were interrupted."""
         return list(self._unfinished.values())
 
-    def has_tried(self, config: Config) -> bool:
-        """Whether the search has proposed this configuration."""
-        return _key(config) in self._tried
+    def config_id(self, config: Config) -> int | None:
+        """The id of a configuration, if the search has proposed it."""
+        return self._tried.get(_key(config))
 
     @overload
     def __getitem__(self, index: int) -> Trial: ...

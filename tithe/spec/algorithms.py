@@ -11,6 +11,7 @@ class Algorithm(NamedTuple):
 
 
 ALGORITHMS = {
+    "auto": Algorithm("short_runs:ShortRuns", "gaussian_process:GaussianProcess"),
     "bohb": Algorithm("hyperband:Hyperband", "bohb:Bohb"),
     "dehb": Algorithm("hyperband:Hyperband", "dehb:Dehb"),
     "hyperband": Algorithm("hyperband:Hyperband", "random:Random"),

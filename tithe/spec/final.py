@@ -14,6 +14,11 @@ PRETRAINING_RATIO = 10
 PRETRAINING_SELECTORS = ["fixed", *(name for name in SELECTORS if name != "full")]
 
 
+def auto_finalists(trials: int) -> int:
+    """Count the finalists of `search.algorithm: auto`. More trials buy more, as only they see overfitting."""
+    return min(max(trials // 10 - 1, 1), 10)
+
+
 class PretrainSpec(Section):
     """The finalists' phase on a subset."""
 

@@ -246,4 +246,6 @@ def _final_epochs(search: ConfigSearch, final: FinalSpec) -> int:
     if final.pretrain:
         return math.ceil(search.max_epochs * PRETRAINED_EPOCH_SHARE)
     searched = not all(isinstance(parameter, Constant) for parameter in search.space.values())
-    return math.ceil(search.max_epochs * (DEFAULT_EPOCH_SHARE if searched else 1))
+    return math.ceil(
+        search.max_epochs * (DEFAULT_EPOCH_SHARE if searched and search.algorithm != "auto" else 1)
+    )

@@ -41,6 +41,6 @@ def loop_problems(
     if spec.subset.selector == "entropy":
         problems.append(Problem.at(["subset", "selector"], "entropy needs the built-in loop"))
     for key in ("min_epochs", "max_epochs"):
-        if getattr(spec.search, key) % 1:
+        if (getattr(spec.search, key) or 0) % 1:
             problems.append(Problem.at(["search", key], f"must be whole for {loop}"))
     return problems

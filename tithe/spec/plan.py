@@ -8,6 +8,7 @@ from pydantic import Field, TypeAdapter
 from tithe.data.dataset import Task
 from tithe.spec.cell_defaults import sized_for
 from tithe.spec.fields import Section
+from tithe.spec.final import auto_finalists
 from tithe.spec.lightning import LightningData, for_lightning
 from tithe.spec.loading import with_constants
 from tithe.spec.space import unless_empty
@@ -23,6 +24,7 @@ class DataFacts:
     task: Task | Literal["auto"]
     rare_class: bool | None
     lightning: LightningData | None = None
+    training_rows: int | None = None
 
 
 class AddedTrials(Section):
@@ -37,6 +39,7 @@ class Plan(StudySpec):
 
     extensions: list[AddedTrials] = Field([], description="The parts of the search's budget that were added.")
     lightning: LightningData | None = unless_empty(None, "What Lightning's Trainer trains the model on.")
+    training_rows: int | None = unless_empty(None, "On which the length of the search's runs depends.")
 
     @staticmethod
     def of(spec: StudySpec) -> "Plan":
@@ -61,4 +64,7 @@ def make_plan(spec: StudySpec, data: DataFacts | None, gpu: bool) -> Plan:
     elif sized.may_be_lightning:
         sized = with_constants(sized, sized.network)
     plan = Plan.of(sized.for_task(data.task, data.rare_class) if data else sized)
-    return plan.model_copy(update={"lightning": data.lightning if data else None})
+    if plan.search.algorithm == "auto" and plan.final.top == "auto":
+        plan = plan.with_values("final", top=auto_finalists(getattr(plan.search, "trials", 0)))
+    facts = {name: data and getattr(data, name) for name in ("lightning", "training_rows")}
+    return plan.model_copy(update=facts)

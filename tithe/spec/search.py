@@ -2,7 +2,16 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag, TypeAdapter, ValidationInfo, field_validator
+from pydantic import (
+    BeforeValidator,
+    Discriminator,
+    Field,
+    Tag,
+    TypeAdapter,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from tithe.models.cell_spaces import CELL_SPACES
 from tithe.models.darts_method import Method
@@ -21,7 +30,7 @@ from tithe.spec.fields import (
 )
 from tithe.spec.space import MAX_PARAMETERS, AnyValue, Condition, Space, unless_empty
 
-MAX_TRIALS = 10_000
+AUTO_TRIALS, MAX_TRIALS = 20, 10_000
 MAX_REPEATS = 1000
 MAX_STARTS = 20
 FEWEST_DARTS_CELLS = 3
@@ -43,7 +52,9 @@ class BracketSearch(Section):
     algorithm: Annotated[str, KnownAlgorithm, Field(json_schema_extra={"enum": SEARCHERS})] = "bohb"
     trials: Annotated[Whole, Field(ge=1, le=MAX_TRIALS)] = 40
     max_epochs: Budget = 27
-    min_epochs: Budget | None = Field(None, description="3 by default, or max_epochs if that is less.")
+    min_epochs: Budget | None = Field(
+        None, description="For brackets, 3 by default, or max_epochs if that is less."
+    )
     eta: Annotated[Whole, Field(ge=2, le=10)] = 3
     population: Annotated[Whole, Field(ge=2, le=MAX_TRIALS)] | None = Field(
         None, description="For evolution."
@@ -51,10 +62,12 @@ class BracketSearch(Section):
 
     @field_validator("min_epochs")
     @classmethod
-    def _check_epochs(cls, min_epochs: float | None, info: ValidationInfo) -> float:
+    def _check_epochs(cls, min_epochs: float | None, info: ValidationInfo) -> float | None:
         max_epochs: float = info.data.get("max_epochs", MAX_EPOCHS)
         if min_epochs is not None and min_epochs > max_epochs:
             raise ValueError(f"must not be above max_epochs ({max_epochs})")
+        if info.data.get("algorithm") == "auto":
+            return min_epochs
         return max_epochs if info.data.get("algorithm") == "evolution" else min_epochs or min(3, max_epochs)
 
     @field_validator("population")
@@ -68,7 +81,7 @@ class BracketSearch(Section):
 
 
 class ConfigSearch(BracketSearch):
-    """A search over settings."""
+    """A search over settings. Its algorithm is `auto` by default, and `bohb` if it has a key of brackets."""
 
     space: Space = Field({}, max_length=MAX_PARAMETERS)
     start: Annotated[
@@ -78,6 +91,17 @@ class ConfigSearch(BracketSearch):
         [], max_length=MAX_STARTS, description="Configurations to try first, and to show beside the winner."
     )
     forbidden: Conditions = unless_empty([], "Combinations of values that are never tried.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_algorithm(cls, section: Any) -> Any:
+        if not isinstance(section, dict):
+            return section
+        if "algorithm" not in section and not {"min_epochs", "eta"} & set(section):
+            section = section | {"algorithm": "auto"}
+        return (
+            {"trials": AUTO_TRIALS} | section if lower_case(section.get("algorithm")) == "auto" else section
+        )
 
 
 class OverCells(Section):
@@ -106,6 +130,11 @@ class OverCells(Section):
 
 class CellSearch(OverCells, BracketSearch):
     """A search over a cell space that trains one architecture at a time."""
+
+    @field_validator("algorithm")
+    @classmethod
+    def _settle_auto(cls, algorithm: str) -> str:
+        return "bohb" if algorithm == "auto" else algorithm
 
 
 AutoEpochs = Annotated[Epochs | Literal["auto"], *or_auto(f"from 1 to {MAX_EPOCHS}")]

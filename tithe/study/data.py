@@ -76,7 +76,8 @@ def data_facts(plan: Plan, splits: Splits | None) -> DataFacts:
             f"objective: {plan.objective} is not built in, and {plan.model} builds no LightningModule with a "
             f"training_step that could log it; {suggestion(plan.objective, OBJECTIVES)}"
         )
-    return DataFacts(splits.info.task, has_rare_class(splits), "splits" if lightning else None)
+    rows = len(splits.train.rows)
+    return DataFacts(splits.info.task, has_rare_class(splits), "splits" if lightning else None, rows)
 
 
 def has_rare_class(splits: Splits) -> bool:

@@ -194,6 +194,10 @@ class StudyLoop:
 
     def _record_trial(self, job: Job, outcome: Outcome) -> None:
         trial = self._trials[job.trial].with_outcome(outcome, self._plan.objective)
+        if trial.phase == "search" and trial.selector == "full":  # the user's loop asked for no subset
+            trial = trial.model_copy(update={"fraction": trial.fraction and 1.0})
+            if trial.is_unshortened:
+                trial = trial.model_copy(update={"max_epochs": getattr(self._plan.search, "max_epochs", 0)})
         fell_back = trial.phase == "search" and trial.selector not in (None, self._plan.subset.selector)
         if fell_back and not any(each.succeeded for each in self._trials):
             self._replan(self._plan.with_selector(str(trial.selector)))

@@ -53,7 +53,12 @@ def recipe_for(spec: StudySpec, job: Job, rules: Rules | None) -> Recipe:
         return replace(recipe, is_final=True, pretraining=Pretraining(**fields))
     if isinstance(spec.search, DartsPtSearch):
         return replace(recipe, model=spec.search.space, config=spec.search.method())
-    return replace(recipe, first_rung=spec.search.min_epochs)
+    if job.fraction and spec.subset.selector != "full":
+        recipe = replace(recipe, selector=spec.subset.model_copy(update={"fraction": job.fraction}).build())
+    # The user's optimiser may keep an average of its own.
+    averaged = job.epochs < job.max_epochs and not spec.hooks.optimizer
+    first_rung = None if spec.search.algorithm == "auto" else spec.search.min_epochs
+    return replace(recipe, first_rung=first_rung, averaged=averaged)
 
 
 def _class_shares(spec: StudySpec, job: Job, rules: Rules | None) -> ClassShares | None:

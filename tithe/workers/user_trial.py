@@ -35,16 +35,22 @@ class UserTrial:
     Attributes:
         device: The torch device to train on.
         seed: This trial's. The global generators are seeded from it at the start and in every epoch.
-        max_epochs: This run's whole length, for a schedule. The search may pause or stop it sooner.
     """
 
     def __init__(self, context: TrialContext, state: LoopState) -> None:
-        self.device, self.seed, self.max_epochs = context.device, context.seed, math.ceil(context.max_epochs)
+        self.device, self.seed = context.device, context.seed
         self._context, self._state = context, state
         self._samplers: list[TrialSampler] = []
         self._trained = context.epoch  # epochs, with the one under way
         self._takes_epochs = self._has_state = self._took_all_epochs = self._asked_if_final = False
+        self._asked_for_length = False
         self._saves_all = True  # until a joined Trainer finds state that no checkpoint holds
+
+    @property
+    def max_epochs(self) -> int:
+        """This run's whole length, for a schedule. The search may pause or stop it sooner."""
+        self._asked_for_length = True
+        return math.ceil(self._context.max_epochs)
 
     @property
     def is_final(self) -> bool:
@@ -140,7 +146,7 @@ class UserTrial:
         self._record(values)
         if self._trained < budget:
             self._context.poll()
-        elif budget < self.max_epochs:
+        elif budget < self._context.max_epochs:
             raise BudgetSpent
         else:  # its own last epoch, perhaps, after which it may save its files
             self._state.freeze()
@@ -186,6 +192,7 @@ class UserTrial:
         whole = stopped_itself or context.stop_epoch == context.max_epochs
         state.ended_at = math.inf if stopped_itself else context.stop_epoch
         state.facts = {"selector": selector, "stopped_itself": stopped_itself}
+        state.facts["reads_length"] = self._asked_for_length or self._takes_epochs
         state.facts["as_final"] = whole and selector == "full" and not self._asked_if_final
 
 

@@ -77,16 +77,17 @@ function phaseLegend(trials) {
 }
 
 function rungChart(searched, objective, bestTrial) {
-  const rungs = distinct(searched.map((trial) => trial.epochs));
+  const length = (trial) => Number((trial.epochs * (trial.fraction ?? 1)).toPrecision(3));
+  const rungs = distinct(searched.map(length)), unit = searched.some((trial) => trial.fraction) ? "Full-data epochs" : "Epochs";
   if (rungs.length < 2) return null;
   const x = Object.assign(scale(rungs, LEFT + 20, WIDTH - RIGHT - 20, true), { ticks: rungs }), y = scoreScale(searched, objective);
   const curves = [...groupBy(searched, (trial) => trial.config_id).values()].map((own) => {
-    const points = own.map((trial) => [x(trial.epochs), y(trial.validation_score)]);
+    const points = own.map((trial) => [x(length(trial)), y(trial.validation_score)]);
     const best = own.some((trial) => trial.number === bestTrial);
     const dots = own.map((trial, index) => svg("circle", { cx: points[index][0], cy: points[index][1], r: 3, class: "search" }, tooltip(trial, objective)));
     return { best, marks: [line(points, { class: best ? "best" : "faint" }), dots] };
   });
-  return figure("Learning curves", WIDTH, HEIGHT, axes(x, y, number, objective.tick, "Epochs"), curves.toSorted((a, b) => a.best - b.best).map((each) => each.marks));
+  return figure("Learning curves", WIDTH, HEIGHT, axes(x, y, number, objective.tick, unit), curves.toSorted((a, b) => a.best - b.best).map((each) => each.marks));
 }
 
 const MOST_LINES = 300, MOST_AXES = 12;

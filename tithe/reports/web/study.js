@@ -36,6 +36,7 @@ function headline(study, insights, actions) {
       study.baseline != null && tile("Baseline", objective.show(final?.test_baseline ?? study.baseline),
         final?.test_baseline == null ? "a constant guess, on validation" : `a constant guess; validation ${objective.show(study.baseline)}`),
       tile("Running time", duration(Math.round(cost.wall_seconds)), `search ${duration(cost.search_seconds)}, final ${duration(cost.final_seconds)}`),
+      cost.trainings && tile("Cost", `${cost.trainings.toFixed(1)} trainings`, "the search's work and the final training's"),
       insights.saving && tile("Estimated saving", `${insights.saving.search.toFixed(1)}× in search`, `${insights.saving.study.toFixed(1)}× in all, against full data`)),
     ...(study.data?.notes ?? []).map((note) => el("p", { class: "note" }, `${note}.`)),
   ];

@@ -18,6 +18,7 @@ function trialTable(trials, objective) {
     ["State", (trial) => trial.state, badge],
     ["Config id", (trial) => trial.config_id],
     ["Epochs", (trial) => trial.epochs],
+    ...(trials.some((trial) => trial.fraction) ? [["Share of rows", (trial) => trial.fraction]] : []),
     [`Validation ${objective.name}`, (trial) => trial.validation_score, objective.show],
     ["Time", (trial) => trial.seconds, duration],
     ...variedNames(trials).map((name) => [`${name} `, (trial) => trial.config[name]]),

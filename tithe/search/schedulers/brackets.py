@@ -19,6 +19,12 @@ class Rung:
 
     epochs: Epochs
     size: int
+    fraction: float | None = None  # of the rows in each epoch, if the scheduler chooses it
+
+    @property
+    def length(self) -> float:
+        """As `Trial.length`."""
+        return round(self.epochs * (self.fraction or 1), 6)
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,10 @@ class Bracket:
         starts = [0, *(rung.epochs if self.promotes else 0 for rung in self.rungs)]
         spans = zip(self.rungs, starts, strict=False)
         return as_epochs(sum(rung.size * (rung.epochs - start) for rung, start in spans))
+
+    def rows(self, fraction: float) -> float:
+        """The rows trained on, in full-data epochs. `fraction` is the study's, which a rung may replace."""
+        return self.epochs * (self.rungs[0].fraction or fraction)
 
 
 def ladder(search: BracketSearch) -> list[Epochs]:

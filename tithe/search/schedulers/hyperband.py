@@ -1,28 +1,19 @@
 """Successive halving over planned brackets, after the user's starting configurations."""
 
 import math
-import pkgutil
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import NamedTuple
 
 from tithe.records.jobs import Job
 from tithe.records.trials import Trial
-from tithe.search.ranking import objective_loss
-from tithe.search.schedulers.base import Scheduler
+from tithe.search.ranking import search_loss
 from tithe.search.schedulers.brackets import Bracket, Rung, plan_brackets
-from tithe.search.searchers.base import Request, Searcher, Suggestion
-from tithe.search.searchers.random import Random
+from tithe.search.schedulers.proposing import ProposingScheduler
+from tithe.search.searchers.base import Request
 from tithe.search.trials import Trials
 from tithe.seeding import stream
-from tithe.spec.algorithms import ALGORITHMS
 from tithe.spec.plan import Plan
-from tithe.spec.search import MAX_TRIALS, BracketSearch, ConfigSearch
-
-FIRST_START_ID = 10 * MAX_TRIALS  # clear of the searcher's own
-SEARCHER_ATTEMPTS = 10
-RANDOM_ATTEMPTS = 20_000  # after which a repeat will do
 
 
 class _Opening(NamedTuple):
@@ -42,7 +33,7 @@ class _Standing:
     promotable: list[Trial] = field(default_factory=list)
 
 
-class Hyperband(Scheduler):
+class Hyperband(ProposingScheduler):
     """Fills the earliest bracket first.
 
     A worker that would otherwise idle takes a trial that leads its unfinished rung. Whichever overtakes that
@@ -51,16 +42,12 @@ class Hyperband(Scheduler):
 
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan)
-        assert isinstance(plan.search, BracketSearch)
-        self._search = plan.search
-        self._starts = plan.search.start if isinstance(plan.search, ConfigSearch) else []
-        self._brackets = plan_brackets(plan.search, [each.trials for each in plan.extensions])
+        self._brackets = plan_brackets(self._search, [each.trials for each in plan.extensions])
         self._standings: dict[int, _Standing] = {}  # a cache
 
     def next_job(self, trials: Trials) -> Job | None:
         if (started := len(trials.group("search"))) < len(self._starts):
-            config, epochs = self._starts[started], self._search.max_epochs
-            return Job(len(trials), "search", FIRST_START_ID + started, config, "start", epochs, epochs)
+            return self._start_job(trials, started)
         early = None
         for number in range(len(self._brackets)):
             standing = self._standing(trials, number)
@@ -114,9 +101,7 @@ class Hyperband(Scheduler):
         return standing
 
     def _ranked(self, trials: Sequence[Trial]) -> list[Trial]:
-        scored = [
-            (objective_loss(each, self.plan), each.config_id, each) for each in trials if each.succeeded
-        ]
+        scored = [(search_loss(each, self.plan), each.config_id, each) for each in trials if each.succeeded]
         return [trial for loss, _, trial in sorted(scored, key=lambda entry: entry[:2]) if loss < math.inf]
 
     def _job(self, trials: Trials, number: int, opening: _Opening) -> Job:
@@ -124,32 +109,10 @@ class Hyperband(Scheduler):
         epochs = bracket.rungs[opening.level].epochs
         if promoted := opening.promoted:
             return replace(Job.of(promoted), trial=len(trials), start_epoch=promoted.epochs, epochs=epochs)
-        config, origin = self._untried(trials, bracket, opening.level)
+        rng = stream(self.plan.seed, "suggestion", trials.next_config_id)
+        request = Request(bracket, opening.level, rng, lambda config: trials.config_id(config) is None)
+        config, origin = self._proposal(trials, request)
         longest = self._search.max_epochs
         return Job(
             len(trials), "search", trials.next_config_id, config, origin, epochs, longest, bracket=number
         )
-
-    def _untried(self, trials: Trials, bracket: Bracket, level: int) -> Suggestion:
-        """A new configuration that is allowed. If the searcher only repeats itself, a random one is taken."""
-        request = Request(bracket, level, stream(self.plan.seed, "suggestion", trials.next_config_id))
-        attempts = 0
-        while True:
-            attempts += 1
-            searcher = self._searcher if attempts <= SEARCHER_ATTEMPTS else self._random
-            suggestion = searcher.suggest(trials, request)
-            new = attempts > RANDOM_ATTEMPTS or not trials.has_tried(suggestion.config)
-            if new and searcher.encoding.allows(suggestion.config):
-                return suggestion
-
-    @cached_property
-    def _random(self) -> Searcher:
-        return Random(self.plan)
-
-    @cached_property
-    def _searcher(self) -> Searcher:
-        if not self._random.encoding.axes:
-            return self._random
-        name = ALGORITHMS[self._search.algorithm].searcher
-        searcher: Searcher = pkgutil.resolve_name(f"tithe.search.searchers.{name}")(self.plan)
-        return searcher

@@ -1,7 +1,7 @@
 """The interface that proposes configurations."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,10 +21,12 @@ class Request(NamedTuple):
     bracket: Bracket
     level: int
     rng: np.random.Generator
+    is_open: Callable[[Config], bool] = lambda _: True  # false for those that have been tried
+    last: bool = False  # whether the winner will be chosen from this rung
 
 
 class Suggestion(NamedTuple):
-    """A configuration, and how it was found: random, model or evolved."""
+    """A configuration, and how it was found: centre, random, model or evolved."""
 
     config: Config
     origin: str

@@ -11,7 +11,7 @@ from ConfigSpace import Categorical, ConfigurationSpace, Float
 from hpbandster.optimizers.config_generators.bohb import BOHB
 
 from tithe.records.trials import Trial
-from tithe.search.ranking import objective_loss
+from tithe.search.ranking import search_loss
 from tithe.search.searchers.base import Request, Searcher, Suggestion, results
 from tithe.spec.plan import Plan
 
@@ -49,7 +49,7 @@ class Bohb(Searcher):
     def _fitted(self, trials: list[Trial]) -> BOHB:
         choices, points = self.encoding.choices, np.array([self.point(trial) for trial in trials])
         *vectors, last = np.where(choices, np.floor(points * choices), points.clip(0, 1))
-        *losses, loss = (objective_loss(trial, self.plan) for trial in trials)
+        *losses, loss = (search_loss(trial, self.plan) for trial in trials)
         model = BOHB(self._space, min_bandwidth=LEAST_BANDWIDTH, num_samples=CANDIDATES, random_fraction=0)
         # It dumps both data sets whenever the bad trials all share a category, and then carries on soundly.
         model.logger.setLevel("ERROR")

@@ -10,7 +10,7 @@ import numpy as np
 from dehb.optimizers.de import AsyncDE
 
 from tithe.records.trials import Trial
-from tithe.search.ranking import objective_loss
+from tithe.search.ranking import search_loss
 from tithe.search.schedulers.brackets import ladder
 from tithe.search.searchers.base import Request, Searcher, Suggestion
 from tithe.search.searchers.encoding import Point
@@ -60,6 +60,6 @@ class Dehb(Searcher):
         members = stream(self.plan.seed, "population", level).random((size, len(self.encoding.axes)))
         losses = np.full(size, np.inf)
         for turn, trial in enumerate(contests[level] if level < len(contests) else ()):
-            if (loss := objective_loss(trial, self.plan)) < losses[turn % size]:
+            if (loss := search_loss(trial, self.plan)) < losses[turn % size]:
                 members[turn % size], losses[turn % size] = self.point(trial), loss
         return members, losses

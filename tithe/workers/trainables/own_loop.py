@@ -55,7 +55,7 @@ def report(state: LoopState, trial: TrialContext) -> None:
         said = f"it reported {', '.join(metrics)}" if metrics else ""
         rarely = (
             ". If it does so less often, raise search.min_epochs"
-            if trial.stop_epoch < trial.max_epochs
+            if trial.stop_epoch < trial.max_epochs or not trial.is_final
             else ""
         )
         raise NoObjectiveError(

@@ -1,0 +1,116 @@
+"""`search.algorithm: auto`: many very short runs and a few longer ones, each with its own whole schedule."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+from tithe.records.jobs import Job
+from tithe.records.trials import Trial
+from tithe.search.ranking import search_loss
+from tithe.search.schedulers.brackets import Bracket, Rung, count_configurations
+from tithe.search.schedulers.proposing import ProposingScheduler
+from tithe.search.schedulers.run_lengths import RunLengths
+from tithe.search.searchers.base import Request
+from tithe.search.trials import Trials
+from tithe.seeding import stream
+from tithe.spec.final import auto_finalists
+from tithe.spec.plan import Plan
+from tithe.spec.search import ConfigSearch
+
+FEWEST_FOR_TWO_RUNGS = 8
+ENDED_SHARE = 0.85  # of a rung, after which the next may begin
+
+
+class ShortRuns(ProposingScheduler):
+    """Explores with a rung of very short runs. A rung of longer ones then holds the finalists.
+
+    Each rung is a bracket of its own, and an extension adds two more.
+    """
+
+    def __init__(self, plan: Plan) -> None:
+        super().__init__(plan)
+        assert isinstance(plan.search, ConfigSearch)
+        self._room = count_configurations(plan.search)
+        self._lengths = RunLengths(plan)
+
+    def next_job(self, trials: Trials) -> Job | None:
+        first = _first_result(trials)
+        rungs, started = self._rungs(first), len(trials.group("search"))
+        number = self._open_rung(trials, rungs)
+        # A start is as long as the longest runs, whose length may wait for a result.
+        settled = first or not self._lengths.need_a_result or (number is None and not trials.unfinished())
+        if started < len(self._starts) and settled:
+            job, rung = self._start_job(trials, started), rungs[-1]
+        elif number is None:
+            return None
+        else:
+            job, rung = self._run(trials, rungs, number), rungs[number]
+        # A loop that never asks for its length has a schedule of its own, which a short run cuts off.
+        whole = self._search.max_epochs if first and not first.reads_length else rung.epochs
+        return replace(job, epochs=rung.epochs, max_epochs=whole, fraction=rung.fraction)
+
+    def brackets(self, trials: Trials) -> list[Bracket]:
+        rungs = self._rungs(_first_result(trials))
+        return [
+            Bracket((each,)) for each in (replace(rungs[-1], size=len(self._starts)), *rungs) if each.size
+        ]
+
+    def _open_rung(self, trials: Trials, rungs: list[Rung]) -> int | None:
+        """The number of the rung that has a place for a run now."""
+        awaited = 1 if self._room <= self._search.trials else ENDED_SHARE
+        for number, rung in enumerate(rungs):
+            own = trials.group("search", number)
+            if len(own) < rung.size:
+                return number
+            if sum(trial.ended for trial in own) < awaited * len(own):
+                return None
+        return None
+
+    def _run(self, trials: Trials, rungs: list[Rung], number: int) -> Job:
+        """A job for the searcher's proposal or, where nothing is left to propose, for the best so far."""
+        rung, shorter, taken = rungs[number], list[Trial](), set[int | None]()
+        for index, each in enumerate(rungs):
+            if each.length < rung.length:
+                shorter += trials.group("search", index)
+            else:
+                taken |= {trial.config_id for trial in trials.group("search", index)}
+        rng = stream(self.plan.seed, "suggestion", len(trials))
+        request = Request(
+            Bracket((rung,)),
+            0,
+            rng,
+            lambda config: trials.config_id(config) not in taken,
+            last=bool(number % 2),
+        )
+        leaders = [trial for trial in shorter if trial.config_id not in taken]
+        if leaders and trials.next_config_id >= self._room:
+            leader = min(leaders, key=lambda trial: search_loss(trial, self.plan))
+            config, origin = leader.config, leader.origin
+        else:
+            config, origin = self._proposal(trials, request)
+        config_id = trials.next_config_id if (tried := trials.config_id(config)) is None else tried
+        return Job(len(trials), "search", config_id, config, origin, rung.epochs, rung.epochs, bracket=number)
+
+    def _rungs(self, first: Trial | None) -> list[Rung]:
+        rungs: list[Rung] = []
+        for level, size in self._sizes():
+            rung = self._lengths.rung(level, first)
+            left = self._room - sum(each.size for each in rungs if each.length >= rung.length)
+            rungs.append(replace(rung, size=max(min(size, left), 0)))
+        return rungs
+
+    def _sizes(self) -> Iterator[tuple[int, int]]:
+        """Each rung's level and its number of runs."""
+        added = [each.trials for each in self.plan.extensions]
+        for number, trials in enumerate((self._search.trials - sum(added), *added)):
+            longer = max(auto_finalists(trials) + 1, self.plan.final.places)
+            if not number and self._room <= trials:  # all are tried, and the better ones again for longer
+                yield from ((0, self._room), (1, math.ceil(self._room / self._search.eta)))
+            elif trials < max(FEWEST_FOR_TWO_RUNGS, 2 * longer):
+                yield from ((1, trials), (1, 0))
+            else:
+                yield from ((0, trials - longer), (1, longer))
+
+
+def _first_result(trials: Trials) -> Trial | None:
+    return next((trial for trial in trials if trial.succeeded), None)
