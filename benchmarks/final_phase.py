@@ -15,12 +15,16 @@ from benchmarks.common import RUNS, PlainPretraining, hardware, print_table, res
 from tithe.data.device import DeviceData
 from tithe.data.loading import DataPlan, prepare_splits
 from tithe.data.sources import Source
+from tithe.records.trials import Outcome
+from tithe.search.ranking import contenders
 from tithe.search.schedulers.hyperband import Hyperband
 from tithe.search.schedulers.race import open_stages, stops
+from tithe.search.simulator import simulate
 from tithe.seeding import derive_seed
 from tithe.selectors.baselines import Full
 from tithe.selectors.glister import Glister
 from tithe.spec import parse_spec
+from tithe.spec.plan import Plan
 from tithe.workers.pretraining import Pretraining
 from tithe.workers.recipe import Recipe
 from tithe.workers.trainables.training import Training
@@ -52,19 +56,26 @@ def load(root, seed):
 
 
 def find_finalists(root, seed):
-    data, trainings, results = load(root, seed), {}, []
-    spec = parse_spec({"data": "digits", "model": "cnn", "search": {"space": SPACE, "trials": 12}}, Path())
-    search = Hyperband(spec.search, seed)
-    for asked in iter(search.ask, None):
+    data, trainings = load(root, seed), {}
+    search = {"algorithm": "hyperband", "space": SPACE, "trials": 12}
+    plan = Plan.of(parse_spec({"data": "digits", "model": "cnn", "search": search, "seed": seed}, Path()))
+
+    def run(job):
         recipe = Recipe(
-            "cnn", asked.config, Glister(check=False), MAX_EPOCHS, derive_seed(seed, asked.config_id), seed
+            "cnn",
+            job.config,
+            Glister(check=False),
+            MAX_EPOCHS,
+            derive_seed(seed, job.config_id),
+            seed,
+            objective="accuracy",
         )
-        training = trainings.setdefault(asked.config_id, Training.of(recipe, data))
-        training.train_until(asked.epochs)
-        error = 1 - training.device_model.evaluate(data.validation).accuracy
-        search.tell(asked, error)
-        results.append((-asked.epochs, error, asked.config_id, asked.config))
-    return list({config_id: config for *_, config_id, config in sorted(results)}.values())[:3]
+        training = trainings.setdefault(job.config_id, Training.of(recipe, data))
+        training.train_until(job.epochs)
+        training.report()
+        return Outcome(measurements=training.trial.measurements[-1:])
+
+    return [trial.config for trial in contenders(simulate(Hyperband(plan), run, workers=1), plan)[:3]]
 
 
 def run_arm(root, seed, configs, top, race, epochs, pretraining):

@@ -13,8 +13,9 @@ from torch.utils.data import DataLoader, TensorDataset
 
 import tithe
 from benchmarks.common import hardware, print_table
+from tithe.workers.tuning import prepare_process
 
-EPOCHS, ROWS, TRIALS = 20, 12_000, 200
+EPOCHS, ROWS, TRIALS = 10, 15_000, 200
 
 
 def train(config, trial=None):
@@ -41,8 +42,8 @@ def train(config, trial=None):
 def time_epochs(pairs):
     """Tithe's time is the whole job's, with its checkpoints. Plain runs come before and after each."""
     spec = {"train": train, "objective": "loss", "search": {"space": {"lr": 1e-4}, "max_epochs": EPOCHS}}
-    torch.set_num_threads(1)
-    torch.set_flush_denormal(True)  # as a worker does
+    spec["resources"] = {"parallel": 1}  # or the trial would take a second thread
+    prepare_process(threads=1)  # as a worker does
     plain, tuned = [train({"lr": 1e-4})["epoch"]], []
     for _ in range(pairs):
         tuned.append(tithe.run(spec).cost.final_worker_seconds / EPOCHS)
@@ -56,7 +57,7 @@ def time_epochs(pairs):
 
 def time_trials():
     rows, space = [], {name: {"low": -1.0, "high": 1.0} for name in "xy"}
-    for algorithm in ("bohb", "hyperband"):
+    for algorithm in ("auto", "bohb", "hyperband"):
         started = time.perf_counter()
         study = tithe.run(
             {
