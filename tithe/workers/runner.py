@@ -43,6 +43,7 @@ from tithe.workers.errors import (
     UnusableModelError,
 )
 from tithe.workers.export import write_model
+from tithe.workers.free_threads import FreeThreads
 from tithe.workers.job_files import JobFiles
 from tithe.workers.job_setup import recipe_for, trainable_for
 from tithe.workers.lightning_checks import check_keys_are_used
@@ -92,7 +93,7 @@ class JobRunner:
     def run(self, job: Job, solver: Solver, threads: Callable[[], int] | None = None) -> Outcome:
         """Run one job. A failure is an outcome too, since raising would cost the worker a restart.
 
-        `threads` is asked before each epoch how many the job may use.
+        `threads` is asked now and then how many the job may use.
         """
         outcome: dict[str, Any] = {"started_at": datetime.now(UTC)}
         started, trial = time.perf_counter(), None
@@ -139,7 +140,7 @@ class JobRunner:
             action=job.action,
             time_limit=job.time_limit,
             deadline=job.deadline,
-            threads=threads,
+            threads=FreeThreads(threads) if threads else None,
             save_progress=partial(self._files.save_checkpoint, job.progress),
             export=partial(self._export, job) if job.action == "test" else None,
             export_files=partial(self._files.replace_folder, STAGED) if job.action == "test" else None,

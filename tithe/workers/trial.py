@@ -129,7 +129,6 @@ class TrialContext:
         self._until = until = self.stop_epoch if until is None else until
         while self.controls.action != "measure" and as_epochs(self._done) < until:
             self.poll()
-            self._set_threads()
             with self._in_epochs:
                 yield self.epoch
             if self._done != until:  # or `batches` stopped part-way
@@ -160,6 +159,7 @@ class TrialContext:
 
     def poll(self) -> None:
         """Save the progress if that is due, and raise at a limit. `epochs` and `batches` call it."""
+        self.set_threads()
         controls, now = self.controls, time.monotonic()
         late = controls.deadline is not None and time.time() >= controls.deadline
         due = late or now - self._saved_at >= PROGRESS_SECONDS
@@ -207,7 +207,10 @@ class TrialContext:
         self._done, self._random, self._unclaimed = state["done"], state["random"], dict(state["objects"])
         self.checkpoint(**self._objects)
 
-    def _set_threads(self) -> None:
+    def set_threads(self) -> None:
+        """Take as many threads as the job may have now, and can keep busy."""
         if self.controls.threads:
             useful = self.subset.model.useful_threads if self.subset else UNMEASURED_THREADS
-            torch.set_num_threads(int(max(self._own_threads, min(self.controls.threads(), useful))))
+            wanted = int(max(self._own_threads, min(self.controls.threads(), useful)))
+            if wanted != torch.get_num_threads():
+                torch.set_num_threads(wanted)

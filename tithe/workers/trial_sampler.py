@@ -21,6 +21,8 @@ from tithe.workers.trial import TrialContext
 
 logger = logging.getLogger(__name__)
 
+ROWS_BETWEEN_THREAD_CHECKS = 256
+
 
 class TrialSampler(Sampler[int]):
     """Selects an epoch's rows, and shuffles them. `selection` has the rows, and GradMatch's weights."""
@@ -39,6 +41,7 @@ class TrialSampler(Sampler[int]):
         recipe, size = trial.recipe, len(train_set)
         self.selection, self.clock, self.rows = Selection(np.arange(0)), Stopwatch(), 0
         self._selector: Selector = recipe.selector
+        self._set_threads = trial.set_threads
         self._fraction: float = getattr(self._selector, "fraction", 1)
         self._size, self._seed = subset_size(self._fraction, size), trial.seed
         self._epoch, self._selected_for, self._counts_passes = trial.epoch, -1, True
@@ -82,7 +85,10 @@ class TrialSampler(Sampler[int]):
                 self.selection = self._selector.select(self._learner, epoch) or self.selection
             self._selected_for = epoch
         self.rows += len(self.selection.rows)
-        yield from stream(self._seed, "order", epoch).permutation(self.selection.rows).tolist()
+        order = stream(self._seed, "order", epoch).permutation(self.selection.rows).tolist()
+        for first in range(0, len(order), ROWS_BETWEEN_THREAD_CHECKS):
+            self._set_threads()
+            yield from order[first : first + ROWS_BETWEEN_THREAD_CHECKS]
 
     def state_dict(self) -> dict[str, Any]:
         """Return the current selection, and the selector's notes."""
