@@ -61,6 +61,7 @@ class Column(TypedDict):
     mean: NotRequired[float]
     std: NotRequired[float]
     limit: NotRequired[float]  # in deviations; what lies further out is drawn in
+    knots: NotRequired[list[float]]  # standardised values that cut its range into pieces, for embeddings
     flagged: NotRequired[bool]  # it has gaps, so a further input says where
 
 

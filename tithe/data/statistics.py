@@ -16,6 +16,9 @@ BLOCK_VALUES = 2**18
 SAMPLE_ROWS = 256  # or a block's worth, for a column's median
 OUTLYING_DEVIATIONS = 30  # median ones, from the median
 LEAST_LIMIT = 5  # standard deviations
+MAX_PIECES = 64
+MAX_COLUMNS_WITH_KNOTS = 128  # embedding more would make a model several times slower
+KNOT_DECIMALS = 4
 FIXED_SCALING = {
     "imagenet": ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
     "centred": ((0.5,) * 3, (0.5,) * 3),
@@ -104,6 +107,7 @@ def _fitted_columns(info: DataInfo, train: Split, rng: np.random.Generator) -> t
     deviations[deviations == 0] = 1
     limits = np.maximum(LEAST_LIMIT, (reach + np.abs(offsets)) / deviations)
     columns = []
+    is_narrow = sum("categories" not in column for column in info.columns) <= MAX_COLUMNS_WITH_KNOTS
     for place, column in enumerate(info.columns):
         if "categories" not in column:
             column = column.copy()
@@ -111,8 +115,22 @@ def _fitted_columns(info: DataInfo, train: Split, rng: np.random.Generator) -> t
             column["flagged"] = bool(gaps[place])
             if info.rules != Rules.LEGACY:
                 column["limit"] = float(limits[place])
+                if is_narrow and len(knots := _knots(sample[:, place], column)) > 2:
+                    column["knots"] = knots
         columns.append(column)
     return tuple(columns)
+
+
+def _knots(values: NDArray[Any], column: Column) -> list[float]:
+    """The different values, standardised; or, if there are many, quantiles of them."""
+    scaled = (values.astype(np.float64) - column["mean"]) / column["std"]
+    knots, counts = np.unique(
+        scaled[np.abs(scaled) <= column["limit"]].round(KNOT_DECIMALS), return_counts=True
+    )
+    if len(knots) > MAX_PIECES + 1:
+        ranks = np.sqrt(counts).cumsum()  # by plain counts, a column that is mostly zeros would get few knots
+        knots = np.unique(knots[np.searchsorted(ranks, np.linspace(0, ranks[-1], MAX_PIECES + 1))])
+    return list(knots.tolist())
 
 
 def _medians(values: NDArray[Any]) -> NDArray[Any]:

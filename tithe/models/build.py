@@ -5,7 +5,7 @@ from torch import nn
 from tithe.data.dataset import DataInfo
 from tithe.errors import TitheError
 from tithe.hyperparameters import Config
-from tithe.models.catalog import BUILTIN_MODELS
+from tithe.models.catalog import BUILTIN_MODELS, settings_of
 from tithe.user_code import find_function
 
 
@@ -18,9 +18,9 @@ def build_model(name: str, config: Config, data: DataInfo) -> nn.Module:
         raise TitheError(f"{name} cannot read token ids; give a model of your own, as module:function")
     if name in BUILTIN_MODELS and name != "mlp" and len(data.shape) != 3:
         raise TitheError(f"{name} needs images, and these inputs have the shape {data.shape}; try mlp")
-    model = find_function(BUILTIN_MODELS[name].builder if name in BUILTIN_MODELS else name)(
-        dict(config), data
-    )
+    defaults = {key: setting.default for key, setting in settings_of(name).items()}  # older exports lack some
+    builder = find_function(BUILTIN_MODELS[name].builder if name in BUILTIN_MODELS else name)
+    model = builder(defaults | config, data)
     if not isinstance(model, nn.Module):
         raise TitheError(f"{name} returned {type(model).__name__}, not a torch.nn.Module")
     return model

@@ -9,6 +9,7 @@ from torch.nn import functional
 from tithe.data.dataset import DataInfo
 from tithe.errors import TitheError
 from tithe.hyperparameters import Config
+from tithe.models.embeddings import PiecewiseLinear, knots_by_input
 
 
 class HalvingMaxPool(nn.Module):
@@ -54,16 +55,21 @@ def plain_cnn(config: Config, data: DataInfo) -> nn.Module:
 
 
 def mlp(config: Config, data: DataInfo) -> nn.Module:
-    """Build a multilayer perceptron on the flattened inputs."""
-    return nn.Sequential(*_head(math.prod(data.shape), config["layers"], config, data))
+    """Build a multilayer perceptron on the flattened inputs, and on embeddings of a table's numbers."""
+    width, knots = config["embedding"], knots_by_input(data)
+    embeddings = [PiecewiseLinear(knots, width)] if width and knots else []
+    features = math.prod(data.shape) + width * len(knots)
+    return nn.Sequential(*embeddings, *_head(features, config["layers"], config, data, config["activation"]))
 
 
-def _head(features: int, hidden_layers: int, config: Config, data: DataInfo) -> list[nn.Module]:
+def _head(
+    features: int, hidden_layers: int, config: Config, data: DataInfo, activation: str = "relu"
+) -> list[nn.Module]:
     layers: list[nn.Module] = [nn.Flatten()]
     for _ in range(hidden_layers):
         layers += [
             nn.Linear(features, config["hidden"]),
-            nn.ReLU(inplace=True),
+            nn.SiLU() if activation == "silu" else nn.ReLU(inplace=True),
             nn.Dropout(config["dropout"]),
         ]
         features = config["hidden"]

@@ -12,7 +12,6 @@ from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from tithe.data.dataset import Task
 from tithe.data.sources import BUILTIN_SOURCES, is_function
-from tithe.models.catalog import BUILTIN_MODELS
 from tithe.models.cell_spaces import CELL_SPACES
 from tithe.spec.cell_defaults import FINAL_RECIPES, default_augmentation
 from tithe.spec.credentials import refuse_credentials
@@ -31,6 +30,7 @@ from tithe.spec.space_rules import (
     completed_start,
     config_problems,
     default_constants,
+    default_space,
     normalised,
     space_problems,
 )
@@ -159,7 +159,7 @@ def _with_space(document: dict[Any, Any]) -> tuple[dict[Any, Any], list[Problem]
         return document, problems
     space = search.get("space")
     if space is None:
-        space = BUILTIN_MODELS[model].space if model in BUILTIN_MODELS else {}
+        space = default_space(model, document)
         if ":" in model or model == OWN_LOOP:
             problems.append(
                 Problem.at(

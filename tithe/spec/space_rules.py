@@ -9,6 +9,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import reduce
 from typing import Any
 
 from pydantic import ValidationError
@@ -38,6 +39,14 @@ from tithe.spec.space import (
 MAX_FORBIDDEN_COMBINATIONS = 100_000
 OWN_LOOP = "<own loop>"  # in place of a model's name: Tithe reads none of the keys
 USUALLY_FLOATS = {"lr", "learning_rate", "momentum", "weight_decay", "dropout"}
+# Keys that give or read values on sgd's scale, or that name the parameters of its space.
+ASSUMING_SGD = [
+    ("search", "start"),
+    ("search", "forbidden"),
+    ("final", "config"),
+    ("final", "pretrain", "optimizer"),
+    ("hooks", "optimizer"),
+]
 # What other libraries call the loop's keys, where the spelling is too far off to suggest them.
 OTHER_NAMES = {
     "learningrate": "lr",
@@ -59,6 +68,22 @@ def _settings(model: str) -> dict[str, Setting]:
 
 def _with_defaults(config: Config, model: str) -> Config:
     return config if model == OWN_LOOP else with_defaults(config, settings_of(model))
+
+
+def default_space(model: str, document: Mapping[Any, Any]) -> dict[str, Any]:
+    """The space of a spec that gives none: the model's recipe, unless other keys count on sgd's space."""
+    if model not in BUILTIN_MODELS:
+        return {}
+
+    def given(*path: str) -> Any:
+        return reduce(lambda part, key: part.get(key) if isinstance(part, Mapping) else None, path, document)
+
+    built_in = BUILTIN_MODELS[model]
+    return (
+        built_in.sgd_space
+        if not built_in.recipe or any(given(*path) for path in ASSUMING_SGD)
+        else built_in.recipe
+    )
 
 
 def normalised(raw_space: Mapping[Any, Any], model: str) -> dict[Any, Any]:
