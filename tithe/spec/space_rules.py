@@ -9,7 +9,6 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import reduce
 from typing import Any
 
 from pydantic import ValidationError
@@ -74,16 +73,14 @@ def default_space(model: str, document: Mapping[Any, Any]) -> dict[str, Any]:
     """The space of a spec that gives none: the model's recipe, unless other keys count on sgd's space."""
     if model not in BUILTIN_MODELS:
         return {}
+    built_in, assumes_sgd = BUILTIN_MODELS[model], any(_value_at(document, path) for path in ASSUMING_SGD)
+    return built_in.recipe if built_in.recipe and not assumes_sgd else built_in.sgd_space
 
-    def given(*path: str) -> Any:
-        return reduce(lambda part, key: part.get(key) if isinstance(part, Mapping) else None, path, document)
 
-    built_in = BUILTIN_MODELS[model]
-    return (
-        built_in.sgd_space
-        if not built_in.recipe or any(given(*path) for path in ASSUMING_SGD)
-        else built_in.recipe
-    )
+def _value_at(document: Any, path: Iterable[str]) -> Any:
+    for key in path:
+        document = document.get(key) if isinstance(document, Mapping) else None
+    return document
 
 
 def normalised(raw_space: Mapping[Any, Any], model: str) -> dict[Any, Any]:
