@@ -1,5 +1,6 @@
 """The commands. Exit status: 0 done, 1 a study or extension did not finish, 2 bad input, 130 interrupted."""
 
+import gc
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -243,3 +244,5 @@ def main() -> None:
             problems = error.problems if isinstance(error, SpecError) else []
             emit({"error": str(error), "problems": problems}, "", as_json=True)
         sys.exit(2)
+    finally:
+        gc.freeze()  # or Python's exit would visit all that the imports made, several times

@@ -12,7 +12,8 @@ import sys
 
 def main() -> None:
     """Send this command line, and pass SIGTERM on. The server kills the fork if this process dies."""
-    command = {"arguments": sys.argv[1:], "variables": dict(os.environ), "pid": os.getpid()}
+    folder = os.getcwd()  # noqa: PTH109 (pathlib is slow to import)
+    command = {"arguments": sys.argv[1:], "variables": dict(os.environ), "folder": folder, "pid": os.getpid()}
     with socket.socket(socket.AF_UNIX) as server, server.makefile() as answers:
         server.connect(f"{sys.argv[0]}.socket")
         socket.send_fds(server, [b" "], [0, 1, 2])

@@ -115,7 +115,7 @@ def _take_over(client: socket.socket) -> list[str]:
         command = json.loads(request.readline())
     os.environ.clear()
     os.environ.update(command["variables"])
-    os.chdir(f"/proc/{command['pid']}/cwd")
+    os.chdir(command["folder"])
     with suppress(OSError):  # Ray lowers a worker's priority, and has it go first when memory runs out
         os.setpriority(os.PRIO_PROCESS, 0, os.getpriority(os.PRIO_PROCESS, command["pid"]))
         Path("/proc/self/oom_score_adj").write_text(Path(f"/proc/{command['pid']}/oom_score_adj").read_text())

@@ -19,9 +19,14 @@ from tithe.executors.ray_private import run_worker, setproctitle
 
 SHARED_MODULES = ("tithe.executors.ray_worker",)
 WORKER_MODULES = ("torch._dynamo", "tithe.workers.runner")
-DRIVER_MODULES = ("tithe.executors.ray_driver", "tithe.executors.job_log", "sqlalchemy.dialects.sqlite")
+DRIVER_MODULES = (
+    "tithe.executors.ray_driver",
+    "tithe.executors.job_log",
+    "sklearn.gaussian_process",  # or the default search would stop for a second to import it
+    "sqlalchemy.dialects.sqlite",
+)
 # Only some studies need these, so they are imported while none is running.
-SEARCH_MODULES = ("sklearn.gaussian_process", "tithe.search.searchers.bohb")
+SEARCH_MODULES = ("tithe.search.searchers.bohb",)
 # Thread pools and CUDA do not survive a fork. A fork gets its client's variables in place of these.
 WHILE_IMPORTING = {"OMP_NUM_THREADS": "1", "PYTORCH_NVML_BASED_CUDA_CHECK": "1"}
 CUDA_ERROR_NOT_INITIALIZED = 3

@@ -43,10 +43,12 @@ class LocalNode(node.Node):
             dashboard_port=0,  # type: ignore[arg-type]
             dashboard_agent_listen_port=0,  # with the usual, fixed port, a second local Ray would run no job
             no_monitor=True,
+            include_log_monitor=False,  # type: ignore[arg-type]
             resource_isolation_config=ResourceIsolationConfig(enable_resource_isolation=False),
         )
         # The dashboard of any other kind of cluster tells Ray's makers that its telemetry is off.
         super().__init__(options, head=True, shutdown_at_exit=False, ray_init_cluster=True)
+        self.start_log_monitor()  # last, when its imports take no CPU from the others'
         # Without this file, a job's driver is pointed at whichever Ray on the machine is found first.
         utils.write_ray_address(self.gcs_address, str(scratch))
 

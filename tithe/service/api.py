@@ -72,16 +72,15 @@ def create_app(
         """For Prometheus."""
         return Response(scrape(store.engine), media_type=CONTENT_TYPE_LATEST)
 
-    # FastAPI never sees the spec's model, because the route parses YAML itself.
-    document = app.openapi()
-    spec_schema = StudySpec.model_json_schema(ref_template="#/components/schemas/{model}")
-    document["components"]["schemas"] |= spec_schema.pop("$defs") | {"StudySpec": spec_schema}
-
-    @app.get("/openapi.json", dependencies=[Depends(require_token_or_password)])
+    @app.get("/openapi.json", include_in_schema=False, dependencies=[Depends(require_token_or_password)])
     async def openapi() -> Response:
+        # FastAPI never sees the spec's model, because the route parses YAML itself.
+        document = app.openapi()
+        spec_schema = StudySpec.model_json_schema(ref_template="#/components/schemas/{model}")
+        document["components"]["schemas"] |= spec_schema.pop("$defs") | {"StudySpec": spec_schema}
         return JSONResponse(document)
 
-    @app.get("/docs", dependencies=[Depends(require_token_or_password)])
+    @app.get("/docs", include_in_schema=False, dependencies=[Depends(require_token_or_password)])
     async def reference() -> Response:
         return get_swagger_ui_html(openapi_url="openapi.json", title="Tithe")
 
