@@ -8,11 +8,11 @@ import torch
 from scipy.stats import kendalltau
 
 from benchmarks.common import RUNS, hardware, print_table, resumable
-from benchmarks.race.setup import MAX_EPOCHS, NETWORK, SPACE
+from benchmarks.race.tasks import SGD_SPACE
 from benchmarks.small_images import add_folder_arguments, small_splits
 from tithe.data.device import DeviceData
-from tithe.search.schedulers.hyperband import Hyperband
-from tithe.seeding import derive_seed
+from tithe.search.searchers.encoding import Encoding
+from tithe.seeding import derive_seed, stream
 from tithe.selectors.baselines import Full, Random
 from tithe.selectors.glister import Glister
 from tithe.spec import parse_spec
@@ -20,7 +20,8 @@ from tithe.workers.errors import DivergedError
 from tithe.workers.recipe import Recipe
 from tithe.workers.trainables.training import Training
 
-DATA, CONFIGURATIONS, SEED = "fashion-mnist", 30, 10
+DATA, CONFIGURATIONS, SEED, MAX_EPOCHS = "fashion-mnist", 30, 10, 10
+NETWORK = {"channels": 8, "hidden": 128, "batch_size": 128}
 ARMS = {
     "All the data": Full(),
     "All the data, another seed": Full(),
@@ -31,9 +32,9 @@ ARMS = {
 
 
 def configurations():
-    search = {"algorithm": "hyperband", "space": SPACE | NETWORK, "trials": CONFIGURATIONS, "max_epochs": 1}
-    spec = parse_spec({"data": "digits", "model": "cnn", "search": search}, Path())
-    return [asked.config for asked in iter(Hyperband(spec.search, SEED).ask, None)]
+    spec = parse_spec({"data": "digits", "model": "cnn", "search": {"space": SGD_SPACE | NETWORK}}, Path())
+    encoding = Encoding(spec.search)
+    return list(map(encoding.decode, stream(SEED).random((CONFIGURATIONS, len(encoding.axes)))))
 
 
 def accuracies(folder, arm):

@@ -3,11 +3,18 @@
 from pathlib import Path
 
 from benchmarks.common import RUNS
-from benchmarks.race.setup import data_section
 from tithe.data.loading import DataPlan, prepare_splits
 from tithe.data.sources import Source
 from tithe.settings import Home
 from tithe.workers.tuning import prepare_process
+
+SIDES = {"fashion-mnist": 14, "mnist": 14, "cifar10": 16}
+
+
+def data_section(name, folder):
+    """CIFAR-10 comes as Parquet files, and the others as their publishers have them."""
+    source = {"source": folder} if name == "cifar10" else {"source": name, "root": folder}
+    return source | {"resize": SIDES[name]}
 
 
 def add_folder_arguments(parser, names):

@@ -7,9 +7,10 @@ import sys
 import pytest
 import torch
 
-from benchmarks import gpu, nas
-from benchmarks.race.entrants import STUDIES, study_document
-from benchmarks.race.setup import Entry
+from benchmarks import gpu, nas, ranking
+from benchmarks.race.entrants import study_document
+from benchmarks.race.report import frame_of, paired_ratio
+from benchmarks.race.tasks import TASKS, Entry
 from tests.specs import ROOT
 from tithe.spec import parse_spec
 
@@ -26,10 +27,26 @@ def test_a_documented_command_exists_and_has_its_options(name, arguments, monkey
     assert set(re.findall(r"--[\w-]+", arguments)) <= set(re.findall(r"--[\w-]+", capsys.readouterr().out))
 
 
-@pytest.mark.parametrize("name", STUDIES)
-def test_the_races_studies_are_valid(name, tmp_path):
-    document = study_document(Entry("fashion-mnist", str(tmp_path), 0, "", ""), STUDIES[name])
-    assert parse_spec(document, tmp_path).final.epochs == 9
+@pytest.mark.parametrize("name", TASKS)
+def test_the_races_studies_are_valid_and_train_for_as_long_as_its_peers(name, tmp_path):
+    (path := tmp_path / "data.csv").touch()
+    document = study_document(Entry(name, str(tmp_path if name == "fashion" else path), 0, ""))
+    assert parse_spec(document, tmp_path).final.epochs == TASKS[name].epochs
+
+
+def test_the_races_ratios_are_paired_by_task_and_seed_and_allow_for_the_machines_pace():
+    runs = [
+        {"entrant": name, "task": task, "seed": seed, "seconds": size * factor * pace, "pace": size * pace}
+        for name, factor, pace in (("Tithe", 1, 1), ("Optuna", 5, 2))
+        for task, size in (("fashion", 1), ("cifar", 30))
+        for seed in range(3)
+    ]
+    ratios, pairs = paired_ratio(frame_of(runs[1:]), "Optuna", "seconds")
+    assert (list(ratios), pairs) == (pytest.approx([5, 5, 5]), 5)
+
+
+def test_the_ranking_benchmark_draws_its_configurations():
+    assert len({each["lr"] for each in ranking.configurations()}) == ranking.CONFIGURATIONS
 
 
 def test_a_single_architecture_search_runs(tmp_path, home):

@@ -1,41 +1,63 @@
-"""Tithe against Optuna and stock Ray Tune, one entrant at a time. Resumable."""
+"""Tithe against Optuna, Ray Tune and simple baselines on five tasks, one entrant at a time. Resumable."""
 
 import argparse
-import functools
 import itertools
+import json
+from pathlib import Path
 
-from benchmarks.common import RUNS, hardware, resumable
-from benchmarks.race.entrants import PEERS, STUDIES, run_entrant
-from benchmarks.race.report import plot, print_gains, print_profile, print_standings
-from benchmarks.race.setup import DATA
-from benchmarks.small_images import add_folder_arguments
+from benchmarks.common import RUNS, hardware
+from benchmarks.race.entrants import PACE, PEERS, RAY_TUNES_TASKS, STUDIES, run_entrant
+from benchmarks.race.report import plot, print_report
+from benchmarks.race.tasks import TASKS
+from benchmarks.race.words import write_word_numbers
+from tithe.settings import Home
+
+PEERS_RECORD, STUDIES_RECORD = Path(__file__).with_name("peers.jsonl"), RUNS / "race.jsonl"
+SEEDS = [100, 101, 102, 103, 104]
+DATA = {
+    "fashion": "a folder with Fashion-MNIST's four files",
+    "cifar": "a folder with CIFAR-10 as Parquet",
+    "housing": "California housing's CSV",
+    "banking": "a folder with Banking77's train.csv and test.csv",
+    "shakespeare": "Tiny Shakespeare's text",
+}
+
+
+def recorded():
+    paths = [path for path in (PEERS_RECORD, STUDIES_RECORD) if path.exists()]
+    return [json.loads(line) for path in paths for line in path.read_text().splitlines()]
+
+
+def run_missing(entrants, task, path, seed, home):
+    """Each result keeps the time of a plain training beside it, so that other days' times compare."""
+    done = {each["entrant"] for each in recorded() if (each["task"], each["seed"]) == (task, seed)}
+    due = [name for name in entrants if name not in done and (name != "Ray Tune" or task in RAY_TUNES_TASKS)]
+    plain = due and run_entrant(PACE, task, path, seed, home)
+    for name in due:
+        result = plain if name == PACE else run_entrant(name, task, path, seed, home)
+        line = json.dumps({"entrant": name, "task": task, "seed": seed, "pace": plain["seconds"]} | result)
+        with (PEERS_RECORD if name in PEERS else STUDIES_RECORD).open("a") as file:
+            print(line, file=file)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    add_folder_arguments(parser, DATA)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[10, 11, 12])
-    parser.add_argument("--data", nargs="+", choices=DATA, default=DATA)
-    parser.add_argument("--entrants", nargs="+", choices=[*STUDIES, *PEERS], default=[*STUDIES, *PEERS])
-    parser.add_argument("--full-size", action="store_true", help="about four times the work")
+    for name, meaning in DATA.items():
+        parser.add_argument(name, type=lambda text: str(Path(text).resolve()), help=meaning)
+    parser.add_argument("--seeds", type=int, nargs="+", default=SEEDS)
+    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
+    parser.add_argument("--entrants", nargs="*", choices=[*STUDIES, *PEERS], default=[*STUDIES, *PEERS])
     args = parser.parse_args()
-    folders = {name: getattr(args, name) for name in DATA}
-    runs = [
-        (name, data, seed) for seed, data, name in itertools.product(args.seeds, args.data, args.entrants)
-    ]
-    run = functools.partial(run_entrant, folders=folders, home=RUNS / "race-home", full_size=args.full_size)
-    stem = "race-full-size" if args.full_size else "race"
-    results = resumable(RUNS / f"{stem}.jsonl", run, runs, processes=1)
-    entries = {
-        data: {name: [results[name, data, seed] for seed in args.seeds] for name in args.entrants}
-        for data in args.data
-    }
+    (home := Home((RUNS / "race-home").resolve())).create()
+    paths = {name: getattr(args, name) for name in DATA} | {"banking": str(home.root / "banking77.npz")}
+    if not Path(paths["banking"]).exists():
+        write_word_numbers(args.banking, paths["banking"])
+    for seed, task in itertools.product(args.seeds, args.tasks):
+        run_missing(args.entrants, task, paths[task], seed, home)
+    results = [each for each in recorded() if each["seed"] in args.seeds and each["task"] in args.tasks]
     print(hardware("cpu"), "\n")
-    for data, own in entries.items():
-        print_standings(data, own)
-        print_gains(data, own)
-        print_profile(data, own)
-    plot(entries, RUNS / f"{stem}.png")
+    print_report(results)
+    plot(results, RUNS / "race.png")
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import subprocess
 import sys
 import tempfile
@@ -9,74 +10,70 @@ import time
 from dataclasses import asdict
 from pathlib import Path
 
-from benchmarks.race.plain_loop import load
-from benchmarks.race.setup import CORES, ETA, MAX_EPOCHS, MIN_EPOCHS, NETWORK, SPACE, TRIALS, Entry
+from benchmarks.race.tasks import CORES, Entry
 from tithe.executors.local_ray import private_environment
-from tithe.search.schedulers.brackets import plan_brackets
-from tithe.settings import Home
-from tithe.spec import StudySpec
+from tithe.spec import parse_spec
+from tithe.workers.study_data import load_splits
 
+ROOT = Path(__file__).parents[2]
+PACE, FULL = "No search", "Optuna"  # the first is timed beside every other run
 PEERS = {
-    "Optuna": ("with_optuna", 1.0),
+    PACE: ("with_no_search", 1.0),
+    FULL: ("with_optuna", 1.0),
+    "Optuna, a tenth": ("with_optuna", 1 / 10),
+    "Optuna, a thirtieth": ("with_optuna", 1 / 30),
+    "Optuna, GP": ("with_optuna_gp", 1 / 30),
+    "One epoch": ("with_one_epoch", 1.0),
     "Ray Tune": ("with_ray_tune", 1.0),
-    "Optuna, a tenth": ("with_optuna", 0.1),
-    "Ray Tune, a tenth": ("with_ray_tune", 0.1),
 }
-FULL = {"subset": {"selector": "full"}}
-STUDIES = {
-    "Tithe": {},
-    "Tithe, random": {"subset": {"selector": "random"}},
-    "Tithe, full": FULL,
-    "Tithe, full, a tenth": FULL
-    | {"search": {"min_epochs": 1, "max_epochs": 1}, "final": {"epochs": round(0.9 * MAX_EPOCHS)}},
-}
+RAY_TUNES_TASKS = ("fashion", "housing")
+STUDIES = {"Tithe": {}, "Tithe, 3x": {"trials": 40}, "Tithe, 10x": {"trials": 120}}
 
 
 def timed(command, environment):
     started = time.perf_counter()
-    ended = subprocess.run(command, env=environment, capture_output=True, text=True)
+    ended = subprocess.run(command, env=environment, capture_output=True, text=True, cwd=ROOT)
     if ended.returncode:
-        sys.exit(f"{command} failed:\n{ended.stderr[-3000:]}")
+        sys.exit(f"{command} failed:\n{ended.stdout[-1000:]}\n{ended.stderr[-3000:]}")
     return time.perf_counter() - started, ended.stdout
 
 
-def run_peer(module, entry, home):
+def study_document(entry, search=None):
+    """All that is not the task's own is left to Tithe's defaults."""
+    task = entry.task
+    document = {"seed": entry.seed, "objective": task.objective, "code": str(ROOT)}
+    document["resources"] = {"gpus": 0, "parallel": CORES}
+    space = task.space | {"batch_size": task.batch_size}
+    if entry.name == "shakespeare":
+        document["train"], space["text"] = "benchmarks.race.characters:train", entry.path
+    else:
+        built_in = {"source": "fashion-mnist", "root": entry.path}
+        document["data"] = (built_in if entry.name == "fashion" else {"source": entry.path}) | task.data
+        document["model"], space["optimizer"] = f"benchmarks.race.networks:{task.model}", task.optimizer
+    return document | {"search": {"space": space, "max_epochs": task.epochs} | (search or {})}
+
+
+def run_study(entry, search, home):
+    (spec := Path(entry.scratch, "study.json")).write_text(json.dumps(study_document(entry, search)))
+    command = [sys.executable, "-m", "tithe", "run", str(spec), "--json"]
+    seconds, output = timed(command, os.environ | {"TITHE_HOME": str(home.root)})
+    final, cost = (json.loads(output)[key] for key in ("final", "cost"))
+    score = final["metrics"]["test_loss"] if entry.name == "shakespeare" else final["test_score"]
+    config = {name: final["config"][name] for name in entry.task.space}
+    return {"error": entry.task.error(score), "config": config, "cost": cost, "seconds": seconds}
+
+
+def run_peer(entry, module, home):
     command = [sys.executable, "-m", f"benchmarks.race.{module}", json.dumps(asdict(entry))]
     seconds, output = timed(command, private_environment(home) | {"OMP_NUM_THREADS": "1"})
     return json.loads(output.splitlines()[-1]) | {"seconds": seconds}
 
 
-def study_document(entry, changes):
-    search = {"space": SPACE | NETWORK, "trials": TRIALS, "eta": ETA}
-    search |= {"min_epochs": MIN_EPOCHS, "max_epochs": MAX_EPOCHS} | changes.get("search", {})
-    common = {"model": "cnn", "resources": {"gpus": 0, "parallel": CORES}}
-    own = {"data": entry.section, "seed": entry.seed, "search": search}
-    return common | changes | own
-
-
-def run_study(changes, entry, home):
-    spec = Path(entry.scratch, "study.json")
-    spec.write_text(json.dumps(study_document(entry, changes)))
-    command = [sys.executable, "-m", "tithe", "run", str(spec), "--json"]
-    seconds, output = timed(command, os.environ | {"TITHE_HOME": str(home.root)})
-    study = json.loads(output)
-    scores = {split: study["final"][f"{split}_accuracy"] for split in ("validation", "test")}
-    spec = StudySpec.model_validate(study["spec"])
-    epochs = sum(bracket.epochs for bracket in plan_brackets(spec.search)) * spec.subset.fraction
-    return scores | {
-        "config": study["final"]["config"],
-        "search_epochs": epochs,
-        "cost": study["cost"],
-        "seconds": seconds,
-    }
-
-
-def run_entrant(name, data, seed, folders, home, full_size):
-    """Decoding the images is nobody's time."""
-    home = Home(home.resolve())
-    home.create()
+def run_entrant(name, task, path, seed, home):
+    """Decoding the data is nobody's time."""
     module, share = PEERS.get(name, (None, 1.0))
     with tempfile.TemporaryDirectory() as scratch:
-        entry = Entry(data, folders[data], seed, str(home.root), scratch, share, full_size)
-        load.__wrapped__(entry)
-        return run_peer(module, entry, home) if module else run_study(STUDIES[name], entry, home)
+        entry = Entry(task, path, seed, scratch, share)
+        if (spec := parse_spec(study_document(entry), ROOT)).data:
+            Path(scratch, "splits.pickle").write_bytes(pickle.dumps(load_splits(spec, home, "race")))
+        return run_peer(entry, module, home) if module else run_study(entry, STUDIES[name], home)

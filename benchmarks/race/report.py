@@ -1,89 +1,105 @@
 """The race's tables and its plot."""
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, ScalarFormatter
+from scipy import stats
 
 from benchmarks.common import print_table
-from benchmarks.race.setup import CORES
+from benchmarks.race.entrants import PEERS, STUDIES
+from benchmarks.race.tasks import TASKS
 
-TITLES = {"fashion-mnist": "Fashion-MNIST", "cifar10": "CIFAR-10"}
+OURS = "Tithe"
 COLOURS = {"Tithe": "#d1495b", "Optuna": "#00798c", "Ray Tune": "#7a6c00"}
-MARKERS = {"": "o", "random": "D", "full": "s", "a tenth": "^"}
+MARKERS = {"": "o", "3x": "s", "10x": "D", "a tenth": "^", "a thirtieth": "v", "GP": "P"}
+BASELINE_MARKERS = {"No search": "X", "One epoch": "*"}
+UNITS = {
+    "accuracy": ("Test error, %", 100, ".2f"),
+    "rmse": ("Test RMSE", 1, ",.0f"),
+    "loss": ("Test loss", 1, ".3f"),
+}
 
 
-def column(entries, key):
-    return np.array([entry[key] for entry in entries])
+def frame_of(results):
+    """Times are scaled to the machine's mean pace on their task."""
+    frame = pd.DataFrame(results)
+    frame["seconds"] *= frame.groupby("task")["pace"].transform("mean") / frame["pace"]
+    return frame
 
 
-def print_standings(data, entries):
-    """`entries` holds each entrant's results, in the order of their seeds."""
-    seconds = {name: column(own, "seconds").mean() for name, own in entries.items()}
-    ours, rows = seconds.get("Tithe", np.nan), []
-    for name, own in entries.items():
-        tests = 100 * column(own, "test")
-        by_seed = ", ".join(f"{each:.2f}" for each in tests)
-        epochs = f"{column(own, 'search_epochs').mean():.0f}"
-        rows.append(
-            [
-                name,
-                epochs,
-                f"{seconds[name]:.0f} s",
-                f"{seconds[name] / ours:.1f}x",
-                f"{tests.mean():.2f}",
-                by_seed,
-            ]
-        )
-    print_table([TITLES[data], "Search epochs", "Time", "Over Tithe's", "Test accuracy", "By seed"], rows)
+def entrants_in(frame):
+    return [name for name in (*STUDIES, *PEERS) if name in set(frame["entrant"])]
 
 
-def print_gains(data, entries):
-    """Three factors whose product is the whole gain over a peer's full run."""
-    peers = [name for name in ("Optuna", "Ray Tune") if name in entries]
-    if not (peers and {"Tithe", "Tithe, full"} <= entries.keys()):
+def paired_ratio(frame, name, column):
+    """An entrant's over Tithe's: the geometric mean over tasks, with its 95% interval over the seeds."""
+    table = frame.pivot(index=["task", "seed"], columns="entrant", values=column)
+    logs = np.log(table[name] / table[OURS]).dropna().groupby("task")
+    variances, degrees = logs.var() / logs.count(), (logs.count() - 1).sum()
+    margin = stats.t.ppf(0.975, degrees) * np.sqrt(variances.sum(skipna=False)) / logs.ngroups
+    return np.exp(logs.mean().mean() + np.array([0, -margin, margin])), int(logs.count().sum())
+
+
+def print_report(results):
+    frame = frame_of(results)
+    tasks, rows = [name for name in TASKS if name in set(frame["task"])], []
+    means = frame.groupby(["entrant", "task"])[["seconds", "error"]].mean()
+    for name in entrants_in(frame):
+        rows.append([name])
+        for task in tasks:
+            _, scale, form = UNITS[TASKS[task].objective]
+            seconds, error = means.loc[name, task] if (name, task) in means.index else (0, 0)
+            rows[-1].append(f"{scale * error:{form}} in {seconds:.0f} s" if seconds else "")
+    print_table(["Entrant", *(TASKS[task].title for task in tasks)], rows)
+    if OURS not in entrants_in(frame):
         return
-    seconds, epochs = (
-        {name: column(own, key).mean() for name, own in entries.items()}
-        for key in ("seconds", "search_epochs")
-    )
-    subsets, rows = seconds["Tithe, full"] / seconds["Tithe"], []
-    for peer in peers:
-        whole, brackets = seconds[peer] / seconds["Tithe"], epochs[peer] / epochs["Tithe, full"]
-        rows.append(
-            [peer, *(f"{each:.1f}x" for each in (brackets, whole / brackets / subsets, subsets, whole))]
-        )
-    print_table([TITLES[data], "Fewer epochs", "The loop, less all overheads", "Subsets", "In all"], rows)
 
+    def shown(ratios, form):
+        middle, low, high = map(form, ratios)
+        return f"{middle} ({low} to {high})" if np.isfinite(ratios).all() else middle
 
-def print_profile(data, entries):
     rows = []
-    for name, own in entries.items():
-        if "cost" in own[0]:
-            cost = {key: np.mean([entry["cost"][key] for entry in own]) for key in own[0]["cost"]}
-            rest = column(own, "seconds").mean() - cost["search_seconds"] - cost["final_seconds"]
-            parts = (f"{each:.0f} s" for each in (rest, cost["search_seconds"], cost["final_seconds"]))
-            busy = cost["worker_seconds"] / (CORES * cost["search_seconds"])
-            rows.append(
-                [name, *parts, f"{cost['selection_seconds'] / cost['worker_seconds']:.0%}", f"{busy:.0%}"]
-            )
-    print_table([TITLES[data], "Start and end", "Search", "Final", "Selection's share", "Workers busy"], rows)
+    for name in entrants_in(frame)[1:]:
+        (times, pairs), (errors, _) = (paired_ratio(frame, name, each) for each in ("seconds", "error"))
+        rows.append([name, pairs, shown(times, "{:.2f}x".format), shown(errors - 1, "{:+.1%}".format)])
+    print_table(["Against Tithe", "Pairs", "Time", "Error"], rows)
+    ours = frame[frame["entrant"] == OURS]
+    cost = (
+        pd.DataFrame(list(ours["cost"]), ours["task"])
+        .assign(whole=list(ours["seconds"]))
+        .groupby("task")
+        .mean()
+    )
+    cost["rest"] = cost["whole"] - cost["search_seconds"] - cost["final_seconds"]
+    rows = [
+        [
+            TASKS[task].title,
+            *(f"{each[key]:.0f} s" for key in ("rest", "search_seconds", "final_seconds")),
+            f"{each['trainings']:.1f}",
+        ]
+        for task, each in cost.reindex(tasks).dropna().iterrows()
+    ]
+    print_table(["Tithe", "Start and end", "Search", "Final training", "`cost.trainings`"], rows)
 
 
-def plot(entries_by_data, path):
-    figure = Figure(figsize=(10, 4.2), layout="constrained")
-    panels = figure.subplots(1, len(entries_by_data), squeeze=False)[0]
-    for axes, (data, entries) in zip(panels, entries_by_data.items(), strict=True):
-        for name, own in entries.items():
-            tool, *variant = name.split(", ")
-            style = {"color": COLOURS[tool], "marker": MARKERS["".join(variant[-1:])], "linestyle": ""}
-            seconds, tests = column(own, "seconds"), 100 * column(own, "test")
-            axes.plot(seconds, tests, markersize=4, alpha=0.35, **style)
-            axes.plot(seconds.mean(), tests.mean(), markersize=10, label=name, **style)
-        axes.set(
-            title=TITLES[data], xscale="log", xlabel="Seconds, from start to exit", ylabel="Test accuracy, %"
-        )
-        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5)))
+def plot(results, path):
+    frame = frame_of(results)
+    tasks = [name for name in TASKS if name in set(frame["task"])]
+    figure = Figure(figsize=(2.6 * len(tasks), 3.6), layout="constrained")
+    handles = {}
+    for axes, task in zip(figure.subplots(1, len(tasks), squeeze=False)[0], tasks, strict=True):
+        label, scale, _ = UNITS[TASKS[task].objective]
+        for name in entrants_in(own := frame[frame["task"] == task]):
+            tool, _, variant = name.partition(", ")
+            marker, runs = BASELINE_MARKERS.get(name) or MARKERS[variant], own[own["entrant"] == name]
+            style = {"color": COLOURS.get(tool, "#666666"), "marker": marker, "linestyle": ""}
+            seconds, errors = runs["seconds"], scale * runs["error"]
+            axes.plot(seconds, errors, markersize=4, alpha=0.35, **style)
+            handles[name] = axes.plot(seconds.mean(), errors.mean(), markersize=9, **style)[0]
+        axes.set(title=TASKS[task].title, xscale="log", xlabel="Seconds, start to exit", ylabel=label)
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
         axes.xaxis.set(major_formatter=ScalarFormatter(), minor_formatter=NullFormatter())
         axes.grid(alpha=0.25)
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
-    figure.savefig(path, dpi=110)
+    figure.legend(handles.values(), handles, loc="outside lower center", ncols=len(handles), frameon=False)
+    figure.savefig(path, dpi=100)

@@ -9,7 +9,9 @@ from ray.tune.schedulers import HyperBandForBOHB
 from ray.tune.search.bohb import TuneBOHB
 
 from benchmarks.race.plain_loop import PlainTraining, conclude
-from benchmarks.race.setup import CORES, ETA, MAX_EPOCHS, REPORTS, SPACE, TRIALS, Entry
+from benchmarks.race.tasks import CORES, ETA, RUNGS, TRIALS, Entry
+
+REPORTS = round(1 / RUNGS[0])
 
 
 class Trainable(tune.Trainable):
@@ -19,12 +21,11 @@ class Trainable(tune.Trainable):
         self.reset_config(config)
 
     def reset_config(self, config):
-        self.training = PlainTraining(self.entry, config, MAX_EPOCHS * self.entry.share)
+        self.training = PlainTraining(self.entry, config)
         return True
 
     def step(self):
-        self.training.train_to_next_report()
-        return {"accuracy": self.training.accuracy("validation")}
+        return self.training.train_to((self.iteration + 1) / REPORTS).scores()
 
     def save_checkpoint(self, folder):
         self.training.save(Path(folder, "state.pt"))
@@ -40,11 +41,11 @@ def main():
         tune.with_parameters(Trainable, entry=entry),
         param_space={
             name: (tune.loguniform if bounds["log"] else tune.uniform)(bounds["low"], bounds["high"])
-            for name, bounds in SPACE.items()
+            for name, bounds in entry.task.space.items()
         },
         tune_config=tune.TuneConfig(
-            metric="accuracy",
-            mode="max",
+            metric="error",
+            mode="min",
             search_alg=TuneBOHB(seed=entry.seed, max_concurrent=2 * CORES),
             scheduler=HyperBandForBOHB(max_t=REPORTS, reduction_factor=ETA, stop_last_trials=False),
             num_samples=TRIALS,
@@ -56,8 +57,7 @@ def main():
     ).fit()
     ray.shutdown()
     best = results.get_best_result()
-    reports = sum(result.metrics["training_iteration"] for result in results)
-    conclude(entry, best.config, Path(best.checkpoint.path, "state.pt"), reports)
+    conclude(entry, best.config, Path(best.checkpoint.path, "state.pt"))
 
 
 if __name__ == "__main__":
