@@ -112,3 +112,18 @@ def test_the_winner_has_a_lower_rate_and_more_dropout_than_suits_short_runs_and_
 def test_short_runs_are_steered_by_their_loss_and_full_ones_by_the_objective(algorithm, rows, by_loss):
     plan = plan_of({"a": BOWL["a"]}, rows, objective="accuracy", algorithm=algorithm, trials=9)
     assert (winner(plan, lambda config: {"loss": config["a"], "accuracy": config["a"]})["a"] < 0.5) == by_loss
+
+
+def test_a_first_run_of_another_length_does_not_mislead_the_search():
+    search = {"space": BOWL, "max_epochs": 6}
+    spec = spec_of(
+        train="a:b", data=None, model=None, objective="loss", search=search, subset={"selector": "random"}
+    )
+
+    def train(job):
+        rows = round(job.epochs * (job.fraction or 1) * 10_000)
+        return Outcome(measurements=[Measurement({"loss": bowl(job.config)}, job.epochs, rows)], seconds=1)
+
+    trials = simulate(StudyScheduler(make_plan(spec, None, gpu=False)), train, workers=1)
+    assert trials[0].length < trials[1].length
+    assert bowl(trials[-1].config) < 0.1 * bowl(trials[0].config)

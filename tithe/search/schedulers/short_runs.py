@@ -80,7 +80,7 @@ class ShortRuns(ProposingScheduler):
             0,
             rng,
             lambda config: trials.config_id(config) not in taken,
-            last=bool(number % 2),
+            confirming=number if number % 2 else None,
         )
         leaders = [trial for trial in shorter if trial.config_id not in taken]
         if leaders and trials.next_config_id >= self._room:

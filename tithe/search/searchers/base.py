@@ -22,7 +22,7 @@ class Request(NamedTuple):
     level: int
     rng: np.random.Generator
     is_open: Callable[[Config], bool] = lambda _: True  # false for those that have been tried
-    last: bool = False  # whether the winner will be chosen from this rung
+    confirming: int | None = None  # the bracket's number, if it is one that the finalists come from
 
 
 class Suggestion(NamedTuple):

@@ -1,6 +1,7 @@
 """Bayesian optimisation that is of use after ten results, on scikit-learn's Gaussian process."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -26,10 +27,7 @@ FINALISTS_APART = 0.06  # as a share of an axis
 
 
 class GaussianProcess(Searcher):
-    """Tries the space's centre and a Latin hypercube, and then maximises the expected improvement.
-
-    Runs of all lengths share one model, in which each stands for the full-length setting that it speaks for.
-    """
+    """Tries the space's centre and a Latin hypercube, and then maximises the expected improvement."""
 
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan)
@@ -40,11 +38,12 @@ class GaussianProcess(Searcher):
 
     def suggest(self, trials: Sequence[Trial], request: Request) -> Suggestion:
         begun, ended = [each for each in trials if each.bracket is not None], results(trials)
-        if len(begun) < len(self._first) and not request.last:
+        exploring = request.confirming is None
+        if exploring and len(begun) < len(self._first):
             config = self.encoding.decode(self._first[len(begun)])
             if request.is_open(config) and self.encoding.allows(config):
                 return Suggestion(config, "random" if begun else "centre")
-        if sum(each.succeeded for each in ended) >= (1 if request.last else FEWEST_RESULTS):
+        if sum(each.succeeded for each in ended) >= (FEWEST_RESULTS if exploring else 1):
             for point in self._ranked(ended, [each for each in begun if not each.ended], request):
                 if request.is_open(config := self.encoding.decode(point)) and self.encoding.allows(config):
                     return Suggestion(config, "model")
@@ -58,22 +57,26 @@ class GaussianProcess(Searcher):
 
     def _ranked(self, ended: list[Trial], running: list[Trial], request: Request) -> Point:
         """The most promising points to run, best first."""
-        points, shares = self._as_full_length(ended)
-        gaps = _gaps(np.array([search_loss(each, self.plan) for each in ended]), shares)
-        fitted, rng = self._surrogate.fit(points, shares, gaps), request.rng
-        share = min(request.bracket.rungs[request.level].length / self.search.max_epochs, 1)
-        usual = float(np.median(shares)) if request.last else share
-        known, shift = fitted.mean(points, usual), self._shift.at(usual)
-        leaders = points[np.argsort(known, kind="stable")[:LEADERS]]
-        candidates = self._snapped(self._candidates(leaders + shift, rng))
-        if not request.last:
-            pending = self._as_full_length(running)
-            costs = -fitted.improvement(candidates - shift, share, known.min(), *pending)
-            return _cheapest(candidates, costs)
+        # Scores compare only at one length.
+        length = Counter(each.length for each in ended if each.succeeded).most_common(1)[0][0]
+        compared = [each for each in ended if each.length == length or not each.succeeded]
+        points, rng = self._points_of(compared), request.rng
+        fitted = self._surrogate.fit(
+            points, _gaps(np.array([search_loss(each, self.plan) for each in compared]))
+        )
+        known = fitted.mean(points)
+        candidates = self._snapped(self._candidates(points[np.argsort(known, kind="stable")[:LEADERS]], rng))
+        if request.confirming is None:
+            return _cheapest(
+                candidates, -fitted.improvement(candidates, known.min(), self._points_of(running))
+            )
         # These may be trained in full as they are, so they take the values that suit that length.
-        candidates = self._snapped(candidates - shift)
-        costs = fitted.mean(candidates, usual) + (1 - usual) * (candidates - 0.5) ** 2 @ self._shift.pulls
-        rivals = [self.point(each) for each in ended + running if self._share(each) >= share > usual]
+        share = min(length / self.search.max_epochs, 1)
+        shift = self._shift.at(share)
+        costs = fitted.mean(candidates)
+        candidates = (candidates - shift).clip(0, 1)
+        costs += (1 - share) * (candidates - 0.5) ** 2 @ self._shift.pulls
+        rivals = self._points_of([each for each in ended + running if each.bracket == request.confirming])
         if len(rivals) < PLAIN_FINALISTS:
             for rival in rivals:
                 costs += np.linalg.norm(candidates - rival, axis=1) < FINALISTS_APART
@@ -83,13 +86,8 @@ class GaussianProcess(Searcher):
         steps = np.where(shift < 0, np.abs(steps), steps)
         return np.asarray(np.clip(_cheapest(candidates, costs) + steps, 0, 1))
 
-    def _share(self, trial: Trial) -> float:
-        return min(trial.length / self.search.max_epochs, 1)
-
-    def _as_full_length(self, trials: list[Trial]) -> tuple[Point, Point]:
-        shares = np.array([self._share(each) for each in trials])
-        points = np.array([self.point(each) for each in trials]).reshape(len(trials), len(self._counts))
-        return points - self._shift.at(shares[:, None]), shares
+    def _points_of(self, trials: list[Trial]) -> Point:
+        return np.array([self.point(each) for each in trials]).reshape(len(trials), len(self._counts))
 
     def _candidates(self, leaders: Point, rng: np.random.Generator) -> Point:
         shape = CANDIDATES, leaders.shape[1]
@@ -109,13 +107,10 @@ def _cheapest(candidates: Point, costs: Point) -> Point:
     return np.asarray(candidates[np.argsort(costs, kind="stable")[:CANDIDATES_OFFERED]])
 
 
-def _gaps(losses: Point, shares: Point) -> Point:
-    """How far each loss is behind the best of its length, on a scale that a divergence does not swamp."""
-    gaps = np.full(len(losses), np.inf)
-    for share in np.unique(shares[np.isfinite(losses)]):
-        gaps[shares == share] = losses[shares == share] - losses[shares == share].min()
+def _gaps(losses: Point) -> Point:
+    """How far each loss is behind the best, on a scale that a divergence does not swamp."""
+    gaps = losses - losses.min()
     positive = gaps[np.isfinite(gaps) & (gaps > 0)]
     typical = np.median(positive) if len(positive) else 1
     worst = 2 * min(positive.max(initial=typical), 30 * typical)
-    scaled: Point = np.log1p(np.minimum(gaps, worst) / typical)
-    return scaled
+    return np.asarray(np.log1p(np.minimum(gaps, worst) / typical))

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -37,9 +37,9 @@ class LengthShift:
         known = [_axis(name, each, max_epochs) for name, each in axes.items()]
         self._slopes, self.pulls, self.doubts = np.array(known).T
 
-    def at(self, share: Any) -> Point:
+    def at(self, share: float) -> Point:
         """The distance along each axis, for a run of this share of a full training."""
-        return np.asarray(-np.log(share) * self._slopes)
+        return np.asarray(-math.log(share) * self._slopes)
 
 
 def _axis(name: str, parameter: Range | Choice, max_epochs: float) -> _Axis:
