@@ -119,7 +119,7 @@ def test_a_scripts_loader_workers_end_with_a_timeout_and_with_a_cancel(service, 
 
     (tmp_path / "script.py").write_text(STUCK_LOADER)
     spec = {"train": "script:train", "code": str(tmp_path), "direction": "min", "resources": ONE_SLOT}
-    spec["search"] = {"space": {"x": {"choices": [1, 2]}}}
+    spec["search"] = {"algorithm": "hyperband", "max_epochs": 1, "space": {"x": {"choices": [1, 2]}}}
     timed, cancelled = (
         service.client.submit(spec | {"limits": limits}, upload=False).id
         for limits in ({"trial_time": 1}, {})
