@@ -23,6 +23,6 @@ USER 1000
 WORKDIR /home/tithe
 # With this file, Ray does not probe cloud metadata addresses.
 RUN mkdir .tithe && echo {} > ray_bootstrap_config.yaml
-ENV RAY_USAGE_STATS_ENABLED=0 NVIDIA_DRIVER_CAPABILITIES=compute,utility
+ENV RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL="" NVIDIA_DRIVER_CAPABILITIES=compute,utility
 EXPOSE 8484
 CMD ["tithe", "serve", "--host", "0.0.0.0"]

@@ -3,13 +3,14 @@
 import argparse
 import itertools
 import json
+import os
 from pathlib import Path
 
 from benchmarks.common import RUNS, hardware
 from benchmarks.race.entrants import PACE, PEERS, RAY_TUNES_TASKS, STUDIES, run_entrant
 from benchmarks.race.report import plot, print_report
 from benchmarks.race.tasks import TASKS
-from benchmarks.race.words import write_word_numbers
+from benchmarks.race.words import FOLDER_VARIABLE
 from tithe.settings import Home
 
 PEERS_RECORD, STUDIES_RECORD = Path(__file__).with_name("peers.jsonl"), RUNS / "race.jsonl"
@@ -49,11 +50,9 @@ def main():
     parser.add_argument("--entrants", nargs="*", choices=[*STUDIES, *PEERS], default=[*STUDIES, *PEERS])
     args = parser.parse_args()
     (home := Home((RUNS / "race-home").resolve())).create()
-    paths = {name: getattr(args, name) for name in DATA} | {"banking": str(home.root / "banking77.npz")}
-    if not Path(paths["banking"]).exists():
-        write_word_numbers(args.banking, paths["banking"])
+    os.environ[FOLDER_VARIABLE] = args.banking
     for seed, task in itertools.product(args.seeds, args.tasks):
-        run_missing(args.entrants, task, paths[task], seed, home)
+        run_missing(args.entrants, task, getattr(args, task), seed, home)
     results = [each for each in recorded() if each["seed"] in args.seeds and each["task"] in args.tasks]
     print(hardware("cpu"), "\n")
     print_report(results)

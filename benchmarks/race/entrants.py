@@ -47,8 +47,11 @@ def study_document(entry, search=None):
     if entry.name == "shakespeare":
         document["train"], space["text"] = "benchmarks.race.characters:train", entry.path
     else:
-        built_in = {"source": "fashion-mnist", "root": entry.path}
-        document["data"] = (built_in if entry.name == "fashion" else {"source": entry.path}) | task.data
+        sources = {
+            "fashion": {"source": "fashion-mnist", "root": entry.path},
+            "banking": {"source": "benchmarks.race.words:load", "version": "1"},
+        }
+        document["data"] = sources.get(entry.name, {"source": entry.path}) | task.data
         document["model"], space["optimizer"] = f"benchmarks.race.networks:{task.model}", task.optimizer
     return document | {"search": {"space": space, "max_epochs": task.epochs} | (search or {})}
 

@@ -62,6 +62,7 @@ def pod(name, address, command, given, folder):
         "PATH": f"{Path(sys.executable).parent}:/usr/sbin:/usr/bin",
         "HOME": "/tmp",
         "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_USAGE_STATS_REPORT_URL": "",
     }
     isolated = ["unshare", "--net", "--mount", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc"]
     with (folder / f"{name}.log").open("a") as log:

@@ -233,7 +233,8 @@ def test_a_lone_finalist_takes_the_cpus_that_it_may_and_can_use(service, paralle
 def test_a_second_cpu_that_the_leader_cannot_use_goes_to_a_runner_up(service, tmp_path):
     space = {"batch_size": 2000, "width": 8, "lr": {"choices": [1e-3, 1e-2]}}
     space |= {"meet": str(tmp_path), "pairs": 2}
-    sections = {"search": {"space": space, "max_epochs": 1}, "resources": {"parallel": 2, "gpus": 0}}
+    search = {"algorithm": "bohb", "space": space, "max_epochs": 1}
+    sections = {"search": search, "resources": {"parallel": 2, "gpus": 0}}
     study, trials = service.run(spec_of(model="user_models:meeting", **sections))
     assert study.plan["final"]["top"] == sum(trial.phase == "final" for trial in trials) == 2
     assert len({trial.worker.pid for trial in trials}) == 2, "a worker was ended while it waited"
