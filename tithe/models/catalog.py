@@ -52,7 +52,7 @@ BUILTIN_MODELS = {
         | {"channels": {"choices": [8, 16, 24]}, "hidden": {"low": 32, "high": 256, "log": True}},
         recipe=_MUON
         | {
-            "weight_decay": {"low": 0.1, "high": 1.0, "log": True},
+            "weight_decay": {"low": 0.2, "high": 1.5, "log": True},
             "dropout": {"low": 0.0, "high": 0.2},
             "batch_size": 128,
         },
