@@ -13,6 +13,7 @@ from tithe.data.preparation import preparation
 from tithe.data.statistics import MAX_COLUMNS_WITH_KNOTS, MAX_PIECES, fitted
 from tithe.models.build import build_model
 from tithe.models.embeddings import PiecewiseLinear, knots_by_input
+from tithe.spec.plan import DataFacts, make_plan
 
 
 def described(rows, **categories):
@@ -88,3 +89,18 @@ def test_the_default_mlp_learns_single_values_of_a_number_and_exports_them(engin
 )
 def test_the_recipe_applies_unless_the_spec_has_values_for_sgd(model, sections, optimizer):
     assert spec_of(model=model, **sections).search.space["optimizer"].value == optimizer
+
+
+@pytest.mark.parametrize(
+    ("model", "space", "rows", "size"),
+    [
+        ("mlp", None, 96, 24),
+        ("cnn", None, 20, 8),
+        ("mlp", None, 512, 256),
+        ("mlp", {"batch_size": 256}, 96, 256),
+    ],
+)
+def test_a_default_space_takes_smaller_batches_on_little_data(model, space, rows, size):
+    facts = DataFacts("classification", False, training_rows=rows)
+    plan = make_plan(spec_of(model=model, search={"space": space}), facts, gpu=False)
+    assert plan.search.space["batch_size"].value == size

@@ -6,15 +6,20 @@ from typing import Any, Literal
 from pydantic import Field, TypeAdapter
 
 from tithe.data.dataset import Task
+from tithe.models.catalog import BUILTIN_MODELS
 from tithe.spec.cell_defaults import sized_for
 from tithe.spec.fields import Section
 from tithe.spec.final import auto_finalists
 from tithe.spec.lightning import LightningData, for_lightning
 from tithe.spec.loading import with_constants
+from tithe.spec.nesting import PARAMETER
+from tithe.spec.search import ConfigSearch
 from tithe.spec.space import unless_empty
 from tithe.spec.space_rules import OWN_LOOP
 from tithe.spec.study import StudySpec
 from tithe.spec.subset import Subset
+
+SMALL_DATA_STEPS, SMALLEST_BATCH = 4, 8  # steps in an epoch; rows
 
 
 @dataclass(frozen=True)
@@ -66,5 +71,19 @@ def make_plan(spec: StudySpec, data: DataFacts | None, gpu: bool) -> Plan:
     plan = Plan.of(sized.for_task(data.task, data.rare_class) if data else sized)
     if plan.search.algorithm == "auto" and plan.final.top == "auto":
         plan = plan.with_values("final", top=auto_finalists(getattr(plan.search, "trials", 0)))
+    if data and data.training_rows:
+        plan = _with_batches_for(plan, data.training_rows)
     facts = {name: data and getattr(data, name) for name in ("lightning", "training_rows")}
     return plan.model_copy(update=facts)
+
+
+def _with_batches_for(plan: Plan, rows: int) -> Plan:
+    """A default space takes smaller batches where its own would leave too few steps to learn in."""
+    recipe = BUILTIN_MODELS[plan.network].recipe if plan.network in BUILTIN_MODELS else None
+    if not recipe or not isinstance(plan.search, ConfigSearch) or rows >= 2 * recipe["batch_size"]:
+        return plan
+    space = plan.search.space
+    if any(space.get(name) != PARAMETER.validate_python(each) for name, each in recipe.items()):
+        return plan
+    size = PARAMETER.validate_python(max(rows // SMALL_DATA_STEPS, SMALLEST_BATCH))
+    return plan.with_values("search", space=space | {"batch_size": size})
