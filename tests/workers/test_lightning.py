@@ -57,7 +57,8 @@ def test_on_a_source_it_is_searched_on_subsets_tested_and_exported_to_predict(
     assert study.final.config.keys() == study.plan["search"]["space"].keys() == {"lr", "batch_size"}
     assert [epoch for _, epoch in loops.EPOCHS][-5:] == [0, 0, 1, 0, 1]
     rows = len(made.splits.train.rows)
-    assert (trials[0].metrics["seen"], study.final.metrics["seen"]) == (pytest.approx(rows / 4, abs=1), rows)
+    assert trials[0].metrics["seen"] == pytest.approx(rows / 4, abs=1)
+    assert study.final.metrics["seen"] == rows + len(made.splits.guide.rows)
     predicted = tithe.load(made.folder / "model").predict(test.examples.inputs[test.rows])
     assert (predicted == test.labels).mean() == pytest.approx(study.final.test_accuracy)
     assert study.final.test_accuracy > 0.5

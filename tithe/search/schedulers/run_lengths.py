@@ -21,15 +21,13 @@ class RunLengths:
     """Level 1 is `max_epochs` on the study's subset, and level 0 is `eta` times shorter.
 
     Without subsets they are as long as they would be on a tenth. On little data they are longer.
-
-    Attributes:
-        need_a_result: Whether lengths depend on what a loop of the user's turns out to ask of its trial.
     """
 
     def __init__(self, plan: Plan) -> None:
         assert isinstance(plan.search, ConfigSearch)
         self._plan, self._search = plan, plan.search
-        self.need_a_result = bool(plan.train or plan.lightning == "datamodule")
+        # What such a loop asks of its trial shows only in its first result.
+        self._needs_a_result = bool(plan.train or plan.lightning == "datamodule")
         encoding = Encoding(plan.search)
         size = encoding.decode(np.full(len(encoding.axes), 0.5)).get("batch_size")
         self._batch_size = size if isinstance(size, int) and size > 0 else TRAINING["batch_size"].default
@@ -39,7 +37,7 @@ class RunLengths:
         search, fraction = self._search, self._plan.subset.fraction
         if first and first.is_unshortened:
             return Rung(search.max_epochs, 0)
-        unsure = self.need_a_result and not first
+        unsure = self._needs_a_result and not first
         usual = min(fraction, Random.fraction) if unsure or fraction == 1 else fraction
         share = max(usual / search.eta ** (1 - level), FEWEST_STEPS[level] / self._full_steps(first))
         work, least = search.max_epochs * (share if share < FULL_FROM else 1), search.min_epochs or 0
@@ -57,7 +55,7 @@ class RunLengths:
 
     def _full_steps(self, first: Trial | None) -> float:
         """About how many steps a full training takes; infinitely many while that is unknown."""
-        rows: float | None = None if self.need_a_result else self._plan.training_rows
+        rows: float | None = None if self._needs_a_result else self._plan.training_rows
         if not rows and first and (sampled := first.measurements[-1]).rows and sampled.epochs:
             rows = sampled.rows / sampled.epochs / (first.fraction or 1)
         assert isinstance(self._batch_size, int)

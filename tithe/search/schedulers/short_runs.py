@@ -36,12 +36,9 @@ class ShortRuns(ProposingScheduler):
     def next_job(self, trials: Trials) -> Job | None:
         first = _first_result(trials)
         rungs, started = self._rungs(first), len(trials.group("search"))
-        number = self._open_rung(trials, rungs)
-        # A start is as long as the longest runs, whose length may wait for a result.
-        settled = first or not self._lengths.need_a_result or (number is None and not trials.unfinished())
-        if started < len(self._starts) and settled:
+        if started < len(self._starts):
             job, rung = self._start_job(trials, started), rungs[-1]
-        elif number is None:
+        elif (number := self._open_rung(trials, rungs)) is None:
             return None
         else:
             job, rung = self._run(trials, rungs, number), rungs[number]
