@@ -111,3 +111,11 @@ def test_a_function_that_cannot_travel_is_refused_with_the_cause():
         tithe.run({"train": lambda config: lock.locked(), "direction": "min"})
     with pytest.raises(tithe.TitheError, match="a function that builds the model"):
         tithe.run({"data": "digits", "model": torch.nn.Linear(1, 1)})
+
+
+@pytest.mark.skipif(os.cpu_count() < 2, reason="needs two CPUs")
+@pytest.mark.usefixtures("on_the_service")
+def test_trials_that_are_quicker_than_a_workers_start_still_get_both_workers():
+    search = {"algorithm": "hyperband", "trials": 60, "space": {"x": {"low": 0.0, "high": 1.0}}}
+    study = tithe.run({"train": lambda config: config["x"], "direction": "min", "search": search})
+    assert len({trial.worker.pid for trial in study.trials()}) == 2

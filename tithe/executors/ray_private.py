@@ -13,6 +13,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from ray import _raylet
 from ray._private import node, parameter, ray_constants, services, utils
@@ -21,9 +22,10 @@ from ray._private.runtime_env.context import RuntimeEnvContext
 from ray._raylet import setproctitle  # type: ignore[attr-defined]
 from ray.core.generated.common_pb2 import Language  # type: ignore[attr-defined]
 
-__all__ = ["LocalNode", "keep_idle_workers", "run_worker", "setproctitle"]
+__all__ = ["LocalNode", "keep_idle_workers", "let_workers_start", "run_worker", "setproctitle"]
 
 IDLE_SECONDS = 60  # with no trial ending, the wait is long, and an autoscaler should have its nodes back
+STARTING_SECONDS = 2  # that a trial waits for its own worker before it takes an idle one
 OPEN_FILES = 65536  # the limit that ray.init and `ray start` ask for
 AGENT_PORTS = ("METRICS_AGENT_PORT_NAME", "METRICS_EXPORT_PORT_NAME", "DASHBOARD_AGENT_LISTEN_PORT_NAME")
 
@@ -158,3 +160,19 @@ def keep_idle_workers(wanted: Callable[[], int]) -> None:
     from ray.tune.execution import tune_controller
 
     tune_controller._ObjectCache = partial(IdleWorkers, wanted)  # type: ignore[attr-defined,assignment]
+
+
+def let_workers_start() -> None:
+    """Keep Tune from giving up a starting worker for an idle one, which would leave short trials only one."""
+    from ray.tune.execution.tune_controller import TuneController
+
+    reuse, asked_at = TuneController._maybe_reuse_cached_actor, WeakKeyDictionary[Any, float]()
+
+    def patient_reuse(controller: Any, trial: Any) -> bool:
+        now = time.monotonic()
+        starting = trial in controller._trial_to_actor and trial not in controller._resetting_trials
+        if starting and now - asked_at.setdefault(trial, now) < STARTING_SECONDS:
+            return False
+        return bool(reuse(controller, trial))
+
+    TuneController._maybe_reuse_cached_actor = patient_reuse  # type: ignore[method-assign,assignment]

@@ -12,7 +12,7 @@ import ray
 from ray import tune
 from ray.tune.search import Searcher
 
-from tithe.executors.ray_private import keep_idle_workers
+from tithe.executors.ray_private import keep_idle_workers, let_workers_start
 from tithe.executors.ray_worker import STOPPING_SECONDS, TitheTrial
 from tithe.executors.watchdog import HEARTBEAT_SECONDS
 from tithe.records.jobs import Job
@@ -151,6 +151,7 @@ def run_tune(launch: Launch, trial: type = TitheTrial) -> None:
     logging.getLogger("ray.tune.analysis").setLevel(logging.ERROR)  # it misses the loggers that are off
     searcher = LoopSearcher(launch)
     keep_idle_workers(searcher.idle_slots)
+    let_workers_start()
     resources = {"cpu": launch.spec.resources.cpus, "gpu": launch.gpus}
     trainable = tune.with_resources(tune.with_parameters(trial, study=launch.study), resources)
     trainable.__qualname__ = trial.__name__  # as Ray's dashboard shows it
