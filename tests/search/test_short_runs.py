@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from tests.search.simulated import BOWL, bowl, run
 from tests.specs import spec_of
+from tithe.cli.budget import budget_document
 from tithe.records.measurements import Measurement
 from tithe.records.trials import Outcome
 from tithe.search.ranking import contenders
@@ -69,6 +70,7 @@ def test_any_budget_is_spent_on_runs_that_have_enough_steps(trials, rows, max_ep
 
 def test_more_trials_buy_more_finalists_and_an_extension_ends_with_long_runs_too():
     assert [plan_of(trials=each).final.top for each in (5, 20, 40, 120, 5000)] == [1, 1, 3, 10, 10]
+    assert budget_document(spec_of(search={"trials": 40}))["finalists"] == 3
     plan = plan_of(trials=18).model_copy(update={"extensions": [AddedTrials(at=9, trials=10)]})
     assert [trial.epochs for trial in searched(run(plan, bowl))] == [9] * 6 + [27] * 2 + [9] * 8 + [27] * 2
 

@@ -14,7 +14,7 @@ from tithe.search.trials import Trials
 from tithe.spec import StudySpec
 from tithe.spec.cell_defaults import sized_for
 from tithe.spec.final import MAX_AUTO_FINALISTS
-from tithe.spec.plan import make_plan
+from tithe.spec.plan import Plan, make_plan
 from tithe.spec.problems import printable
 from tithe.spec.search import ConfigSearch, DartsPtSearch
 from tithe.spec.space import Choice, Constant, Parameter, Space
@@ -22,11 +22,13 @@ from tithe.spec.space import Choice, Constant, Parameter, Space
 MAX_BRACKETS_SHOWN = 12
 
 
-def _brackets(spec: StudySpec) -> list[Bracket]:
+def _plan(spec: StudySpec) -> Plan:
     """Sizes that are left to the hardware are taken for a CPU, unless the spec asks for a GPU."""
-    return StudyScheduler(make_plan(spec, None, gpu=spec.resources.gpus not in ("auto", 0))).brackets(
-        Trials()
-    )
+    return make_plan(spec, None, gpu=spec.resources.gpus not in ("auto", 0))
+
+
+def _brackets(spec: StudySpec) -> list[Bracket]:
+    return StudyScheduler(_plan(spec)).brackets(Trials())
 
 
 def budget_document(spec: StudySpec) -> dict[str, Any]:
@@ -40,7 +42,7 @@ def budget_document(spec: StudySpec) -> dict[str, Any]:
         "configurations": configurations,
         "trials": sum(bracket.trials for bracket in brackets),
         "epochs": as_epochs(sum(bracket.epochs for bracket in brackets)),
-        "finalists": min(spec.final.places, configurations or 1),
+        "finalists": min(_plan(spec).final.places, configurations or 1),
     }
 
 
@@ -83,7 +85,7 @@ def budget_view(spec: StudySpec) -> Group:
         final += f", after {spec.final.pretraining_epochs or 'ten times as many'} epochs on a subset"
     if totals["finalists"] > 1 and spec.final.race:
         final += "; they race, and the losers stop early"
-    if spec.final.top == "auto" and totals["configurations"] > 1 and search.algorithm != "auto":
+    if _plan(spec).final.top == "auto" and totals["configurations"] > 1:
         final += f"; up to {MAX_AUTO_FINALISTS}, if workers would otherwise be idle"
     return Group(*parts, f"Final: {final}.")
 
