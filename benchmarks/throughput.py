@@ -69,9 +69,9 @@ def trials(algorithm):
         def _prepare(self, job):
             return None
 
-        def _run(self, job, actor):
-            measured = Measurement({"loss": job.config["dropout"]}, job.epochs)
-            return Outcome(measurements=[measured], started_at=datetime.now(UTC), seconds=1e-3)
+        def _run(self, jobs, actor):
+            measured = [Measurement({"loss": job.config["dropout"]}, job.epochs) for job in jobs]
+            return [Outcome(measurements=[m], started_at=datetime.now(UTC), seconds=1e-3) for m in measured]
 
     migrate(engine := connect(Settings()))
     search = {"algorithm": algorithm, "trials": TRIALS}

@@ -52,8 +52,9 @@ def run_jobs(launch: Launch) -> None:
         runner = JobRunner(study.plan, settings.paths, files, study.study_id, study.gpus, study.fingerprint)
     except TitheError as error:
         loop.fail(str(error))
-    while job := loop.next_job():
-        loop.record(job, runner.run(job, solver))
+    while jobs := loop.next_jobs():
+        for job, outcome in zip(jobs, runner.run_all(jobs, solver), strict=True):
+            loop.record(job, outcome)
     loop.finish()
 
 

@@ -6,6 +6,7 @@ import os
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import ray
@@ -53,7 +54,7 @@ class LoopSearcher(Searcher):
         self._preparing = False
         self._deaths = 0  # while preparing
         self._actors = ActorPool(launch.study.id)
-        self._jobs: dict[str, Job] = {}
+        self._jobs: dict[str, list[Job]] = {}
         self._time_up_at: dict[str, float] = {}
         self._slots, self._clocked_at = 1, -HEARTBEAT_SECONDS
 
@@ -68,8 +69,8 @@ class LoopSearcher(Searcher):
 
     def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
         """Start the clock of a job whose worker is ready."""
-        if (job := self._jobs.get(trial_id)) and job.time_limit:
-            self._time_up_at.setdefault(trial_id, time.monotonic() + job.time_limit)
+        if (jobs := self._jobs.get(trial_id)) and jobs[0].time_limit:
+            self._time_up_at.setdefault(trial_id, time.monotonic() + jobs[0].time_limit)
 
     def on_trial_complete(
         self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
@@ -80,20 +81,21 @@ class LoopSearcher(Searcher):
             self._guarded(lambda: self._begin(result["data"] if result and not error else None))
             return
         time_is_up = time.monotonic() >= self._time_up_at.pop(trial_id, math.inf)
-        if not (job := self._jobs.pop(trial_id, None)):
+        if not (jobs := self._jobs.pop(trial_id, None)):
             return
         if result and not error:
-            outcome = result["outcome"]
+            outcomes = result["outcomes"]
         elif time_is_up:
-            reason = f"killed after limits.trial_time ({job.time_limit:g} s); the log shows where"
-            outcome = Outcome.failed(Failure.TIMEOUT, reason)
+            reason = f"killed after limits.trial_time ({jobs[0].time_limit:g} s); the log shows where"
+            outcomes = [Outcome.failed(Failure.TIMEOUT, reason)] * len(jobs)
         else:
-            outcome = Outcome.failed(Failure.DIED, "")
-        self._guarded(lambda: loop.record(job, outcome))
+            outcomes = [Outcome.failed(Failure.DIED, "")] * len(jobs)
+        for job, outcome in zip(jobs, outcomes, strict=True):
+            self._guarded(partial(loop.record, job, outcome))
 
     def idle_slots(self) -> int:
         """Count the idle slots that may soon have a job. Once finalists are training, none will."""
-        if any(job.phase == "final" for job in self._jobs.values()):
+        if any(jobs[0].phase == "final" for jobs in self._jobs.values()):
             return 0
         return max(self._slots - len(self._jobs), 0)
 
@@ -104,9 +106,9 @@ class LoopSearcher(Searcher):
         if not self._loop:
             return self._preparation()
         self._loop.slots = self._slots
-        if job := self._loop.next_job():
-            self._jobs[trial_id] = job
-            return {"job": job, "actor": self._actors.next_member(), "assignment": self._assignment}
+        if jobs := self._loop.next_jobs():
+            self._jobs[trial_id] = jobs
+            return {"jobs": jobs, "actor": self._actors.next_member(), "assignment": self._assignment}
         if self._loop.over:
             self._loop.finish()
             raise _OverError
@@ -119,7 +121,7 @@ class LoopSearcher(Searcher):
         if self._preparing:
             return None
         self._preparing = True
-        return {"job": None, "deadline": deadline}
+        return {"jobs": [], "deadline": deadline}
 
     def _begin(self, data: PreparedData | str | None) -> None:
         if data is not None:

@@ -1,4 +1,4 @@
-"""The Ray Tune entry point: one trial is one job, on an actor that is reused."""
+"""The Ray Tune entry point: one trial is the jobs that the loop gave out together, on an actor that is reused."""
 
 import gc
 import math
@@ -34,7 +34,7 @@ STOPPING_SECONDS = 5  # past the deadline, to save its progress
 
 
 class TitheTrial(tune.Trainable):
-    """A worker. It runs the job in each Tune trial's configuration or, given none, prepares the data."""
+    """A worker. It runs the jobs in each Tune trial's configuration or, given none, prepares the data."""
 
     def setup(self, config: dict[str, Any], *, study: Study) -> None:  # type: ignore[override]
         """Send this process's output to the study's log."""
@@ -53,14 +53,15 @@ class TitheTrial(tune.Trainable):
         return True
 
     def step(self) -> dict[str, Any]:
-        """Run the job. One with a time limit first reports that it is ready, to start the driver's clock."""
-        if not (job := self.config["job"]):
+        """Run the jobs. With a time limit, first report being ready, to start the driver's clock."""
+        if not (jobs := self.config["jobs"]):
             with limited_to(_seconds_until(self.config["deadline"])):
                 return {"done": True, "data": prepare_data(self._study, Settings())}
-        outcome = self._prepare(job)
-        if not outcome and job.time_limit and not self.iteration:
+        if outcome := self._prepare(jobs[0]):
+            return {"done": True, "outcomes": [outcome] * len(jobs)}
+        if jobs[0].time_limit and not self.iteration:
             return {"done": False}
-        return {"done": True, "outcome": outcome or self._run(job, self.config["actor"])}
+        return {"done": True, "outcomes": self._run(jobs, self.config["actor"])}
 
     def _prepare(self, job: Job) -> Outcome | None:
         """An outcome if the job cannot begin."""
@@ -76,13 +77,13 @@ class TitheTrial(tune.Trainable):
             return Outcome.failed(Failure.FATAL, explain(error))
         return None
 
-    def _run(self, job: Job, actor: int) -> Outcome:
+    def _run(self, jobs: list[Job], actor: int) -> list[Outcome]:
         assert self._runner
-        solver = ActorSolver(actor)
+        solver, job = ActorSolver(actor), jobs[0]
         to_deadline = _seconds_until(job.deadline) + STOPPING_SECONDS
         with limited_to(min((job.time_limit or math.inf) + OVERTIME_SECONDS, to_deadline)):
-            outcome = self._runner.run(job, solver, self._threads(job))
-        return outcome.updated(selections=solver.calls, selection_actor=solver.answered_by)
+            first, *others = self._runner.run_all(jobs, solver, self._threads(job))
+        return [first.updated(selections=solver.calls, selection_actor=solver.answered_by), *others]
 
     def _threads(self, job: Job) -> Callable[[], int] | None:
         """A finalist takes up its study's idle CPUs. Ray counts them by cluster, so only on a single node."""

@@ -32,7 +32,7 @@ SUMMARY_SHARE = 0.1  # of the driver's time, in a larger study
 
 
 class StudyLoop:
-    """What an executor drives: `next_job` for each free worker, `record` for each outcome, then `finish`."""
+    """What an executor drives: `next_jobs` for each free worker, `record` for each outcome, then `finish`."""
 
     def __init__(
         self,
@@ -67,8 +67,12 @@ class StudyLoop:
         """Whether the study can be finished, given that there is no next job."""
         return bool(self._error) or not self._running
 
+    def next_jobs(self) -> list[Job]:
+        """The jobs for a free worker, if there are any now. They have the same action and limits."""
+        return [job] if (job := self.next_job()) else []
+
     def next_job(self) -> Job | None:
-        """The job for a free worker, if there is one now."""
+        """The next job, if there is one now and a slot is free."""
         if self._out_of_time(OVERDUE_SECONDS):
             self._running = {number: job for number, job in self._running.items() if job.action != "train"}
         if self._error or len(self._running) >= self.slots:

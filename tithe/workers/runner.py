@@ -90,6 +90,12 @@ class JobRunner:
         self._checked = False
         self._baselines: dict[DeviceSplit, float | None] = {}
 
+    def run_all(
+        self, jobs: list[Job], solver: Solver, threads: Callable[[], int] | None = None
+    ) -> list[Outcome]:
+        """Run the jobs that a worker was given together, and return their outcomes in order."""
+        return [self.run(job, solver, threads) for job in jobs]
+
     def run(self, job: Job, solver: Solver, threads: Callable[[], int] | None = None) -> Outcome:
         """Run one job. A failure is an outcome too, since raising would cost the worker a restart.
 
