@@ -1,4 +1,4 @@
-"""The Ray Tune entry point: one trial is the jobs that the loop gave out together, on an actor that is reused."""
+"""The Ray Tune entry point: a worker, which runs the jobs that the loop gives out."""
 
 import gc
 import math
