@@ -1,6 +1,7 @@
 """What earlier releases stored. Each folder in tests/stored comes from the release with that revision."""
 
 import json
+import shutil
 import sqlite3
 from contextlib import closing
 
@@ -21,7 +22,7 @@ from tithe.store.schema import connect, migrate
 from tithe.store.studies import Store
 
 
-@pytest.fixture(params=["0001", "0002", "0003"])
+@pytest.fixture(params=["0001", "0002", "0003", "0004"])
 def stored(request):
     return TESTS / "stored" / request.param
 
@@ -68,6 +69,27 @@ def test_a_cancelled_study_resumes_with_its_trials_and_a_finished_one_extends(up
         assert (study.fulfilled, trials[: len(before)]) == (True, before)
         assert study.progress.configurations == bench.spec.search.trials + (more or 0)
         assert study.final.validation_score == study.final.metrics["accuracy"] > 0.5
+
+
+@pytest.mark.parametrize("stored", ["0004"], indirect=True)
+def test_a_cancelled_trial_carries_on_from_its_stored_checkpoint(upgraded, home, stored, answers):
+    bench = Bench(upgraded, home, answers["cancelled"]["study"]["id"])
+    shutil.copytree(stored / "checkpoints", bench.folder / "checkpoints")
+    bench.resume()
+    job = bench.launch().next_job()
+    carried_on = bench.work(job).measurements[-1]
+    bench.files.delete_folder("checkpoints")
+    assert (job.start_epoch, carried_on.epochs) == (1, 3)
+    assert carried_on.steps < bench.work(job).measurements[-1].steps
+
+
+@pytest.mark.parametrize("stored", ["0004"], indirect=True)
+def test_a_cancelled_default_search_resumes(upgraded, home, answers):
+    bench = Bench(upgraded, home, answers["automatic"]["study"]["id"])
+    before = bench.store.all_trials(bench.id)[:2]
+    bench.resume()
+    study, trials = bench.finish()
+    assert (study.fulfilled, trials[:2]) == (True, before)
 
 
 def test_a_kept_model_and_log_still_open(upgraded, home, stored, answers):
