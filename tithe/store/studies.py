@@ -97,8 +97,8 @@ def end(
         connection.execute(studies.update().where(this).values(values))
 
 
-def running(study_id: str, attempt: int) -> sa.ColumnElement[bool]:
-    """Match a study while this launch is running it."""
+def running(study_id: Any, attempt: Any) -> sa.ColumnElement[bool]:
+    """Match a study while this launch is running it. Either may be a bound parameter."""
     return sa.and_(studies.c.id == study_id, studies.c.attempt == attempt, studies.c.state == "running")
 
 

@@ -1,5 +1,10 @@
-"""A driver's side of the store: one launch's reads and writes."""
+"""A driver's side of the store: one launch's reads and writes.
 
+Each write checks in its own statement that the launch is still the study's current one. The statements are
+built once, and most trials take one each to start and to end.
+"""
+
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -10,8 +15,34 @@ from tithe.records.studies import Summary
 from tithe.records.trials import Trial
 from tithe.spec.plan import Plan
 from tithe.store.schema import studies, trials
-from tithe.store.studies import clocked, end, running, summary_column, trial_columns
+from tithe.store.studies import end, running, summary_column, trial_columns
 from tithe.store.text import storable
+
+CLOCK_SECONDS = 1  # of running time, that a driver's death may leave uncounted
+
+_STUDY, _TRIAL = sa.bindparam("study", type_=sa.String), sa.bindparam("trial", type_=sa.Integer)
+_NOW = sa.bindparam("now", type_=sa.Double)
+_THIS_LAUNCH = running(_STUDY, sa.bindparam("launch"))
+# The lock makes a cancel wait for the write, or else the write see the cancel.
+_IS_CURRENT = sa.select(studies.c.id).where(_THIS_LAUNCH).with_for_update(read=True).exists()
+_NEW_ROW = {name: sa.bindparam(f"new_{name}", type_=trials.c[name].type) for name in ("state", "record")}
+_ADD_TRIAL = (
+    trials.insert()
+    .from_select(
+        ["study_id", "number", *_NEW_ROW], sa.select(_STUDY, _TRIAL, *_NEW_ROW.values()).where(_IS_CURRENT)
+    )
+    .execution_options(preserve_rowcount=True)
+)
+_UPDATE_TRIAL = (
+    trials.update()
+    .where(trials.c.study_id == _STUDY, trials.c.number == _TRIAL, _IS_CURRENT)
+    .values(_NEW_ROW)
+)
+_UPDATE_STUDY = (
+    studies.update()
+    .where(_THIS_LAUNCH)
+    .values(wall_seconds=studies.c.wall_seconds + (_NOW - studies.c.clocked_at), clocked_at=_NOW)
+)
 
 
 class SupersededError(Exception):
@@ -25,26 +56,25 @@ class StudyWriter:
         self.study_id = study_id
         self.attempt = attempt
         self._engine = engine
-        self._this_study = trials.c.study_id == study_id
+        self._autocommitting = engine.execution_options(isolation_level="AUTOCOMMIT")
+        self._has_result = False
         self.heartbeat()
 
     def trials(self) -> list[Trial]:
         """All the stored trials, in order."""
-        query = sa.select(trials.c.record).where(self._this_study).order_by(trials.c.number)
+        query = sa.select(trials.c.record).where(trials.c.study_id == self.study_id).order_by(trials.c.number)
         with self._engine.connect() as connection:
             return list(map(Trial.model_validate, connection.scalars(query)))
 
     def add(self, trial: Trial, summary: Summary | None) -> None:
         """Store a new trial."""
-        row = {"study_id": self.study_id, "number": trial.number} | trial_columns(trial)
-        with self._writing(summary) as connection:
-            connection.execute(trials.insert(), row)
+        self._write_trial(_ADD_TRIAL, trial, summary)
 
     def update(self, trial: Trial, summary: Summary | None) -> None:
         """Store a trial's new state."""
-        update = trials.update().where(self._this_study, trials.c.number == trial.number)
-        with self._writing(summary, **({"crashes": 0} if trial.ended else {})) as connection:
-            connection.execute(update, trial_columns(trial))
+        first_result = trial.ended and not self._has_result
+        self._write_trial(_UPDATE_TRIAL, trial, summary, **({"crashes": 0} if first_result else {}))
+        self._has_result |= trial.ended
 
     def heartbeat(self, summary: Summary | None = None, plan: Plan | None = None) -> int:
         """Record that the driver is alive, and learn how many trials it may run at once."""
@@ -57,15 +87,29 @@ class StudyWriter:
         with self._writing(summary) as connection:
             end(connection, self.study_id, sa.true(), state, error=storable(error), status=status)
 
-    def _own(self, column: sa.Column[Any]) -> sa.Select[Any]:
-        return sa.select(column).where(studies.c.id == self.study_id)
+    def _own(self, *columns: sa.Column[Any]) -> sa.Select[Any]:
+        return sa.select(*columns).where(studies.c.id == self.study_id)
+
+    def _write_trial(
+        self, statement: sa.Executable, trial: Trial, summary: Summary | None, **values: Any
+    ) -> None:
+        row = {f"new_{name}": value for name, value in trial_columns(trial).items()}
+        alone = not (summary or values) and time.monotonic() - self._clocked_at < CLOCK_SECONDS
+        with self._autocommitting.connect() if alone else self._writing(summary, **values) as connection:
+            self._execute(connection, statement, trial=trial.number, **row)
 
     @contextmanager
     def _writing(self, summary: Summary | None = None, **values: Any) -> Iterator[sa.Connection]:
+        """A transaction that begins by updating the study's row and its clock."""
         if summary:
             values["summary"] = summary_column(summary)
-        update = studies.update().where(running(self.study_id, self.attempt)).values(**values, **clocked())
         with self._engine.begin() as connection:
-            if not connection.execute(update).rowcount:
-                raise SupersededError
+            self._execute(connection, _UPDATE_STUDY, now=time.time(), **values)
+            self._clocked_at = time.monotonic()
             yield connection
+
+    def _execute(self, connection: sa.Connection, statement: sa.Executable, **values: Any) -> None:
+        if not connection.execute(
+            statement, values | {"study": self.study_id, "launch": self.attempt}
+        ).rowcount:
+            raise SupersededError
