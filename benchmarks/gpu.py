@@ -30,7 +30,7 @@ def time_selection(rows, device):
 def time_search(device, rows, epochs, tune_epochs, plain_step):
     """The plain loop is not run through: its time is its measured step's, times the supernet's steps."""
     method = supernet.FULL_SIZE[SPACE] | {"tune_epochs": tune_epochs}
-    recipe = Recipe(SPACE, method, Glister(check=False), epochs, seed=0, cuda_graph=True)
+    recipe = Recipe(SPACE, method, Glister(check=False), epochs, seed=0)
     search, started, supernet_seconds = (
         DartsPt.of(recipe, noise_data(rows, (32, 32, 3), device)),
         time.perf_counter(),

@@ -45,7 +45,7 @@ def plain_seconds(data):
 def compare_loops(data):
     times = {"Plain eager loop, all rows": plain_seconds(data)}
     if data.device.type == "cuda":
-        times["Tithe with a CUDA graph, all rows"] = tithe_seconds(data, {}, Full(), cuda_graph=True)
+        times["Tithe without its CUDA graph"] = tithe_seconds(data, {}, Full(), cuda_graph=False)
     times["Tithe, all rows"] = tithe_seconds(data, {}, Full())
     times["Tithe, GLISTER 10% in every epoch"] = tithe_seconds(data, {}, Glister(check=False))
     times["Tithe, random 10%"] = tithe_seconds(data, {}, Random())

@@ -11,7 +11,11 @@ from torch.nn.functional import cross_entropy
 from torch.utils.data import DataLoader, Subset, TensorDataset
 
 from tests.synthetic import pattern_data, same_weights, through_a_file
+from tests.workers import replayed
+from tests.workers.test_packs import check_packed_members
 from tithe.data.augment import Augmentation
+from tithe.models.catalog import BUILTIN_MODELS
+from tithe.models.cell_spaces import CELL_SPACES
 from tithe.selectors.baselines import Full
 from tithe.selectors.glister import Glister
 from tithe.selectors.gradmatch import GradMatch
@@ -35,9 +39,7 @@ def trained(recipe, device, epochs):
 
 def glister_recipe(optimizer, **options):
     config = {"optimizer": optimizer, "batch_size": 16, "weight_decay": 1e-3}
-    return Recipe(
-        "cnn", config, Glister(fraction=0.3), 4, seed=1, augment=("flip", "crop"), cuda_graph=True, **options
-    )
+    return Recipe("cnn", config, Glister(fraction=0.3), 4, seed=1, augment=("flip", "crop"), **options)
 
 
 def test_batches_equal_the_cpus():
@@ -61,13 +63,17 @@ def test_training_follows_the_cpus(optimizer):
     assert (on_gpu - on_cpu).norm() < 0.02 * (on_cpu - untrained).norm()
 
 
-@pytest.mark.parametrize("space", ["nas-bench-201", "darts"])
-def test_a_supernets_gradients_equal_the_cpus(space):
+@pytest.mark.parametrize(
+    ("trainable", "model"),
+    [*((Training, each) for each in BUILTIN_MODELS), *((DartsPt, each) for each in CELL_SPACES)],
+)
+def test_gradients_equal_the_cpus(trainable, model):
     def gradients(device):
-        recipe = Recipe(
-            space, {"channels": 8, "cells": 3, "tune_epochs": 1}, Full(), 1, seed=1, precision="float32"
+        config = {"channels": 8, "cells": 3} | (
+            {"tune_epochs": 1} if trainable is DartsPt else {"dropout": 0.0}
         )
-        device_model = DartsPt.of(recipe, pattern_data(device)).device_model
+        recipe = Recipe(model, config, Full(), 1, seed=1, precision="float32")
+        device_model = trainable.of(recipe, pattern_data(device)).device_model
         inputs, labels = next(device_model.batches(device_model.data.train, np.arange(32), 32))
         device_model.scoring.loss(device_model.forward(inputs), labels).backward()
         return torch.cat(
@@ -83,7 +89,47 @@ def test_a_supernets_gradients_equal_the_cpus(space):
 def test_a_graph_equals_eager_steps(optimizer, precision):
     recipe = glister_recipe(optimizer, precision=precision)
     graphed, eager = trained(recipe, "cuda", 4), trained(replace(recipe, cuda_graph=False), "cuda", 4)
+    assert (graphed._graph.replays, eager._graph) == (True, None)
     assert same_weights(graphed.model, eager.model)
+
+
+@pytest.mark.parametrize("net", [*replayed.STEADY, *replayed.CHANGING])
+def test_a_users_model_is_replayed_only_if_that_changes_nothing(net):
+    recipe = Recipe(f"{replayed.__name__}:{net}", {"batch_size": 16}, Full(), 2, seed=1)
+    graphed, eager = trained(recipe, "cuda", 2), trained(replace(recipe, cuda_graph=False), "cuda", 2)
+    assert graphed._graph.replays == (net in replayed.STEADY)
+    assert same_weights(graphed.model, eager.model)
+
+
+def test_a_step_that_cannot_be_recorded_runs_on_without_a_graph(monkeypatch):
+    monkeypatch.setattr("tithe.workers.trainables.training.repeats_itself", lambda *_: True)
+    recipe = Recipe(f"{replayed.__name__}:branching", {"batch_size": 16}, Full(), 2, seed=1)
+    failed, eager = trained(recipe, "cuda", 2), trained(replace(recipe, cuda_graph=False), "cuda", 2)
+    assert not failed._graph.replays
+    assert same_weights(failed.model, eager.model)
+    assert trained(glister_recipe("sgd"), "cuda", 2)._graph.replays
+
+
+def test_packed_members_equal_their_own_runs():
+    check_packed_members(pattern_data("cuda"))
+
+
+def test_a_batch_too_large_for_the_gpu_is_accumulated():
+    config = {"layers": 1, "hidden": 16_384, "batch_size": 32_768, "dropout": 0.0}
+    data, recipe = pattern_data("cuda", 50_000), Recipe("mlp", config, Full(), 2, 1, precision="float32")
+    whole, limited = Training.of(recipe, data), Training.of(recipe, data)
+    whole.train_until(2)
+    weights = whole.model[1].weight.detach().cpu()
+    del whole
+    torch.cuda.empty_cache()
+    torch.cuda.set_per_process_memory_fraction(2**30 / torch.cuda.mem_get_info()[1])
+    try:
+        limited.train_until(2)
+        limited.report()
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert limited._rows_at_once.rows < 32_768
+    torch.testing.assert_close(limited.model[1].weight.cpu(), weights, rtol=1e-3, atol=1e-5)
 
 
 @pytest.mark.parametrize("stop", [2, 1.4])
@@ -122,7 +168,7 @@ def test_a_reused_worker_gives_its_memory_back():
 
 def test_a_graph_equals_eager_steps_with_the_darts_recipe_and_weighted_rows():
     config = {"channels": 8, "cells": 3, "drop_path": 0.3, "auxiliary": 0.4, "clip_norm": 1, "cutout": 0.5}
-    recipe = Recipe("darts", config | {"batch_size": 16}, GradMatch(0.3), 3, seed=1, cuda_graph=True)
+    recipe = Recipe("darts", config | {"batch_size": 16}, GradMatch(0.3), 3, seed=1)
     graphed, eager = trained(recipe, "cuda", 3), trained(replace(recipe, cuda_graph=False), "cuda", 3)
     assert same_weights(graphed.model, eager.model)
 

@@ -81,6 +81,8 @@ class Outcome(BaseModel, frozen=True):
     useful_threads: int | None = Field(
         None, description="That a step could keep busy, where `final.top: auto` needs to know."
     )
+    pack: int = Field(1, description="The trials that shared its worker, itself included.")
+    pack_room: int | None = Field(None, description="The trials like it that its GPU could run at once.")
     subset_classes: list[int] = Field([], description="Rows of each class, over its subsets but the first.")
     selector: str | None = Field(None, description="The one that it used, where that may not be the spec's.")
     stopped_itself: bool = Field(
@@ -108,6 +110,11 @@ class Outcome(BaseModel, frozen=True):
     def metrics(self) -> dict[str, float]:
         """The last measurement's metrics, by name."""
         return self.measurements[-1].metrics if self.measurements else {}
+
+    @property
+    def own_seconds(self) -> float:
+        """Its share of its worker's time."""
+        return self.seconds / self.pack
 
     def updated(self, **fields: Any) -> Self:
         """A copy with other values, which are validated."""

@@ -52,7 +52,7 @@ def summarise(trials: Sequence[Trial], spec: StudySpec, brackets: Sequence[Brack
         search_seconds=_span(search),
         final_seconds=_span(finals),
         final_worker_seconds=sum(trial.seconds for trial in finals),
-        worker_seconds=sum(trial.seconds for trial in search),
+        worker_seconds=sum(trial.own_seconds for trial in search),
         selection_seconds=sum(trial.selection_seconds for trial in search),
         trainings=_trainings(search, finals, (finalists or ranked)[:1], spec),
     )
@@ -85,7 +85,9 @@ def _trainings(
     as_searched, rows = one, _rows(searched)
     if finals and rows and _rows(own) and not (spec.final.config or spec.final.pretrain):
         as_searched = sum(each.training_seconds for each in searched) / rows * _rows(own) or one
-    return (sum(each.seconds for each in search) / as_searched) + sum(each.seconds for each in finals) / one
+    return (sum(each.own_seconds for each in search) / as_searched) + sum(
+        each.seconds for each in finals
+    ) / one
 
 
 def _rows(trials: Iterable[Trial]) -> int:
@@ -117,7 +119,7 @@ def _seconds_left(
     timed = [trial for trial in search if trial.succeeded]
     timed = [trial for trial in timed if trial.phase == timed[-1].phase]  # their epochs differ in cost
     share = 1 if timed[-1].phase == "playoff" else spec.subset.fraction
-    epoch_seconds = sum(trial.seconds for trial in timed) / _epochs(timed, spec)
+    epoch_seconds = sum(trial.own_seconds for trial in timed) / _epochs(timed, spec)
     full_epoch_seconds = sum(trial.training_seconds for trial in timed) / _epochs(timed, spec) / share
     subset = next((trial.pretraining.fraction for trial in finals if trial.pretraining), spec.subset.fraction)
 

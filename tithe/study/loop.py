@@ -12,6 +12,7 @@ from tithe.reports.score_warnings import warning
 from tithe.reports.summary import summarise
 from tithe.search.ranking import as_best, objective_loss
 from tithe.search.schedulers.finalists import count_finalists
+from tithe.search.schedulers.packing import PackSizes
 from tithe.search.schedulers.study import StudyScheduler
 from tithe.search.trials import Trials
 from tithe.spec.plan import Plan
@@ -54,6 +55,8 @@ class StudyLoop:
         self._trials = Trials(writer.trials())
         self._scheduler = StudyScheduler(plan)
         self._running: dict[int, Job] = {}
+        self._packed: set[int] = set()  # the running trials that take no slot of their own
+        self._packs = PackSizes(getattr(plan.search, "trials", 0))
         self._measured: set[int] = set()
         self._deaths: Counter[int] = Counter()
         self._error: str | None = None
@@ -69,13 +72,23 @@ class StudyLoop:
 
     def next_jobs(self) -> list[Job]:
         """The jobs for a free worker, if there are any now. They have the same action and limits."""
-        return [job] if (job := self.next_job()) else []
+        if not (first := self.next_job()):
+            return []
+        jobs = [first]
+        # A pack would use up each member's limits.trial_time, and hide which of them kills a worker.
+        if first.phase == "search" and first.action == "train" and not (first.time_limit or self._deaths):
+            while len(jobs) < self._packs.size(self.slots) and (job := self._training_job()):
+                jobs.append(job := replace(job, deadline=first.deadline))
+                self._running[job.trial] = job
+                self._packed.add(job.trial)
+        return jobs
 
     def next_job(self) -> Job | None:
         """The next job, if there is one now and a slot is free."""
         if self._out_of_time(OVERDUE_SECONDS):
             self._running = {number: job for number, job in self._running.items() if job.action != "train"}
-        if self._error or len(self._running) >= self.slots:
+            self._packed.clear()
+        if self._error or len(self._running) - len(self._packed) >= self.slots:
             return None
         if not self._out_of_time() and (job := self._training_job()):
             job = replace(job, time_limit=self._plan.limits.trial_time, deadline=self._deadline)
@@ -94,6 +107,7 @@ class StudyLoop:
         if self._running.get(job.trial) != job:
             return  # it was given up
         del self._running[job.trial]
+        self._packed.discard(job.trial)
         if outcome.failure is Failure.DIED:
             outcome = self._after_death(job)
         if outcome.failure is Failure.FATAL:
@@ -202,6 +216,7 @@ class StudyLoop:
             trial = trial.model_copy(update={"fraction": trial.fraction and 1.0})
             if trial.is_unshortened:
                 trial = trial.model_copy(update={"max_epochs": getattr(self._plan.search, "max_epochs", 0)})
+        self._packs.observe(trial)
         fell_back = trial.phase == "search" and trial.selector not in (None, self._plan.subset.selector)
         if fell_back and not any(each.succeeded for each in self._trials):
             self._replan(self._plan.with_selector(str(trial.selector)))

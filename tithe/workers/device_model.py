@@ -4,7 +4,7 @@ import logging
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal
 
 import numpy as np
@@ -17,7 +17,7 @@ from tithe.data.device import DeviceData, DeviceSplit
 from tithe.data.items import Inputs, with_first_again
 from tithe.errors import TitheError
 from tithe.models.calling import run_model
-from tithe.models.outputs import WithLoss, carried_loss, main_output, to_logits, with_spare_row
+from tithe.models.outputs import WithLoss, as_rows, carried_loss, main_output, to_logits, with_spare_row
 from tithe.seeding import stream
 from tithe.selectors.base import LastLayer
 from tithe.selectors.probe import UnreadableError, inference, read_last_layer
@@ -25,6 +25,7 @@ from tithe.workers.errors import DivergedError
 from tithe.workers.hooks import Hooks
 from tithe.workers.model_checks import Behaviour, examine
 from tithe.workers.random_state import seed_globals
+from tithe.workers.row_limit import RowLimit
 from tithe.workers.scoring import Scores, Scoring
 from tithe.workers.tuning import (
     FLOPS_A_THREAD,
@@ -39,6 +40,7 @@ logger = logging.getLogger(__name__)
 
 # Input values per scoring batch: a CPU wants the activations in cache, a GPU wants few launches.
 SCORING_VALUES = {"cpu": 2**16, "cuda": 2**21}
+MAX_SCORING_ROWS = 8192  # a row of a few values may become many inside the model
 
 
 class DeviceModel:
@@ -61,7 +63,10 @@ class DeviceModel:
         self.scoring = Scoring(data.info, hooks, objective)
         self.hooks = hooks
         self._precision = precision
-        self.behaviour = Behaviour() if built_in else examine(model, data, batch_size, hooks)
+        self._scoring_rows = limit = RowLimit("scoring", _chunk_rows(data, batch_size))
+        self.behaviour = Behaviour()
+        if not built_in:
+            self.behaviour = limit.retrying(lambda: examine(model, data, min(batch_size, limit.rows), hooks))
         sample, _ = next(data.train.batches(np.arange(2), 2))
         self._built_in = built_in
         self._layout = torch.contiguous_format if data.info.is_padded else choose_layout(model, sample)
@@ -103,13 +108,7 @@ class DeviceModel:
     @property
     def chunk_rows(self) -> int:
         """How many rows to run at once where the batch size does not matter."""
-        fitting = SCORING_VALUES[self.data.device.type] // math.prod(self.data.info.shape)
-        # A token becomes many values inside its model.
-        return (
-            self.batch_size
-            if self.data.info.tokens or self.data.info.is_padded
-            else max(fitting, self.batch_size)
-        )
+        return self._scoring_rows.rows
 
     def autocast(self) -> torch.autocast:
         """Return the context that runs the model in its precision."""
@@ -135,20 +134,30 @@ class DeviceModel:
     def evaluate(self, split: DeviceSplit, positions: Indices | None = None, tune: bool = False) -> Scores:
         """Score the model on a split, or on some of its rows. `tune` is as for `Scoring.scores`."""
         positions = np.arange(len(split)) if positions is None else positions
-        if self.scoring.task.is_dense or self.data.info.is_padded or self.behaviour.label_parameter:
-            with inference(self.module):
-                scores = self.scoring.scores_by_batch(self._evaluated(split, positions), tune)
-        else:
-            batches, order = self._scoring_batches(split, positions)
-            with inference(self.module), self.autocast():
-                outputs = torch.cat([main_output(self.module(inputs)) for inputs, _ in batches]).float()
-            logits, for_loss = self._for_scores(outputs[np.argsort(order)])
-            scores = self.scoring.scores(logits, split.on_device(split.labels[positions]), for_loss, tune)
+        scores = self._scoring_rows.retrying(partial(self._scores, split, positions, tune))
         if not math.isfinite(scores.loss):
             raise DivergedError("diverged: the held-out loss was not finite")
         if not math.isfinite(scores.own or 0):
             raise TitheError(f"the objective returned {scores.own}")
         return scores
+
+    def logits(self, split: DeviceSplit, positions: Indices) -> Tensor:
+        """Return the outputs for some rows, where those have one shape."""
+        outputs = self._scoring_rows.retrying(partial(self._outputs, split, positions))
+        return as_rows(self._for_scores(outputs)[0], self.data.info.outputs)
+
+    def _scores(self, split: DeviceSplit, positions: Indices, tune: bool) -> Scores:
+        if self.scoring.task.is_dense or self.data.info.is_padded or self.behaviour.label_parameter:
+            with inference(self.module):
+                return self.scoring.scores_by_batch(self._evaluated(split, positions), tune)
+        logits, for_loss = self._for_scores(self._outputs(split, positions))
+        return self.scoring.scores(logits, split.on_device(split.labels[positions]), for_loss, tune)
+
+    def _outputs(self, split: DeviceSplit, positions: Indices) -> Tensor:
+        batches, order = self._scoring_batches(split, positions)
+        with inference(self.module), self.autocast():
+            outputs = torch.cat([main_output(run_model(self.module, inputs)) for inputs, _ in batches])
+        return outputs.float()[np.argsort(order)]
 
     def _evaluated(self, split: DeviceSplit, positions: Indices) -> Iterator[tuple[Tensor, Tensor, Any]]:
         seed_globals(0)
@@ -174,12 +183,15 @@ class DeviceModel:
 
     def score(self, name: Literal["train", "guide"], positions: Indices) -> LastLayer:
         """Return the last layer's inputs and outputs on some rows, for a selector."""
-        batches, order = self._scoring_batches(
-            self.data.train if name == "train" else self.data.guide, positions
-        )
-        batches = ((inputs, self.scoring.task.for_selectors(labels)) for inputs, labels in batches)
-        with self.autocast():
-            scores = read_last_layer(self.module, batches, order, self.hooks.last_layer)
+        split = self.data.train if name == "train" else self.data.guide
+
+        def read() -> LastLayer:
+            batches, order = self._scoring_batches(split, positions)
+            batches = ((inputs, self.scoring.task.for_selectors(labels)) for inputs, labels in batches)
+            with self.autocast():
+                return read_last_layer(self.module, batches, order, self.hooks.last_layer)
+
+        scores = self._scoring_rows.retrying(read)
         if not np.isfinite(scores.logits).all():
             raise DivergedError("diverged: the model's outputs were not finite")
         return scores
@@ -197,3 +209,10 @@ class DeviceModel:
         count = math.ceil(len(positions) / size)
         order = stream("scoring").permutation(len(positions))
         return self.batches(split, np.resize(positions[order], count * size), size), order
+
+
+def _chunk_rows(data: DeviceData, batch_size: int) -> int:
+    if data.info.tokens or data.info.is_padded:  # a token becomes many values inside its model
+        return batch_size
+    fitting = SCORING_VALUES[data.device.type] // math.prod(data.info.shape)
+    return max(min(fitting, MAX_SCORING_ROWS), batch_size)

@@ -119,9 +119,9 @@ class ScheduledOptimizer:
             else:
                 group["lr"] = rate * factor
 
-    def step(self, batch_loss: Callable[[], Tensor]) -> Tensor:
-        """Take one step, and return the loss from before it."""
-        loss = self._backward(batch_loss)
+    def step(self, backward: Callable[[], Tensor]) -> Tensor:
+        """Take one step, and return the loss from before it. `backward` makes gradients and that loss."""
+        loss = self._gradients(backward)
         if not self.needs_closure:
             try:
                 self.optimizer.step()
@@ -131,7 +131,7 @@ class ScheduledOptimizer:
                 self.needs_closure = True  # SAM, for one, declares it optional and then demands it
             self._may_need_closure = False
         if self.needs_closure:
-            closure: Any = torch.enable_grad()(lambda: self._backward(batch_loss))
+            closure: Any = torch.enable_grad()(lambda: self._gradients(backward))
             self.optimizer.step(closure)
         return loss
 
@@ -161,10 +161,9 @@ class ScheduledOptimizer:
         if self._has_modes:
             getattr(self.optimizer, mode)()
 
-    def _backward(self, batch_loss: Callable[[], Tensor]) -> Tensor:
+    def _gradients(self, backward: Callable[[], Tensor]) -> Tensor:
         self.optimizer.zero_grad()
-        loss = batch_loss()
-        loss.backward()
+        loss = backward()
         gradients = []
         for parameter in self._parameters:
             if (gradient := parameter.grad) is None:

@@ -28,7 +28,7 @@ class Recipe:
     hooks: Hooks = field(default_factory=Hooks)
     pretraining: Pretraining | None = None
     class_shares: ClassShares | None = None  # to train for; a loss hook is left alone
-    cuda_graph: bool = False  # for built-in models alone
+    cuda_graph: bool = True  # where a step can be recorded, and would gain
     first_rung: Epochs | None = None  # the epochs after which it may first be ranked, if before the end
     averaged: bool = False  # whether it is scored by a running average of its weights
     objective: str = "loss"

@@ -47,6 +47,7 @@ from tithe.workers.free_threads import FreeThreads
 from tithe.workers.job_files import JobFiles
 from tithe.workers.job_setup import recipe_for, trainable_for
 from tithe.workers.lightning_checks import check_keys_are_used
+from tithe.workers.packs import run_together
 from tithe.workers.study_checks import check_keys_are_read, check_task, variations
 from tithe.workers.study_data import load_splits
 from tithe.workers.trial import Controls, TrialContext
@@ -55,6 +56,7 @@ from tithe.workers.tuning import claim_device, prepare_process
 CHECKED_ROWS = 32  # on which the exported model is compared with the trained one
 LENGTHS_CHECKED = 8  # rows that are also compared alone, where inputs differ in length
 UNVERIFIED = "unverified"  # the folder for a model that failed that comparison
+SHARED_TIMES = ("training_seconds", "selection_seconds", "validation_seconds")  # among a pack
 
 FAILURES: dict[type[BaseException], Failure] = {
     DivergedError: Failure.DIVERGED,
@@ -94,9 +96,21 @@ class JobRunner:
         self, jobs: list[Job], solver: Solver, threads: Callable[[], int] | None = None
     ) -> list[Outcome]:
         """Run the jobs that a worker was given together, and return their outcomes in order."""
-        return [self.run(job, solver, threads) for job in jobs]
+        if len(jobs) == 1:
+            return [self.run(jobs[0], solver, threads)]
+        outcomes = run_together([partial(self.run, job, solver, None) for job in jobs], self._device)
+        return [
+            each.updated(pack=len(jobs), **{name: getattr(each, name) / len(jobs) for name in SHARED_TIMES})
+            for each in outcomes
+        ]
 
-    def run(self, job: Job, solver: Solver, threads: Callable[[], int] | None = None) -> Outcome:
+    def run(
+        self,
+        job: Job,
+        solver: Solver,
+        threads: Callable[[], int] | None = None,
+        between_steps: Callable[[], None] | None = None,
+    ) -> Outcome:
         """Run one job. A failure is an outcome too, since raising would cost the worker a restart.
 
         `threads` is asked now and then how many the job may use.
@@ -107,6 +121,7 @@ class JobRunner:
             self._check_study()
             self._check_lightning(job)
             trial = self._trial(job, solver, threads)
+            trial.controls = replace(trial.controls, between_steps=between_steps)
             self._run_trainable(job, trial)
             outcome |= self._results(job, trial)
         except DeadlineError:

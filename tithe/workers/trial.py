@@ -47,6 +47,7 @@ class Controls:
     time_limit: float | None = None
     deadline: float | None = None
     threads: Callable[[], int] | None = None  # how many it may use now
+    between_steps: Callable[[], None] | None = None  # lets the other members of a pack run
     save_progress: Callable[[dict[str, Any]], None] | None = None
     export: Callable[[DeviceModel], None] | None = None
     export_files: Callable[[dict[str, bytes]], None] | None = None  # by relative path
@@ -160,6 +161,8 @@ class TrialContext:
     def poll(self) -> None:
         """Save the progress if that is due, and raise at a limit. `epochs` and `batches` call it."""
         self.set_threads()
+        if self.controls.between_steps:
+            self.controls.between_steps()
         controls, now = self.controls, time.monotonic()
         late = controls.deadline is not None and time.time() >= controls.deadline
         due = late or now - self._saved_at >= PROGRESS_SECONDS

@@ -19,7 +19,8 @@ from tithe.selectors.probe import inference
 
 Precision = Literal["auto", "float32", "bfloat16"]
 
-BFLOAT16_FROM_FLOPS = 1e10  # forward operations per step; small steps lose more to conversions than they gain
+# Forward operations in a step. Smaller steps lose more to conversions than they gain.
+BFLOAT16_FROM_FLOPS = {"cpu": 1e10, "cuda": 2e10}
 FLOPS_A_THREAD = 1.6e7  # with less of a step to do, a thread costs more than it gains
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 CUDNN_LAYERS = (nn.modules.conv._ConvNd, nn.RNNBase, torch.jit.ScriptModule)  # the last may hold either
@@ -104,12 +105,12 @@ def set_tf32(precision: Precision, model: nn.Module, device: torch.device) -> bo
 def wants_bfloat16(
     precision: Precision, model: nn.Module, sample: Inputs, batch_size: int, device: torch.device
 ) -> bool:
-    """Return whether to train in bfloat16: if asked, or for large steps on a CPU that is fast at it."""
+    """Return whether to train in bfloat16: if asked, or for large steps on a device that is fast at it."""
     if precision != "auto":
         return precision == "bfloat16"
-    if device.type == "cuda" or not torch.cpu._is_amx_tile_supported():  # on a GPU its gain is unmeasured
-        return False
-    return step_flops(model, sample, batch_size) >= BFLOAT16_FROM_FLOPS
+    on_gpu = device.type == "cuda"
+    fast = torch.cuda.is_bf16_supported(False) if on_gpu else torch.cpu._is_amx_tile_supported()
+    return fast and step_flops(model, sample, batch_size) >= BFLOAT16_FROM_FLOPS[device.type]
 
 
 def step_flops(model: nn.Module, sample: Inputs, batch_size: int) -> float:

@@ -3,7 +3,9 @@
 import math
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,6 +17,7 @@ from tithe.hyperparameters import Config, with_defaults
 from tithe.models.build import build_model
 from tithe.models.catalog import BUILTIN_MODELS, settings_of
 from tithe.models.cell_networks import DartsNetwork
+from tithe.models.outputs import main_output
 from tithe.records.measurements import Epochs
 from tithe.seeding import derive_seed, stream
 from tithe.selectors.base import Floats
@@ -27,9 +30,12 @@ from tithe.workers.graphs import GraphedStep
 from tithe.workers.hooks import Hooks
 from tithe.workers.model_checks import check_lightning
 from tithe.workers.optimizers import ScheduledOptimizer
+from tithe.workers.packs import room_for_members
 from tithe.workers.pretraining import Pretraining, count_parameters, overdetermination
 from tithe.workers.random_state import seed_globals
 from tithe.workers.recipe import Recipe
+from tithe.workers.replay_check import repeats_itself
+from tithe.workers.row_limit import RowLimit
 from tithe.workers.second_order import minimise
 from tithe.workers.trainables.base import BuiltIn
 from tithe.workers.trial import TrialContext
@@ -76,8 +82,10 @@ class Training(BuiltIn):
         own_loss = recipe.hooks.loss or self.device_model.behaviour.label_parameter
         self._offsets = LogitOffsets(data, None if own_loss else recipe.class_shares)
         self._loss_sum = torch.zeros((), device=trial.device)
-        graphed = recipe.cuda_graph and trial.device.type == "cuda" and built_in
-        self._graph = GraphedStep() if graphed and recipe.hooks == Hooks() else None
+        self._rows_at_once = RowLimit("training, by gradient accumulation,", config["batch_size"])
+        self._built_in, own_code = built_in, replace(recipe.hooks, last_layer=None, metric=None) != Hooks()
+        recordable = trial.device.type == "cuda" and not (own_code or own_loss or data.info.is_padded)
+        self._graph = GraphedStep() if recipe.cuda_graph and recordable else None
         self.subset = trial.subset_loader(self.device_model, partial(proxy_logits, self.device_model, recipe))
         trial.checkpoint(model=self.model, optimizer=self._optimizer)
         self._averaged = AveragedWeights(self.model) if recipe.averaged else None
@@ -129,14 +137,23 @@ class Training(BuiltIn):
 
     def _train_epoch(self) -> None:
         trial, subset, steps = self.trial, self.subset, self.subset.steps
-        step = partial(self._graph.run, self._step) if self._graph else self._step
         self._loss_sum.zero_()
         for batch in trial.batches(subset.batches(self._begin_pass()), steps, subset.batch_size):
             self._optimizer.set_progress(self._progress(trial.epoch + trial.step / steps))
-            step(*batch)
+            if self._graph:
+                self._graph.run(self._step, *batch, can_record=partial(self._can_record, batch[0]))
+            else:
+                self._step(*batch)
             if self._averaged:
                 self._averaged.update()
         self._check(self._loss_sum.item())  # the epoch's only wait for the device
+        if self._graph and self._graph.replays and not trial.is_final:
+            trial.facts["pack_room"] = room_for_members()
+
+    def _can_record(self, inputs: Tensor) -> bool:
+        fits = self._rows_at_once.rows >= len(inputs)
+        with self.device_model.autocast():
+            return fits and (self._built_in or repeats_itself(self.model, inputs))
 
     def _train_full_batch(self, epochs: int) -> None:
         """Run a second-order method once, for up to so many passes over the subset."""
@@ -144,17 +161,36 @@ class Training(BuiltIn):
         self._check(minimise(self._pretraining.optimizer, self.model, self._chunk_losses, decay, epochs))
         self.trial.epoch += epochs - 1
 
-    def _step(self, inputs: Inputs, labels: Tensor, weights: Tensor | None = None) -> None:
-        def batch_loss() -> Tensor:
+    def _step(self, inputs: Inputs, labels: Tensor, weights: Tensor | None = None) -> Tensor:
+        """Train on a batch, and return the model's outputs for it."""
+        outputs: list[Tensor] = []
+        backward = partial(self._backward, inputs, labels, weights, outputs)
+        self._loss_sum += self._optimizer.step(partial(self._rows_at_once.retrying, backward))
+        return outputs[0] if len(outputs) == 1 else torch.cat(outputs)
+
+    def _backward(
+        self, inputs: Inputs, labels: Tensor, weights: Tensor | None, outputs: list[Tensor]
+    ) -> Tensor:
+        """Find a batch's gradients, in as many parts as memory needs. Return its loss, and fill `outputs`."""
+        outputs.clear()
+        losses, parts = [], self._rows_at_once.parts(len(labels))
+        if len(parts) > 1:
+            self.model.zero_grad()  # an attempt that ran out of memory may have left some
+        for part in parts:
+            own, own_weights = labels[part], None if weights is None else weights[part]
             with self.device_model.autocast():
-                return self._loss(inputs, labels, weights)
+                loss = self._loss(returned := self.device_model.forward(inputs[part], own), own, own_weights)
+            if len(parts) > 1:
+                loss = loss * (
+                    len(own) / len(labels) if weights is None else weights[part].sum() / weights.sum()
+                )
+            loss.backward()
+            losses.append(loss.detach())
+            outputs.append(main_output(returned).detach())
+        return sum(losses[1:], losses[0])
 
-        self._loss_sum += self._optimizer.step(batch_loss)
-
-    def _loss(self, inputs: Inputs, labels: Tensor, weights: Tensor | None) -> Tensor:
-        return self.device_model.scoring.loss(
-            self.device_model.forward(inputs, labels), labels, weights, self._offsets.values
-        )
+    def _loss(self, returned: Any, labels: Tensor, weights: Tensor | None) -> Tensor:
+        return self.device_model.scoring.loss(returned, labels, weights, self._offsets.values)
 
     def _chunk_losses(self) -> Iterator[Tensor]:
         """In float32: a line search cannot work with a rounded loss."""
@@ -163,7 +199,7 @@ class Training(BuiltIn):
         weighted = self.subset.selection.weights is not None
         for inputs, labels, shares in self.subset.chunks(self._begin_pass()):
             weights = shares if weighted else None
-            yield self._loss(inputs, labels, weights) * shares.sum()
+            yield self._loss(self.device_model.forward(inputs, labels), labels, weights) * shares.sum()
 
     def _check(self, loss: float) -> None:
         if not math.isfinite(loss):

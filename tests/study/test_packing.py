@@ -1,0 +1,51 @@
+import pytest
+
+from tests.bench import Bench, results
+from tithe.records.trials import Failure, Outcome
+from tithe.selectors.base import LocalSolver
+
+SEARCH = {"algorithm": "hyperband", "trials": 12, "min_epochs": 1, "max_epochs": 1}
+
+
+def run(bench, room=8, packed_seconds=1.0, kills=0):
+    """Every job is timed at a second alone, and at `packed_seconds` for a whole pack."""
+    loop, sizes = bench.launch(), []
+    while jobs := loop.next_jobs():
+        assert not loop.next_jobs()  # a pack takes the one slot
+        sizes.append(len(jobs))
+        outcomes = bench._worker.run_all(jobs, LocalSolver())
+        if len(jobs) > 1 and (kills := kills - 1) >= 0:
+            outcomes = [Outcome.failed(Failure.DIED, "")] * len(jobs)
+        for job, outcome in zip(jobs, outcomes, strict=True):
+            steps = outcome.measurements[-1].steps if outcome.measurements else 0
+            seconds = steps * (packed_seconds if len(jobs) > 1 else 1)
+            loop.record(job, outcome.updated(pack_room=room, seconds=seconds))
+    loop.finish()
+    return sizes, bench.store.all_trials(bench.id)
+
+
+@pytest.fixture
+def study(engine, home):
+    space = {"lr": {"low": 0.01, "high": 0.1}, "hidden": 8}
+    return lambda **more: Bench(engine, home, search=SEARCH | {"space": space}, final={"top": 0}, **more)
+
+
+def test_a_study_packs_after_timing_two_trials_alone_and_gets_the_same_results(study):
+    (sizes, packed), (singles, alone) = run(study()), run(study(), room=None)
+    assert (sizes, singles) == ([1, 1, 3, 3, 3, 1], [1] * 12)
+    assert results(packed) == results(alone)
+    assert [trial.pack for trial in packed[1:4]] == [1, 3, 3]
+
+
+def test_packs_end_when_they_gain_nothing_and_keep_to_the_memory(study):
+    assert run(study(), room=2, packed_seconds=2)[0] == [1, 1, 2, *[1] * 8]
+
+
+def test_the_members_of_a_pack_that_died_run_alone(study):
+    sizes, trials = run(study(), kills=1)
+    assert sizes[:7] == [1, 1, 3, 1, 1, 1, 3]
+    assert all(trial.succeeded for trial in trials)
+
+
+def test_trials_with_a_time_limit_are_not_packed(study):
+    assert set(run(study(limits={"trial_time": 600}))[0]) == {1}
