@@ -1,7 +1,7 @@
 PYTHON ?= $(shell command -v python3.11 || command -v python3.12 || echo python3)
 BIN := .venv/bin
 
-.PHONY: install demo test test-cluster lint
+.PHONY: install demo test test-cluster test-install lint
 
 install: .venv/installed
 
@@ -21,6 +21,10 @@ test: install
 # Needs root, and the programs that docs/kubernetes.md lists.
 test-cluster: install
 	$(BIN)/pytest tests/cluster/test_*.py
+
+# A plain install, with no compiler on the path. docs/install.md says more.
+test-install:
+	$(PYTHON) tests/plain_install.py $(ENVIRONMENT)
 
 lint: install
 	$(BIN)/ruff check .

@@ -4,7 +4,7 @@ data:
   source: digits
 model: cnn
 search:
-  algorithm: bohb
+  algorithm: gp-hyperband
   space:
     lr: {low: 1e-3, high: 0.2, log: true}
     weight_decay: {low: 1e-5, high: 1e-2, log: true}

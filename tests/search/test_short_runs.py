@@ -34,8 +34,8 @@ def searched(trials):
     [
         ({}, ("auto", 20, None)),
         ({"algorithm": "Auto", "min_epochs": 2}, ("auto", 20, 2)),
-        ({"min_epochs": 2}, ("bohb", 40, 2)),
-        ({"eta": 2, "max_epochs": 2}, ("bohb", 40, 2)),
+        ({"min_epochs": 2}, ("gp-hyperband", 40, 2)),
+        ({"eta": 2, "max_epochs": 2}, ("gp-hyperband", 40, 2)),
     ],
 )
 def test_it_is_the_default_unless_the_spec_has_a_key_of_brackets(search, expected):

@@ -19,6 +19,7 @@ from tithe.logs import as_text
 from tithe.records.studies import Study
 from tithe.settings import DEFAULT_PORT, Settings
 from tithe.spec import SpecError, load_spec
+from tithe.spec.installed import require_extras
 from tithe.store.files import study_files
 
 app = typer.Typer(
@@ -95,6 +96,8 @@ def check(spec_file: SpecFile, as_json: AsJson = False) -> None:
     from tithe.cli.budget import budget_document, budget_view
 
     spec = load_spec(spec_file)
+    if not Settings().url:  # a service has extras of its own, and checks them at submission
+        require_extras(spec)
     emit(budget_document(spec), budget_view(spec), as_json)
 
 

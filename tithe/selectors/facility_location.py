@@ -7,6 +7,7 @@ import numpy as np
 
 from tithe.data.dataset import Indices
 from tithe.errors import TitheError
+from tithe.extras import missing_extra
 from tithe.seeding import stream
 from tithe.selectors.base import Floats, Learner, Selection, class_budgets, divide, subset_size
 
@@ -35,12 +36,10 @@ def representatives(inputs: Floats, budget: int) -> Indices:
     """Return the positions of `budget` rows that lie nearest to all the others."""
     if budget == len(inputs):  # which submodlib refuses
         return np.arange(budget)
-    try:
-        from submodlib import FacilityLocationFunction
-    except ImportError as error:
-        raise TitheError(
-            f"facility-location needs submodlib-py, which has no build for Windows or Linux on Arm: {error}"
-        ) from None
+    if advice := missing_extra("facility-location"):
+        raise TitheError(advice)
+    from submodlib import FacilityLocationFunction
+
     products = inputs @ inputs.T
     squares = products.diagonal()
     distances = np.sqrt(np.maximum(squares[:, None] + squares - 2 * products, 0))

@@ -17,6 +17,8 @@ from tithe.reports.insights import insights
 from tithe.service.resuming import Extension, resume
 from tithe.service.submission import Submission, bounded_body, read_submission
 from tithe.spec import Problem, SpecError, read_document
+from tithe.spec.installed import require_extras
+from tithe.spec.plan import Plan
 from tithe.spec.problems import problems_in
 from tithe.store.files import CODE, OBJECTS, study_files
 from tithe.store.studies import Store, new_study_id
@@ -147,6 +149,7 @@ def study_routes(store: Store, storage: str, owner: str, wake_launcher: Callable
             extension = Extension.model_validate(read_document(body))
         except ValidationError as error:
             raise SpecError(problems_in(error)) from None
+        require_extras(Plan.model_validate(store.get(study_id).plan))
         study = resume(store, study_id, owner, extension)
         wake_launcher()
         return study

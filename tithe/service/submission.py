@@ -10,6 +10,7 @@ from starlette.datastructures import UploadFile
 from tithe import code_archive
 from tithe.errors import TitheError
 from tithe.spec import Problem, SpecError, StudySpec, parse_spec, read_document
+from tithe.spec.installed import require_extras
 from tithe.spec.loading import MAX_SPEC_BYTES
 
 # With room for the spec, and the ZIPs' own records.
@@ -32,6 +33,7 @@ class Submission:
 
     def spec(self) -> StudySpec:
         spec = parse_spec(read_document(self.text), Path.cwd())
+        require_extras(spec)
         limits = {"code": code_archive.MAX_CODE_BYTES, "objects": code_archive.MAX_OBJECT_BYTES}
         for part, limit in limits.items():
             try:

@@ -10,8 +10,11 @@ class Algorithm(NamedTuple):
     searcher: str | None = None
 
 
+BRACKET_DEFAULT = "gp-hyperband"  # it needs no extra, so a spec means the same on every machine
+
 ALGORITHMS = {
     "auto": Algorithm("short_runs:ShortRuns", "gaussian_process:GaussianProcess"),
+    BRACKET_DEFAULT: Algorithm("hyperband:Hyperband", "gaussian_process:GaussianProcess"),
     "bohb": Algorithm("hyperband:Hyperband", "bohb:Bohb"),
     "dehb": Algorithm("hyperband:Hyperband", "dehb:Dehb"),
     "hyperband": Algorithm("hyperband:Hyperband", "random:Random"),

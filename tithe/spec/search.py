@@ -15,7 +15,7 @@ from pydantic import (
 
 from tithe.models.cell_spaces import CELL_SPACES
 from tithe.models.darts_method import Method
-from tithe.spec.algorithms import ALGORITHMS
+from tithe.spec.algorithms import ALGORITHMS, BRACKET_DEFAULT
 from tithe.spec.fields import (
     MAX_EPOCHS,
     AnyCase,
@@ -49,7 +49,7 @@ CONDITIONS: TypeAdapter[list[Condition]] = TypeAdapter(Conditions)
 class BracketSearch(Section):
     """What the searches that run in brackets have in common."""
 
-    algorithm: Annotated[str, KnownAlgorithm, Field(json_schema_extra={"enum": SEARCHERS})] = "bohb"
+    algorithm: Annotated[str, KnownAlgorithm, Field(json_schema_extra={"enum": SEARCHERS})] = BRACKET_DEFAULT
     trials: Annotated[Whole, Field(ge=1, le=MAX_TRIALS)] = 40
     max_epochs: Budget = 27
     min_epochs: Budget | None = Field(
@@ -81,7 +81,7 @@ class BracketSearch(Section):
 
 
 class ConfigSearch(BracketSearch):
-    """A search over settings. Its algorithm is `auto` by default, and `bohb` if it has a key of brackets."""
+    """A search over settings. Its algorithm is `auto` by default, unless it has a key of brackets."""
 
     space: Space = Field({}, max_length=MAX_PARAMETERS)
     start: Annotated[
@@ -134,7 +134,7 @@ class CellSearch(OverCells, BracketSearch):
     @field_validator("algorithm")
     @classmethod
     def _settle_auto(cls, algorithm: str) -> str:
-        return "bohb" if algorithm == "auto" else algorithm
+        return BRACKET_DEFAULT if algorithm == "auto" else algorithm
 
 
 AutoEpochs = Annotated[Epochs | Literal["auto"], *or_auto(f"from 1 to {MAX_EPOCHS}")]

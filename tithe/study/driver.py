@@ -8,6 +8,7 @@ from tithe.errors import TitheError
 from tithe.records.jobs import Assignment
 from tithe.records.studies import Study, Summary
 from tithe.settings import Settings
+from tithe.spec.installed import require_extras
 from tithe.spec.plan import Plan, make_plan
 from tithe.store.files import shared_files
 from tithe.store.writer import StudyWriter
@@ -43,6 +44,7 @@ class Launch:
         for note in data.summary.notes if data.summary else ():
             logger.info("%s", note)
         try:
+            require_extras(self.spec)
             files = shared_files(self.settings.storage_root, self.study.id)
             plan = make_plan(self.spec, data.facts, self.gpus > 0)
             loop = StudyLoop(plan, self.writer, files, summary, self._deadline, self.gpus)
