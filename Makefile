@@ -24,7 +24,7 @@ test-cluster: install
 
 # A plain install, with no compiler on the path. docs/install.md says more.
 test-install:
-	$(PYTHON) tests/plain_install.py $(ENVIRONMENT)
+	$(PYTHON) -m tests.plain_install $(ENVIRONMENT)
 
 lint: install
 	$(BIN)/ruff check .

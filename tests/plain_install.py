@@ -1,7 +1,7 @@
 """Installs Tithe from a wheel and from a git URL, beside NumPy 2 and with no compiler, and runs studies.
 
-Usage: python plain_install.py [ENVIRONMENT]. An environment that exists is used, and keeps what is installed.
-Otherwise one is made from this Python. The git URL gives the last commit.
+Its argument is an environment, which is made from this Python unless it exists, and keeps what is installed.
+The git URL gives the last commit.
 """
 
 import json
