@@ -23,7 +23,7 @@ from tithe.seeding import stream
 from tithe.spec.algorithms import ALGORITHMS
 from tithe.spec.search import SEARCHERS
 
-LEARNERS = [name for name in SEARCHERS if name != "hyperband"]
+LEARNERS = [name for name in SEARCHERS if name not in ("hyperband", "gp-hyperband")]  # auto has its searcher
 
 
 @pytest.mark.parametrize("algorithm", LEARNERS)
@@ -137,6 +137,12 @@ def test_bohb_makes_model_based_picks(space, function):
     assert (
         sum(each.origin == "model" and each.config_id >= 25 and not each.start_epoch for each in trials) >= 8
     )
+
+
+def test_gp_hyperband_learns_from_its_rungs():
+    plans = (plan_of(name, trials=25) for name in ("gp-hyperband", "hyperband"))
+    learnt, drawn = (min(bowl(trial.config) for trial in run(plan, bowl)) for plan in plans)
+    assert learnt < 0.6 * drawn
 
 
 def test_evolution_changes_one_choice_of_a_recent_architecture():
