@@ -59,6 +59,10 @@ def test_every_other_key_is_documented():
 
 def test_the_docs_show_every_command_and_option_and_no_other():
     commands = typer.main.get_command(app).commands
+    for group in commands.values():
+        group.params += [
+            each for command in getattr(group, "commands", {}).values() for each in command.params
+        ]
     text = "\n".join(PAGES.values())
     for name, rest in re.findall(r"(?:^|`)tithe ([a-z]+)([^`#\n]*)", text, re.M):
         options = {

@@ -4,19 +4,25 @@ import io
 import secrets
 import time
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import date, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
+from urllib.parse import quote
 
 import httpx
 
 from tithe.code_archive import pack
 from tithe.errors import TitheError
 from tithe.files import filling
+from tithe.git_state import git_state
 from tithe.logs import Entry
+from tithe.records.comparisons import Comparison
 from tithe.records.insights import Insights
+from tithe.records.provenance import GitState, Provenance
 from tithe.records.studies import Page, Study
 from tithe.records.trials import Trial
+from tithe.records.users import IssuedUser, User
 from tithe.reports.trial_table import flat_rows
 from tithe.settings import DEFAULT_PORT, Settings, is_loopback
 from tithe.spec import Problem, SpecError, StudySpec, load_spec, parse_spec
@@ -40,6 +46,7 @@ class Submission(NamedTuple):
 
     spec: StudySpec
     archives: dict[str, bytes]
+    git: GitState = GitState()  # of the uploaded code
 
     @staticmethod
     def of(
@@ -58,6 +65,7 @@ class Submission(NamedTuple):
         if upload and spec.code:
             data = [Path(path) for path in (*spec.sources, spec.data and spec.data.root) if path]
             archives["code"] = pack(Path(spec.code), [*data, *Settings().private_paths])
+            return Submission(spec, archives, git_state(Path(spec.code)))
         return Submission(spec, archives)
 
 
@@ -96,6 +104,7 @@ class Client:
         spec, archives = submission.spec.model_dump_json(), submission.archives
         body: dict[str, Any] = {"files": {"spec": spec, **archives}} if archives else {"content": spec}
         body["headers"] = {"Idempotency-Key": key or secrets.token_hex(16)}
+        body["params"] = submission.git.model_dump(exclude_none=True)
         try:
             return Study.model_validate_json(self._call("POST", "/v1/studies", **body).content)
         except UnreachableError:  # the answer may be all that was lost
@@ -126,9 +135,35 @@ class Client:
                 raise TimeoutError(f"study {study_id} is still {study.state}")
         return study
 
-    def studies(self) -> Iterator[Study]:
-        """Yield all studies, newest first."""
-        return self._pages("/v1/studies", Page[Study])
+    def studies(
+        self,
+        text: str = "",
+        *,
+        state: str | Sequence[str] = (),
+        owner: str | None = None,
+        since: date | str | None = None,
+        before: date | str | None = None,
+    ) -> Iterator[Study]:
+        """Yield the studies that match, or all of them, newest first.
+
+        Args:
+            text: Words that must all be found, as in the name, model, data, id or commit.
+            state: One state, or any of several.
+            owner: A user's name.
+            since: The earliest time of submission, which is local unless it has an offset.
+            before: The time before which they were submitted.
+        """
+        times = {"since": _moment(since), "before": _moment(before)}
+        return self._pages("/v1/studies", Page[Study], q=text, state=state, owner=owner, **times)
+
+    def compare(self, *study_ids: str) -> Comparison:
+        """Set studies side by side, and say whether they were scored on the same rows."""
+        answer = self._call("GET", "/v1/comparison", params={"study": study_ids})
+        return Comparison.model_validate_json(answer.content)
+
+    def provenance(self, study_id: str) -> Provenance:
+        """Return the commit of a study's code, its workers' packages and its data's fingerprint."""
+        return Provenance.model_validate_json(self._call("GET", _path(study_id, "provenance")).content)
 
     def trials(self, study_id: str) -> Iterator[Trial]:
         """Yield a study's trials, in order."""
@@ -186,6 +221,23 @@ class Client:
             raise TitheError(f"the export arrived damaged: {error}") from None
         return folder
 
+    def me(self) -> User:
+        """Return the user whose token this client has."""
+        return User.model_validate_json(self._call("GET", "/v1/me").content)
+
+    def users(self) -> list[User]:
+        """Return all users. Only an admin may."""
+        return list(self._pages("/v1/users", Page[User]))
+
+    def add_user(self, name: str, role: str = "member") -> IssuedUser:
+        """Add an `admin`, `member` or `viewer`. Their `token` cannot be read again."""
+        answer = self._call("POST", "/v1/users", json={"name": name, "role": role})
+        return IssuedUser.model_validate_json(answer.content)
+
+    def remove_user(self, name: str) -> None:
+        """Revoke a user's token. Their studies stay."""
+        self._call("DELETE", f"/v1/users/{quote(name, safe='', errors='replace')}")
+
     def answers(self) -> bool:
         """Return whether the controller is up."""
         try:
@@ -193,8 +245,8 @@ class Client:
         except TitheError:
             return False
 
-    def _pages(self, path: str, page_type: type[Page[Any]]) -> Iterator[Any]:
-        query = {"limit": PAGE_SIZE}
+    def _pages(self, path: str, page_type: type[Page[Any]], **filters: Any) -> Iterator[Any]:
+        query = {"limit": PAGE_SIZE} | {name: value for name, value in filters.items() if value}
         while True:
             page = page_type.model_validate_json(self._call("GET", path, params=query).content)
             yield from page.items
@@ -213,13 +265,17 @@ class Client:
         if response.is_success:
             return response
         if response.status_code == 401:
-            raise TitheError(f"the controller at {self._url} refused the token. Set TITHE_TOKEN to its token")
+            raise TitheError(
+                f"the controller at {self._url} refused the token. Set TITHE_TOKEN to a valid one"
+            )
         refusal = UnreachableError if response.status_code in (502, 503, 504) else TitheError
         if response.headers.get("content-type") != "application/json":
             raise refusal(f"{self._url} answered {response.status_code} {response.reason_phrase}")
         detail = response.json().get("detail")
-        if response.status_code == 422:
+        if response.status_code == 422 and method == "POST" and path.startswith("/v1/studies"):
             raise SpecError([Problem.model_validate(problem) for problem in detail])
+        if response.status_code == 422:
+            detail = "; ".join(f"{each['path'].removeprefix('query.')}: {each['message']}" for each in detail)
         raise refusal(detail)
 
 
@@ -241,6 +297,13 @@ def _locate(settings: Settings, url: str | None, token: str | None) -> tuple[str
         raise TitheError(f"the controller's address is not a URL: {url}") from None
     token = token or (settings.token.get_secret_value() if settings.token else None)
     return url, token or (home.token_file.read_text().strip() if local and home.token_file.exists() else None)
+
+
+def _moment(when: date | str | None) -> str | None:
+    try:
+        return datetime.fromisoformat(str(when)).astimezone().isoformat() if when else None
+    except (ValueError, OverflowError):
+        raise TitheError(f"{when!r} is not a time such as 2026-01-31 or 2026-01-31T09:30") from None
 
 
 def _path(study_id: str, *rest: str) -> str:

@@ -14,7 +14,7 @@ def not_ignored(folder: Path, paths: list[Path], rules: Rules) -> list[Path]:
     if top := _repository(folder):
         # Asked folder by folder, git finds the submodule or worktree that each belongs to.
         asked = b"".join(bytes(path) + b"\0" for path in ([] if folder == top else [folder]) + paths)
-        answer = _git(folder, "check-ignore", "--no-index", "--stdin", "-z", stdin=asked)
+        answer = git(folder, "check-ignore", "--no-index", "--stdin", "-z", stdin=asked)
         ignored = set((answer or "").split("\0"))
         if answer is None or str(folder) in ignored:  # naming a folder as the code overrides ignoring it
             rules = _sparing(folder, _exclude_rules(top)) + rules
@@ -39,8 +39,8 @@ def _repository(folder: Path) -> Path | None:
     return next((each for each in (folder, *folder.parents) if os.path.lexists(each / ".git")), None)
 
 
-def _git(folder: Path, *arguments: str, stdin: bytes = b"") -> str | None:
-    """Its output, or None if git is not installed or refuses the repository."""
+def git(folder: Path, *arguments: str, stdin: bytes = b"") -> str | None:
+    """Run git in a folder. Its output, or None if git is not installed or refuses the repository."""
     try:
         finished = subprocess.run(["git", *arguments], cwd=folder, input=stdin, capture_output=True)
     except OSError:
@@ -51,8 +51,8 @@ def _git(folder: Path, *arguments: str, stdin: bytes = b"") -> str | None:
 def _exclude_rules(top: Path) -> Rules:
     """The user's and the repository's exclude files, for where git cannot apply them."""
     config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
-    users = _git(top, "config", "--path", "core.excludesFile") or config / "git/ignore"
-    own = _git(top, "rev-parse", "--git-path", "info/exclude") or ".git/info/exclude"
+    users = git(top, "config", "--path", "core.excludesFile") or config / "git/ignore"
+    own = git(top, "rev-parse", "--git-path", "info/exclude") or ".git/info/exclude"
     return _read(top / users, top) + _read(top / own, top)
 
 

@@ -11,6 +11,7 @@ from urllib.parse import quote, quote_plus, unquote
 
 MASK = "[secret]"
 DEFAULT_HOME = "~/.tithe"
+TOKEN_PREFIX = "tithe_"  # of a personal token, so that it is known wherever it is printed
 MIN_SECRET_LENGTH = 6
 MIN_EMBEDDED_LENGTH = 8  # a shorter value may be part of a word or a number by chance
 MIN_TOKEN_LENGTH = 16  # a shorter user name is only a name
@@ -53,6 +54,7 @@ _PATTERNS = (
             r"(?P<value>(?:(?!(?P=quote)).){1,2000})(?=(?P=quote))",
             rf"(?P<lead>(?:{_SETTING})=)(?!None\b|True\b|False\b|[\w.]{{1,100}}[(\[]|b?['\"])"
             r"""(?P<value>\{[^}\n]{1,500}\}|[^\s;&'"]+)""",
+            rf"(?P<lead>{TOKEN_PREFIX})(?P<value>[0-9a-f]{{64}})",
             # Headers.
             r"""(?P<lead>authorization['"]?[:=,] ?b?['"]?(?:bearer|basic|token|apikey|negotiate) )"""
             r"""(?P<value>[^\s'"]+)""",

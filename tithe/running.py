@@ -14,6 +14,7 @@ from tithe.cli.progress import follow
 from tithe.cli.views import progress_line, study_report
 from tithe.client import Client, Submission
 from tithe.errors import TitheError
+from tithe.records.comparisons import Comparison
 from tithe.records.studies import Study
 from tithe.records.trials import Trial
 from tithe.settings import Settings
@@ -38,6 +39,10 @@ class Result(Study):
     def export(self, folder: str | Path, *, model: bool = True) -> Path:
         """Save the result, its report and, unless `model` is false, the winner into a new or empty folder."""
         return self._client.download(self.id, folder, model=model)
+
+    def compare(self, *others: Study | str) -> Comparison:
+        """Set this study beside others, given as results or by their ids."""
+        return self._client.compare(self.id, *(each if isinstance(each, str) else each.id for each in others))
 
     def resume(self, *, trials: int | None = None, time: float | str | None = None) -> "Result":
         """Carry on with the study, perhaps with more `trials` or `time`, and return its new result."""

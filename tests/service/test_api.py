@@ -1,54 +1,31 @@
 """The routes and the store, on a real HTTP server with no launcher behind it."""
 
 import os
-import socket
 import subprocess
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import httpx
 import pytest
-import uvicorn
 
 from tests.bench import Bench
 from tithe.client import Client
 from tithe.code_archive import pack
 from tithe.errors import TitheError
-from tithe.service.api import create_app
 from tithe.settings import stored_token
 from tithe.store import studies as store
 from tithe.store.schema import studies
-from tithe.store.studies import Store
 
 SPEC = "data: digits\nmodel: cnn\n"
-
-
-@pytest.fixture
-def http(either_engine, home):
-    server = uvicorn.Server(
-        uvicorn.Config(
-            create_app(Store(either_engine), str(home.root), "secret", "test", lambda: None),
-            log_level="error",
-        )
-    )
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        thread = threading.Thread(target=server.run, args=([listener],))
-        thread.start()
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        with httpx.Client(
-            base_url=url, headers={"Authorization": "Bearer secret"}, trust_env=False
-        ) as client:
-            yield client
-        server.should_exit = True
-        thread.join()
 
 
 def test_every_study_route_needs_the_token(http):
     paths = http.get("/openapi.json").json()["paths"]
     routes = [
-        (method, path.format(study_id="x")) for path in paths for method in paths[path] if path != "/healthz"
+        (method, path.format(study_id="x", name="x"))
+        for path in paths
+        for method in paths[path]
+        if path != "/healthz"
     ]
     assert len(routes) >= 9
     for wrong in ["", "Bearer secre", "Basic secret", "Bearer sécret".encode()]:

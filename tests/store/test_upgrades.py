@@ -16,8 +16,11 @@ from tests.bench import Bench
 from tests.specs import ROOT, TESTS
 from tithe.errors import TitheError
 from tithe.executors.job_log import read_log
+from tithe.records.studies import Page, Study
+from tithe.reports.comparison import compare
 from tithe.settings import Settings
 from tithe.spec import StudySpec
+from tithe.store.listing import StudyFilter, studies_page, trials_page
 from tithe.store.schema import connect, migrate
 from tithe.store.studies import Store
 
@@ -41,6 +44,11 @@ def upgraded(home, stored):
     engine.dispose()
 
 
+def listed(engine, text):
+    page = studies_page(Store(engine), StudyFilter(text, owner="admin"), 100, None)
+    return Page[Study].model_validate_json(page).items
+
+
 def within(old, new):
     if isinstance(old, dict):
         return all(within(value, new[key]) for key, value in old.items())
@@ -58,6 +66,19 @@ def test_every_study_opens_whole(upgraded, answers):
             answer["trials"], [trial.model_dump(mode="json") for trial in store.all_trials(study.id)]
         )
         assert StudySpec.model_validate(study.spec).model_dump(mode="json") == study.spec
+
+
+def test_old_studies_are_the_admins_and_can_be_found_listed_and_compared(upgraded, answers):
+    store, studies = Store(upgraded), listed(upgraded, "DIGITS")
+    assert {study.name for study in studies} == answers.keys()
+    for study in studies:
+        served = json.loads(trials_page(store, study.id, 100, None))["items"]
+        assert served == [trial.model_dump(mode="json") for trial in store.all_trials(study.id)]
+        assert (store.provenance(study).commit, store.provenance(study).packages) == (None, {})
+    assert [study.name for study in listed(upgraded, "tuned")] == ["tuned"]
+    assert compare(studies, [{}] * len(studies)).test_rows.verdict == (
+        "same" if studies[0].data else "unknown"
+    )
 
 
 def test_a_cancelled_study_resumes_with_its_trials_and_a_finished_one_extends(upgraded, home, answers):
@@ -101,24 +122,25 @@ def test_a_kept_model_and_log_still_open(upgraded, home, stored, answers):
     assert read_log(bench.files, bench.id)[0]["message"] == "the study succeeded"
 
 
-def test_postgresql_is_upgraded_as_sqlite_is(postgres_url, home, monkeypatch):
+@pytest.mark.parametrize("revision", ["0003", "0004"])
+def test_postgresql_is_upgraded_as_sqlite_is(postgres_url, home, monkeypatch, revision):
     monkeypatch.setenv("PGPASSWORD", "")
     with closing(sqlite3.connect(home.database)) as connection:
-        connection.executescript((TESTS / "stored/0003/store.sql").read_text())
+        connection.executescript((TESTS / f"stored/{revision}/store.sql").read_text())
     sqlite, postgres = (connect(Settings(home=home.root, database_url=url)) for url in (None, postgres_url))
     config = Config()
     config.set_main_option("script_location", str(ROOT / "tithe/store/migrations"))
     with sqlite.connect() as source, postgres.begin() as target:
         target.exec_driver_sql("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
         config.attributes["connection"] = target
-        command.upgrade(config, "0003")
+        command.upgrade(config, revision)
         for name in ("studies", "trials"):
             old, new = (sa.Table(name, sa.MetaData(), autoload_with=each) for each in (source, target))
             target.execute(new.insert(), source.execute(old.select()).mappings().all())
     opened = []
     for engine in (sqlite, postgres):
         migrate(engine)
-        studies = Store(engine).list_studies(100, None).items
+        studies = listed(engine, "digits mlp")
         opened.append([(study, Store(engine).all_trials(study.id)) for study in studies])
         engine.dispose()
     assert opened[0] == opened[1] != []

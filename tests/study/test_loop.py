@@ -108,7 +108,7 @@ def test_a_result_that_arrives_after_a_cancel_is_ignored(engine, home):
     bench.relaunch()
     with pytest.raises(SupersededError):
         loop.record(job, bench.work(job))
-    assert bench.store.list_trials(bench.id, 10, None).items[0].validation_accuracy is None
+    assert bench.store.all_trials(bench.id)[0].validation_accuracy is None
 
 
 @pytest.mark.parametrize(("rates", "state"), [([1e30, 0.05], "succeeded"), ([1e30, 1e31], "failed")])

@@ -11,8 +11,12 @@ import typer
 from rich.console import Group
 
 from tithe.cli import views
+from tithe.cli.arguments import AsJson
+from tithe.cli.history import add_history_commands
+from tithe.cli.history_views import provenance_report
 from tithe.cli.output import emit, say
 from tithe.cli.progress import follow
+from tithe.cli.users import add_user_commands
 from tithe.client import Client
 from tithe.errors import TitheError
 from tithe.logs import as_text
@@ -31,7 +35,6 @@ app = typer.Typer(
 
 SpecFile = Annotated[Path, typer.Argument(metavar="SPEC", help="A study spec, in YAML or JSON.")]
 StudyId = Annotated[str, typer.Argument(metavar="ID", help="A study's id, as `tithe ls` shows it.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Put one JSON document on stdout.")]
 Watch = Annotated[bool, typer.Option("--watch", help="Show progress until the study ends.")]
 Inline = Annotated[bool, typer.Option("--inline", help="Run in this process with no Ray, as debuggers need.")]
 
@@ -139,12 +142,8 @@ def submit(
         emit(study, study.id, as_json)
 
 
-@app.command()
-def ls(as_json: AsJson = False) -> None:
-    """List studies, newest first."""
-    with _reader() as client:
-        studies = list(client.studies())
-    emit({"items": studies}, views.studies_table(studies) if studies else "No studies yet.", as_json)
+add_history_commands(app, _reader)
+add_user_commands(app, _reader)
 
 
 @app.command()
@@ -153,14 +152,17 @@ def show(
     with_trials: Annotated[bool, typer.Option("--trials", help="List its trials too.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Show a study's state and result."""
+    """Show a study's state and result, and what it was made from."""
     with _reader() as client:
-        study = client.study(study_id)
-        if not with_trials:
-            return _report(client, study, as_json)
-        trials = list(client.trials(study_id))
-    view = Group(views.study_report(study), "", views.trials_table(study, trials))
-    return emit({**dict(study), "trials": trials}, view, as_json)
+        study, provenance = client.study(study_id), client.provenance(study_id)
+        trials = list(client.trials(study_id)) if with_trials else []
+        insights = None if with_trials else client.insights(study_id, importance=False)
+    text = f"{views.study_report(study, insights)}\n{provenance_report(study, provenance)}"
+    document = {**dict(study), "provenance": provenance}
+    if with_trials:
+        emit(document | {"trials": trials}, Group(text, "", views.trials_table(study, trials)), as_json)
+    else:
+        emit(document | {"insights": insights}, text, as_json)
 
 
 @app.command()

@@ -44,14 +44,14 @@ def _interrupt_once() -> None:
 @contextmanager
 def private_client(settings: Settings, launching: bool) -> Iterator[tuple[Client, "Store"]]:
     """A controller of this command's own and, if it is `launching`, a Ray too."""
-    token, owner = secrets.token_hex(32), f"run-{secrets.token_hex(6)}"
+    token, name = secrets.token_hex(32), f"run-{secrets.token_hex(6)}"
     settings.paths.create()
     with closing(LocalRay(settings.paths)) as ray:
         if launching and not settings.database_url:  # else Ray waits for the variable with the password
             ray.start()
         from tithe.service.controller import running_controller  # only now, so that Ray starts meanwhile
 
-        with running_controller(settings, token, owner, launching=launching, local_ray=ray) as controller:
+        with running_controller(settings, token, name, launching=launching, local_ray=ray) as controller:
             yield Client(controller.url, token), controller.store
 
 

@@ -209,12 +209,13 @@ def _configuration(best: Best, study: Study) -> list[str]:
 
 def studies_table(studies: Iterable[Study]) -> Table:
     """List studies, one to a row."""
-    made = table("Id", "Name", "State", "Trials", "Best", "Test", "Time")
+    made = table("Id", "Name", "Owner", "State", "Trials", "Best", "Test", "Time")
     made.columns[0].no_wrap = True
     for study in studies:
         made.add_row(
             study.id,
             study.name,
+            study.owner,
             f"{study.state}, not extended" if study.extension and not study.active else study.state,
             f"{study.progress.trials_done}/{study.progress.trials_planned}",
             score(study.best.validation_score if study.best else None, study),

@@ -7,7 +7,9 @@ from pydantic import BaseModel, Field
 
 from tithe.hyperparameters import Config
 from tithe.records.measurements import Epochs
+from tithe.records.provenance import RowsDigest
 from tithe.records.trials import Phase, Pretrained
+from tithe.records.users import ADMIN
 
 MAX_CLASSES_COUNTED = 100
 
@@ -49,6 +51,7 @@ class DataSummary(BaseModel):
     classes: list[str] = Field(description="Their names; empty for a regression or past 100 classes.")
     class_rows: list[int] = Field(description="Training rows of each.")
     fingerprint: str
+    digests: dict[str, RowsDigest] = Field({}, description="Of the `validation` and `test` rows.")
     notes: list[str] = Field([], description="Columns and rows that were left out, and why.")
 
 
@@ -114,6 +117,7 @@ class Study(Summary):
 
     id: str
     name: str
+    owner: str = Field(ADMIN, description="The user who submitted it.")
     state: StudyState
     status: str | None = Field(description="What the study is waiting for, or why it ended early.")
     error: str | None
@@ -121,6 +125,8 @@ class Study(Summary):
     plan: dict[str, Any] = Field(
         description="The spec with each `auto` settled as soon as it can be, and with added trials and time."
     )
+    commit: str | None = Field(None, description="The git commit of its code.")
+    dirty: bool | None = Field(None, description="Whether that code had changes that were not committed.")
     created_at: datetime
     finished_at: datetime | None
     dashboard: str | None = Field(None, description="Its latest job in the Ray dashboard.")

@@ -5,6 +5,8 @@ import json
 import secrets
 import zipfile
 
+from pydantic_core import to_json
+
 from tithe.records.studies import Study
 from tithe.records.trials import Trial
 from tithe.reports.insights import insights
@@ -37,7 +39,9 @@ def export_archive(store: Store, files: Files, study_id: str, with_model: bool =
         raise ConflictError(f"study {study.id} has no result to export")
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
-        archive.writestr("study.json", study.model_dump_json(indent=2))
+        archive.writestr(
+            "study.json", to_json({**dict(study), "provenance": store.provenance(study)}, indent=2)
+        )
         if winner:
             archive.writestr("config.json", json.dumps(winner.config, indent=2))
         archive.writestr("trials.csv", as_csv(trials))

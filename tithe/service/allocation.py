@@ -1,10 +1,13 @@
-"""How a cluster's CPUs and GPUs are shared out between studies."""
+"""How a cluster's CPUs and GPUs are shared out between owners and their studies."""
 
+import heapq
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from tithe.executors.cluster import Node
+from tithe.records.users import ADMIN
 from tithe.spec.study import ResourcesSpec
 
 ROUNDING = 1e-9
@@ -18,13 +21,15 @@ class Demand:
     gpus: float
     wanted: float  # trials at once; infinite for as many as fit
     running: bool = False
+    owner: str = ADMIN
 
     @classmethod
-    def of(cls, resources: ResourcesSpec, auto_gpus: float, running: bool = False) -> "Demand":
+    def of(
+        cls, resources: ResourcesSpec, auto_gpus: float, running: bool = False, owner: str = ADMIN
+    ) -> "Demand":
         gpus = auto_gpus if resources.gpus == "auto" else resources.gpus
-        return cls(
-            resources.cpus, gpus, math.inf if resources.parallel == "auto" else resources.parallel, running
-        )
+        wanted = math.inf if resources.parallel == "auto" else resources.parallel
+        return cls(resources.cpus, gpus, wanted, running, owner)
 
     def fits(self, node: Node) -> bool:
         whole_cards, part = divmod(node.gpus + ROUNDING, 1)  # a trial cannot straddle two cards
@@ -37,11 +42,19 @@ class Demand:
 
 
 def allocate(nodes: Sequence[Node], demands: Sequence[Demand]) -> list[int]:
-    """Slots for each demand: one each to the running, then to the queued, and the rest in turns.
+    """Slots for each demand: one each to the running, and each further one to the owner who has least.
+
+    That is by the larger of their shares of the CPUs and of the GPUs, and then by their order in `demands`.
+    An owner's slots start their queued studies, and then go to their studies in turns.
 
     A study that cannot start holds back those behind it, or small studies could starve a large one for ever.
     """
     free, slots = sorted(nodes, key=lambda node: node.gpus), [0] * len(demands)  # GPU nodes fill last
+    totals = {kind: sum(getattr(node, kind) for node in nodes) or 1 for kind in ("cpus", "gpus")}
+    held: Counter[tuple[str, str]] = Counter()
+
+    def share(owner: str) -> float:
+        return max(held[owner, kind] / total for kind, total in totals.items())
 
     def grant(index: int) -> bool:
         demand = demands[index]
@@ -50,15 +63,22 @@ def allocate(nodes: Sequence[Node], demands: Sequence[Demand]) -> list[int]:
             return False
         free[place] = demand.placed_on(free[place])
         slots[index] += 1
+        held.update({(demand.owner, kind): getattr(demand, kind) for kind in totals})
         return True
 
     running = [index for index, demand in enumerate(demands) if demand.running]
     for index in sorted(running, key=lambda index: (demands[index].gpus, demands[index].cpus), reverse=True):
         grant(index)
+    turns: dict[str, list[tuple[int, int]]] = {demand.owner: [] for demand in demands}
     for index, demand in enumerate(demands):
-        if not demand.running and not grant(index):
-            break
-    growing = [index for index, granted in enumerate(slots) if granted]
-    while growing := [index for index in growing if grant(index)]:
-        pass
+        if slots[index] or not demand.running:
+            heapq.heappush(turns[demand.owner], (slots[index], index))
+    blocked = False
+    while owners := [owner for owner, turn in turns.items() if turn]:
+        turn = turns[min(owners, key=share)]
+        granted, index = heapq.heappop(turn)
+        if (granted or not blocked) and grant(index):
+            heapq.heappush(turn, (granted + 1, index))
+        elif not granted:
+            blocked = True
     return slots

@@ -1,25 +1,26 @@
-"""The HTTP application: who may call it, and how it refuses."""
+"""The HTTP application: its routes, and how it refuses."""
 
-import base64
 import logging
 import secrets
 from collections.abc import Callable
 from importlib.metadata import version
-from typing import Annotated
 
 import sqlalchemy as sa
-from fastapi import Depends, FastAPI, HTTPException, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import HTMLResponse, JSONResponse
-from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.requests import ClientDisconnect
 
 from tithe.masking import mask
+from tithe.records.users import NewUser
 from tithe.reports.pages import live_page
+from tithe.service.access import guard
+from tithe.service.history import history_routes
 from tithe.service.metrics import scrape
 from tithe.service.routes import Mistakes, study_routes
+from tithe.service.users import user_routes
 from tithe.spec import Problem, SpecError, StudySpec
 from tithe.store.studies import ConflictError, NotFoundError, QueueFullError, Store
 
@@ -29,58 +30,40 @@ STATUSES = {NotFoundError: 404, ConflictError: 409, QueueFullError: 429, ClientD
 
 
 def create_app(
-    store: Store, storage: str, token: str, owner: str, wake_launcher: Callable[[], None]
+    store: Store, storage: str, token: str, controller: str, wake_launcher: Callable[[], None]
 ) -> FastAPI:
-    """Make the controller's web application."""
-    app = FastAPI(title="Tithe", version=version("tithe"), openapi_url=None)
-
-    def is_token(offered: bytes) -> bool:
-        return secrets.compare_digest(offered, token.encode())
-
-    Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
-
-    async def require_token(bearer: Bearer) -> None:
-        if bearer is None or not is_token(bearer.credentials.encode()):
-            raise HTTPException(401, "a valid bearer token is required", {"WWW-Authenticate": "Bearer"})
-
-    async def require_token_or_password(request: Request, bearer: Bearer) -> None:
-        """A browser repeats a password unasked, so only the reference, which changes nothing, takes one."""
-        try:
-            password = base64.b64decode(request.headers.get("authorization", "").removeprefix("Basic "))
-        except ValueError:
-            password = b""
-        if not is_token(bearer.credentials.encode() if bearer else password.partition(b":")[2]):
-            raise HTTPException(
-                401, "give the token as the password", {"WWW-Authenticate": 'Basic realm="Tithe"'}
-            )
+    """Make the controller's web application. Each route needs a line in `access.RULES`."""
+    app = FastAPI(
+        title="Tithe", version=version("tithe"), openapi_url=None, dependencies=[Depends(guard(store, token))]
+    )
 
     @app.get("/healthz")
     async def health() -> dict[str, str]:
         return {"status": "ok"}
 
-    app.include_router(
-        study_routes(store, storage, owner, wake_launcher), dependencies=[Depends(require_token)]
-    )
+    app.include_router(history_routes(store))
+    app.include_router(study_routes(store, storage, controller, wake_launcher))
+    app.include_router(user_routes(store))
     _handle_errors(app)
 
     @app.get("/", include_in_schema=False)
     async def page() -> Response:
         return HTMLResponse(live_page(secrets.token_hex(16)), headers={"X-Frame-Options": "DENY"})
 
-    @app.get("/metrics", response_class=Response, dependencies=[Depends(require_token)])
+    @app.get("/metrics", response_class=Response)
     def metrics() -> Response:
         """For Prometheus."""
         return Response(scrape(store.engine), media_type=CONTENT_TYPE_LATEST)
 
-    @app.get("/openapi.json", include_in_schema=False, dependencies=[Depends(require_token_or_password)])
+    @app.get("/openapi.json", include_in_schema=False)
     async def openapi() -> Response:
-        # FastAPI never sees the spec's model, because the route parses YAML itself.
         document = app.openapi()
-        spec_schema = StudySpec.model_json_schema(ref_template="#/components/schemas/{model}")
-        document["components"]["schemas"] |= spec_schema.pop("$defs") | {"StudySpec": spec_schema}
+        for model in (StudySpec, NewUser):  # FastAPI never sees them, because their routes parse YAML
+            schema = model.model_json_schema(ref_template="#/components/schemas/{model}")
+            document["components"]["schemas"] |= schema.pop("$defs") | {model.__name__: schema}
         return JSONResponse(document)
 
-    @app.get("/docs", include_in_schema=False, dependencies=[Depends(require_token_or_password)])
+    @app.get("/docs", include_in_schema=False)
     async def reference() -> Response:
         return get_swagger_ui_html(openapi_url="openapi.json", title="Tithe")
 

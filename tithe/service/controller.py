@@ -34,24 +34,24 @@ class Controller:
 def running_controller(
     settings: Settings,
     token: str,
-    owner: str = SERVICE,
+    name: str = SERVICE,
     host: str = "127.0.0.1",
     port: int = 0,
     ray_address: str | None = None,
     launching: bool = True,
     local_ray: LocalRay | None = None,
 ) -> Iterator[Controller]:
-    """Run a controller. Several can share a home, each launching only the studies that it owns.
+    """Run a controller. Several can share a home, each launching only the studies that it took.
 
     Without a `ray_address` it uses `local_ray`, which may be starting already, or else a new one.
     """
     home = settings.paths
     home.create()
     with ExitStack() as stack:
-        if owner != SERVICE:
-            stack.callback(home.lock(owner).unlink, missing_ok=True)
+        if name != SERVICE:
+            stack.callback(home.lock(name).unlink, missing_ok=True)
         try:
-            stack.enter_context(FileLock(home.lock(owner), timeout=0))
+            stack.enter_context(FileLock(home.lock(name), timeout=0))
         except Timeout:
             raise TitheError(f"another `tithe serve` is already using {home.root}") from None
         listener = stack.enter_context(_listen(host, port))
@@ -66,8 +66,8 @@ def running_controller(
             if ray_address
             else stack.enter_context(closing(local_ray or LocalRay(home)))
         )
-        launcher = Launcher(store, cluster, settings, owner)
-        app = create_app(store, settings.storage_root, token, owner, launcher.wake)
+        launcher = Launcher(store, cluster, settings, name)
+        app = create_app(store, settings.storage_root, token, name, launcher.wake)
         ray_url = _launch(stack, store, settings, cluster, launcher) if launching else None
         server = uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2))
         _start(stack, threading.Thread(target=server.run, args=([listener],), daemon=True))

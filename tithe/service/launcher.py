@@ -15,6 +15,7 @@ from tithe.errors import TitheError
 from tithe.executors.cluster import Cluster, ClusterError, Node
 from tithe.executors.ray_job import driver_command, runtime_environment
 from tithe.executors.watchdog import SILENT_SECONDS
+from tithe.service.access import JOB_VARIABLES
 from tithe.service.allocation import Demand, allocate
 from tithe.settings import Settings
 from tithe.spec.study import ResourcesSpec, StudySpec
@@ -24,7 +25,7 @@ from tithe.store.studies import NotFoundError, OpenStudy, Store, job_name
 
 logger = logging.getLogger(__name__)
 
-SERVICE = "service"  # the owner of every study but those of a `tithe run`
+SERVICE = "service"  # the controller of every study but those of a `tithe run`
 ROUND_SECONDS = 1.0
 NODES_FRESH_SECONDS = 3.0
 EXIT_SECONDS = 20  # for a driver whose study has ended
@@ -34,11 +35,11 @@ RELAUNCHES = 5  # with no trial finished in between
 
 
 def fail_abandoned(store: Store, settings: Settings, study: OpenStudy) -> None:
-    """Fail a study, unless the controller that owns it is alive or is one that comes back."""
-    if study.owner == SERVICE:
+    """Fail a study, unless the controller that launches it is alive or is one that comes back."""
+    if study.controller == SERVICE:
         return
     try:
-        with FileLock(lock := settings.paths.lock(study.owner), timeout=0):
+        with FileLock(lock := settings.paths.lock(study.controller), timeout=0):
             store.fail(study.id, study.attempt, "the `tithe run` that began it was killed; it can be resumed")
             if study.job:
                 _close_job(store, settings, study.id, study.job)
@@ -78,8 +79,8 @@ class _Silence:
 class Launcher:
     """Launches one controller's studies, shares out the cluster, and replaces drivers that die or freeze."""
 
-    def __init__(self, store: Store, cluster: Cluster, settings: Settings, owner: str) -> None:
-        self._owner = owner
+    def __init__(self, store: Store, cluster: Cluster, settings: Settings, controller: str) -> None:
+        self._controller = controller
         self._store = store
         self._cluster = cluster
         self._settings = settings
@@ -112,7 +113,7 @@ class Launcher:
         try:
             self._cluster.revive()
             for study in self._store.open_studies():
-                if study.owner != self._owner:
+                if study.controller != self._controller:
                     fail_abandoned(self._store, self._settings, study)
                 elif study.job:
                     self._follow_job(study, study.job)
@@ -125,7 +126,7 @@ class Launcher:
 
     def _own_studies(self) -> list[OpenStudy]:
         """Those that are running or can be. A resumed study waits until its last job has gone."""
-        studies = (study for study in self._store.open_studies() if study.owner == self._owner)
+        studies = (study for study in self._store.open_studies() if study.controller == self._controller)
         return [
             study
             for study in studies
@@ -223,7 +224,7 @@ class Launcher:
         running, usual = study.state == "running", self._settings.gpus
         auto = study.gpus if running and study.gpus is not None else usual
         auto = float(any(node.gpus for node in self._nodes)) if auto is None else auto
-        return Demand.of(ResourcesSpec.model_validate(study.spec["resources"]), auto, running)
+        return Demand.of(ResourcesSpec.model_validate(study.spec["resources"]), auto, running, study.owner)
 
     def _wait_for_node(self, study: OpenStudy, demand: Demand) -> str | None:
         """The study's status, or None if it has waited too long and failed."""
@@ -258,6 +259,7 @@ class Launcher:
             self._settings.paths.reserve_space()
             command = driver_command(spec, self._settings, self._cluster, study.id, attempt, demand.gpus)
             environment = runtime_environment(spec, self._settings, self._cluster)
+            environment["env_vars"] |= JOB_VARIABLES
             self._cluster.submit(job, command, environment, {"study": study.name})
         except ClusterError as error:
             self._relaunch(study, attempt, f"Ray did not take the study: {error}")

@@ -24,7 +24,7 @@ class Extension(Section):
     time: Seconds | None = Field(None, description="Added to limits.time.")
 
 
-def resume(store: Store, study_id: str, owner: str, more: Extension) -> Study:
+def resume(store: Store, study_id: str, controller: str, more: Extension) -> Study:
     """Queue a study again. What an unfinished resumption added counts towards `more`."""
     study = store.get(study_id)
     plan = Plan.model_validate(study.plan)
@@ -57,7 +57,7 @@ def resume(store: Store, study_id: str, owner: str, more: Extension) -> Study:
     added = {"trials": resumption.trials + change, "time": more.time or resumption.time}
     study.resumption = resumption.model_copy(update=added | {"attempt": attempt})
     again = [Job.of(trial).as_trial(trial.attempt) for trial in trials[:kept] if trial.number in undone]
-    return store.resume(study, owner, kept, again)
+    return store.resume(study, controller, kept, again)
 
 
 def _earlier(study: Study) -> Literal["complete", "stopped early"] | None:

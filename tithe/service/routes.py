@@ -1,7 +1,7 @@
 """The routes under /v1/studies."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse, PlainTextResponse
@@ -10,10 +10,11 @@ from pydantic import BaseModel, ValidationError
 from tithe.executors.job_log import read_log
 from tithe.logs import as_text
 from tithe.records.insights import Insights
-from tithe.records.studies import Page, Study
-from tithe.records.trials import Trial
+from tithe.records.provenance import GitState
+from tithe.records.studies import Study
 from tithe.reports.export import export_archive, report
 from tithe.reports.insights import insights
+from tithe.service.access import Caller
 from tithe.service.resuming import Extension, resume
 from tithe.service.submission import Submission, bounded_body, read_submission
 from tithe.spec import Problem, SpecError, read_document
@@ -23,9 +24,11 @@ from tithe.spec.problems import problems_in
 from tithe.store.files import CODE, OBJECTS, study_files
 from tithe.store.studies import Store, new_study_id
 
-StudyId = Annotated[str, Path(max_length=100, pattern=r"^[^\x00]*$")]
-Limit = Annotated[int, Query(ge=1, le=1000, description="Items in a page.")]
-Cursor = Annotated[int | None, Query(ge=0, lt=2**31, description="The `next` of the page before.")]
+NO_NUL = r"^[^\x00]*$"
+
+Body = TypeVar("Body", bound=BaseModel)
+StudyId = Annotated[str, Path(max_length=100, pattern=NO_NUL)]
+Commit = Annotated[str | None, Query(pattern="^[0-9a-f]{7,64}$", description="The git commit of the code.")]
 Key = Annotated[
     str | None, Header(min_length=1, max_length=200, description="The same key and body give the same study.")
 ]
@@ -65,13 +68,22 @@ SUBMISSION = {"application/json": SPEC_BODY, "application/yaml": SPEC_BODY, "mul
 EXTENSION = {"application/json": {"schema": Extension.model_json_schema()}}
 
 
-async def _body(request: Request) -> bytes:
+async def small_body(request: Request) -> bytes:
+    """Read a body. FastAPI would read one of any size, and before the token is checked."""
     return await bounded_body(request)
 
 
-def study_routes(store: Store, storage: str, owner: str, wake_launcher: Callable[[], None]) -> APIRouter:
+def parsed(model: type[Body], body: bytes) -> Body:
+    """Validate a body of YAML or JSON."""
+    try:
+        return model.model_validate(read_document(body))
+    except ValidationError as error:
+        raise SpecError(problems_in(error)) from None
+
+
+def study_routes(store: Store, storage: str, controller: str, wake_launcher: Callable[[], None]) -> APIRouter:
     """Make the routes that submit, read, change and export studies."""
-    router = APIRouter(prefix="/v1/studies", responses=refusals(401, 422, 503))
+    router = APIRouter(prefix="/v1/studies", responses=refusals(401, 403, 422, 503))
 
     @router.post(
         "",
@@ -82,10 +94,14 @@ def study_routes(store: Store, storage: str, owner: str, wake_launcher: Callable
     def submit_study(
         submission: Annotated[Submission, Depends(read_submission)],
         response: Response,
+        caller: Caller,
         idempotency_key: Key = None,
+        commit: Commit = None,
+        dirty: bool | None = None,
     ) -> Study:
         """Queue a study. Relative paths are found from the controller's working folder."""
-        study = store.submitted_as(idempotency_key, submission.digest) if idempotency_key else None
+        owner, git = caller.name, GitState(commit=commit, dirty=dirty)
+        study = store.submitted_as(owner, idempotency_key, submission.digest) if idempotency_key else None
         if study is None:
             spec, files = submission.spec(), study_files(storage, study_id := new_study_id())
             archives = {
@@ -95,18 +111,13 @@ def study_routes(store: Store, storage: str, owner: str, wake_launcher: Callable
                 for name, archive in archives.items():
                     files.create()
                     files.write(name, archive)
-                study = store.add(spec, owner, study_id, idempotency_key, submission.digest)
+                study = store.add(spec, controller, study_id, idempotency_key, submission.digest, owner, git)
             finally:
                 if archives and (study is None or study.id != study_id):
                     files.delete_folder()
         wake_launcher()
         response.headers["Location"] = f"/v1/studies/{study.id}"
         return study
-
-    @router.get("")
-    def list_studies(limit: Limit = 100, cursor: Cursor = None) -> Page[Study]:
-        """Newest first."""
-        return store.list_studies(limit, cursor)
 
     @router.get("/{study_id}", responses=refusals(404))
     def get_study(study_id: StudyId) -> Study:
@@ -117,10 +128,6 @@ def study_routes(store: Store, storage: str, owner: str, wake_launcher: Callable
         """Delete a study that has ended, with its trials, code, log and model."""
         store.delete(study_id)
         study_files(storage, study_id).delete_folder()
-
-    @router.get("/{study_id}/trials", responses=refusals(404))
-    def list_trials(study_id: StudyId, limit: Limit = 100, cursor: Cursor = None) -> Page[Trial]:
-        return store.list_trials(study_id, limit, cursor)
 
     @router.get("/{study_id}/insights", responses=refusals(404))
     def get_insights(study_id: StudyId, importance: bool = True) -> Insights:
@@ -143,14 +150,11 @@ def study_routes(store: Store, storage: str, owner: str, wake_launcher: Callable
         responses=refusals(404, 409, 413, 429),
         openapi_extra={"requestBody": {"content": EXTENSION}},
     )
-    def resume_study(study_id: StudyId, body: Annotated[bytes, Depends(_body)]) -> Study:
+    def resume_study(study_id: StudyId, body: Annotated[bytes, Depends(small_body)]) -> Study:
         """Queue a study again, with its finished trials. One that succeeded needs more trials or time."""
-        try:
-            extension = Extension.model_validate(read_document(body))
-        except ValidationError as error:
-            raise SpecError(problems_in(error)) from None
+        extension = parsed(Extension, body)
         require_extras(Plan.model_validate(store.get(study_id).plan))
-        study = resume(store, study_id, owner, extension)
+        study = resume(store, study_id, controller, extension)
         wake_launcher()
         return study
 

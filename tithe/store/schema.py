@@ -8,6 +8,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from tithe.errors import TitheError
+from tithe.records.users import ADMIN
 from tithe.settings import Settings
 from tithe.store.text import load_json
 
@@ -27,7 +28,7 @@ studies = sa.Table(
     sa.Column("status", sa.String),
     sa.Column("error", sa.String),
     sa.Column("summary", sa.JSON, nullable=False),  # a Summary, derived from the trials
-    sa.Column("owner", sa.String, nullable=False),  # the controller that launches it
+    sa.Column("controller", sa.String, nullable=False),  # that launches it
     sa.Column("attempt", sa.Integer, nullable=False),  # only this launch's driver may write
     sa.Column("job", sa.String, index=True),  # set while a Ray job may be alive
     sa.Column("slots", sa.Integer, nullable=False),  # trials that it may run at once
@@ -39,8 +40,16 @@ studies = sa.Table(
     sa.Column("crashes", sa.Integer, nullable=False, server_default="0"),  # since a trial last finished
     sa.Column("unmet_since", sa.Double),  # since when no node can take its trials
     sa.Column("plan", sa.JSON, nullable=False),
-    sa.Column("request_key", sa.String, index=True, unique=True),
+    sa.Column("request_key", sa.String),
     sa.Column("request_digest", sa.String),
+    sa.Column("owner", sa.String, nullable=False, server_default=ADMIN),  # a user's name, which outlasts them
+    sa.Column("launched_at", sa.Double),  # most recently
+    sa.Column("keywords", sa.String, nullable=False, server_default=""),  # that a search looks in
+    sa.Column("commit", sa.String),
+    sa.Column("dirty", sa.Boolean),
+    sa.Column("software", sa.JSON, nullable=False, server_default="[]"),  # a Software for each change
+    sa.Index("ix_studies_request_key_owner", "request_key", "owner", unique=True),
+    sa.Index("ix_studies_owner_launched_at", "owner", "launched_at"),
 )
 
 trials = sa.Table(
@@ -50,6 +59,16 @@ trials = sa.Table(
     sa.Column("number", sa.Integer, primary_key=True),
     sa.Column("state", sa.String, nullable=False),
     sa.Column("record", sa.JSON, nullable=False),  # a Trial
+    sa.Column("form", sa.String),  # names the fields that a Trial had when the record was written
+)
+
+users = sa.Table(
+    "users",
+    metadata,
+    sa.Column("name", sa.String, primary_key=True),
+    sa.Column("role", sa.String, nullable=False),
+    sa.Column("token_hash", sa.String, nullable=False, unique=True),
+    sa.Column("created_at", sa.Double, nullable=False),
 )
 
 

@@ -3,32 +3,40 @@
 import re
 import secrets
 import time
-from collections.abc import Callable, Iterable
+import zlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import sqlalchemy as sa
 
 from tithe.errors import TitheError
-from tithe.records.studies import Page, Study, StudyState, Summary
+from tithe.records.provenance import GitState, Provenance
+from tithe.records.studies import Study, StudyState, Summary
 from tithe.records.trials import Trial, TrialState
+from tithe.records.users import ADMIN
 from tithe.spec import StudySpec
 from tithe.spec.plan import Plan
 from tithe.store.schema import studies, trials
 from tithe.store.text import storable
 
 ACTIVE = ("queued", "running")
-MAX_QUEUED = 1000
+MAX_QUEUED = 1000  # of one owner's, so that nobody can fill the queue for the others
 EXTENSION_CANCELLED = "but its extension was cancelled"
 EXTENSION_FAILED = "but its extension failed"
+STUDY_COLUMNS = [  # that a Study is made from
+    *(studies.c[name] for name in Study.model_fields if name in studies.c),
+    *studies.c["summary", "position", "attempt", "wall_seconds", "clocked_at"],
+]
 
 
 class NotFoundError(TitheError):
-    """There is no such study."""
+    """There is no such study or user."""
 
 
 class ConflictError(TitheError):
-    """The study is in the wrong state for that."""
+    """The study is in the wrong state for that, or the name is taken."""
 
 
 class QueueFullError(TitheError):
@@ -45,6 +53,7 @@ class OpenStudy:
     state: StudyState
     status: str | None
     owner: str
+    controller: str
     attempt: int
     job: str | None
     slots: int
@@ -70,10 +79,16 @@ def job_name(name: str, study_id: str, attempt: int) -> str:
     return "-".join([*(words or ["study"]), study_id, str(attempt)])
 
 
+@cache
+def trial_form() -> str:
+    """Name the fields that a Trial has in this release. A record in that form can be served as it is."""
+    return f"{zlib.crc32(repr(Trial.model_json_schema(mode='serialization')).encode()):x}"
+
+
 def trial_columns(trial: Trial) -> dict[str, Any]:
     """The values that store a trial."""
-    record = trial.model_dump(mode="json", exclude={"error", *Trial.model_computed_fields})
-    return {"state": trial.state.value, "record": record | {"error": storable(trial.error)}}
+    record = trial.model_dump(mode="json", exclude={"error"}) | {"error": storable(trial.error)}
+    return {"state": trial.state.value, "record": record, "form": trial_form()}
 
 
 def summary_column(summary: Summary) -> dict[str, Any]:
@@ -119,16 +134,19 @@ class Store:
     def add(
         self,
         spec: StudySpec,
-        owner: str,
+        controller: str,
         study_id: str | None = None,
         key: str | None = None,
         digest: str = "",
+        owner: str = ADMIN,
+        git: GitState | None = None,
     ) -> Study:
-        """If another request with the same key got in first, its study is the answer."""
-        self._check_queue()
+        """If another request of the owner's with the same key got in first, its study is the answer."""
+        self._check_queue(owner)
         study_id, now = study_id or new_study_id(), time.time()
         row: dict[str, Any] = {"id": study_id, "name": spec.name, "spec": spec.model_dump(mode="json")}
-        row |= {"owner": owner, "state": "queued", "summary": {}, "attempt": 0, "slots": 0}
+        row |= {"owner": owner, "keywords": _keywords(spec), **dict(git or GitState())}
+        row |= {"controller": controller, "state": "queued", "summary": {}, "attempt": 0, "slots": 0}
         row |= {"plan": Plan.of(spec).model_dump(mode="json"), "request_key": key, "request_digest": digest}
         try:
             with self.engine.begin() as connection:
@@ -136,41 +154,37 @@ class Store:
                     studies.insert().values(**row, created_at=now, clocked_at=now, wall_seconds=0)
                 )
         except sa.exc.IntegrityError:
-            if key and (first := self.submitted_as(key, digest)):
+            if key and (first := self.submitted_as(owner, key, digest)):
                 return first
             raise
         return self.get(study_id)
 
-    def submitted_as(self, key: str, digest: str) -> Study | None:
-        rows = self._read(studies.select().where(studies.c.request_key == key))
+    def submitted_as(self, owner: str, key: str, digest: str) -> Study | None:
+        """The study that this owner submitted with this key, if there is one."""
+        query = sa.select(studies.c.id, studies.c.request_digest)
+        rows = self.read(query.where(studies.c.request_key == key, studies.c.owner == owner))
         if rows and rows[0].request_digest != digest:
             raise ConflictError(f"that idempotency key was used for a different request, study {rows[0].id}")
-        return _study(rows[0], self.dashboard()) if rows else None
+        return self.get(rows[0].id) if rows else None
 
     def get(self, study_id: str) -> Study:
-        rows = self._read(studies.select().where(studies.c.id == study_id))
-        if not rows:
-            raise NotFoundError(f"there is no study {study_id!r}")
-        return _study(rows[0], self.dashboard())
+        return as_study(self._row(study_id, *STUDY_COLUMNS)._mapping, self.dashboard())
 
-    def list_studies(self, limit: int, cursor: int | None) -> Page[Study]:
-        """Newest first."""
-        query = studies.select().order_by(studies.c.position.desc()).limit(limit + 1)
-        rows = self._read(query if cursor is None else query.where(studies.c.position <= cursor))
-        return Page(
-            items=[_study(row, self.dashboard()) for row in rows[:limit]],
-            next=rows[limit].position if rows[limit:] else None,
-        )
+    def value(self, study_id: str, column: str) -> Any:
+        """Read one of a study's columns."""
+        return self._row(study_id, studies.c[column])[0]
 
-    def list_trials(self, study_id: str, limit: int, cursor: int | None) -> Page[Trial]:
-        study = self.get(study_id)
-        query = trials.select().where(trials.c.study_id == study_id, trials.c.number >= (cursor or 0))
-        rows = self._read(query.order_by(trials.c.number).limit(limit + 1))
-        items = [_trial(row.record, study) for row in rows[:limit]]
-        return Page(items=items, next=rows[limit].number if rows[limit:] else None)
+    def provenance(self, study: Study) -> Provenance:
+        """Read what a study was made from."""
+        *earlier, latest = self.value(study.id, "software") or [
+            {"commit": study.commit, "dirty": study.dirty}
+        ]
+        return Provenance(**latest, fingerprint=study.data and study.data.fingerprint, earlier=earlier)
 
     def all_trials(self, study_id: str) -> list[Trial]:
-        return self.list_trials(study_id, 2**30, None).items
+        state, own = self.value(study_id, "state"), trials.c.study_id == study_id
+        rows = self.read(sa.select(trials.c.record).where(own).order_by(trials.c.number))
+        return [as_trial(record, state) for (record,) in rows]
 
     def cancel(self, study_id: str) -> Study:
         with self.engine.begin() as connection:
@@ -180,15 +194,15 @@ class Store:
             raise ConflictError(f"study {study_id} has already {study.state}")
         return study
 
-    def resume(self, study: Study, owner: str, kept: int, again: Iterable[Trial]) -> Study:
+    def resume(self, study: Study, controller: str, kept: int, again: Iterable[Trial]) -> Study:
         """Queue it with the plan and summary that `study` now has, unless it has changed since it was read.
 
         It keeps its first `kept` trials, and those in `again` take the places of the stored ones.
         """
-        self._check_queue()
+        self._check_queue(study.owner)
         own = trials.c.study_id == study.id
         values: dict[str, Any] = dict.fromkeys(["status", "error", "finished_at", "unmet_since"])
-        values |= {"clocked_at": time.time(), "state": "queued", "owner": owner, "crashes": 0}
+        values |= {"clocked_at": time.time(), "state": "queued", "controller": controller, "crashes": 0}
         values |= {"plan": study.plan, "summary": summary_column(study)}
         unchanged = sa.and_(studies.c.id == study.id, studies.c.state == study.state)
         with self.engine.begin() as connection:
@@ -210,19 +224,21 @@ class Store:
             raise ConflictError(f"study {study_id} is {self.get(study_id).state}; cancel it first")
 
     def open_studies(self) -> list[OpenStudy]:
-        """Oldest first."""
+        """Those of the owner whose last launch is longest ago come first, and each owner's oldest first."""
+        theirs = studies.alias()
+        served = sa.select(sa.func.max(theirs.c.launched_at)).where(theirs.c.owner == studies.c.owner)
         query = sa.select(*(studies.c[name] for name in OpenStudy.__dataclass_fields__))
         query = query.where(studies.c.state.in_(ACTIVE) | studies.c.job.is_not(None)).order_by(
-            studies.c.position
+            sa.func.coalesce(served.scalar_subquery(), 0), studies.c.position
         )
-        return [OpenStudy(*row) for row in self._read(query)]
+        return [OpenStudy(*row) for row in self.read(query)]
 
     def launch(self, study: OpenStudy, **values: Any) -> bool:
         """Begin the next attempt, unless the study has changed since it was read."""
         waiting = sa.and_(
             studies.c.id == study.id, studies.c.attempt == study.attempt, studies.c.state == "queued"
         )
-        values |= {"state": "running", "attempt": study.attempt + 1}
+        values |= {"state": "running", "attempt": study.attempt + 1, "launched_at": time.time()}
         return self._update(waiting, **values, **clocked())
 
     def requeue(self, study_id: str, attempt: int, crashed: bool = False) -> None:
@@ -248,35 +264,50 @@ class Store:
     def forget_job(self, job: str) -> None:
         self._update(studies.c.job == job, job=None)
 
-    def _check_queue(self) -> None:
-        if self._read(sa.select(sa.func.count()).where(studies.c.state == "queued"))[0][0] >= MAX_QUEUED:
-            raise QueueFullError(f"the queue is full, at {MAX_QUEUED} studies")
-
-    def _read(self, query: sa.Executable) -> list[Any]:
+    def read(self, query: sa.Executable, **parameters: Any) -> Sequence[Any]:
+        """Run a query, and return its rows."""
         with self.engine.connect() as connection:
-            return list(connection.execute(query))
+            return connection.execute(query, parameters).all()
+
+    def _row(self, study_id: str, *columns: sa.ColumnElement[Any]) -> Any:
+        query = sa.select(*columns).where(studies.c.id == study_id)
+        if "\0" in study_id or not (rows := self.read(query)):  # PostgreSQL would refuse a NUL
+            raise NotFoundError(f"there is no study {study_id!r}")
+        return rows[0]
+
+    def _check_queue(self, owner: str) -> None:
+        waiting = sa.select(sa.func.count()).where(studies.c.state == "queued", studies.c.owner == owner)
+        if self.read(waiting)[0][0] >= MAX_QUEUED:
+            raise QueueFullError(f"the queue is full, at {MAX_QUEUED} studies of {owner}'s")
 
     def _update(self, condition: sa.ColumnElement[bool], **values: Any) -> bool:
         with self.engine.begin() as connection:
             return connection.execute(studies.update().where(condition).values(**values)).rowcount > 0
 
 
-def _trial(record: dict[str, Any], study: Study) -> Trial:
+def as_trial(record: dict[str, Any], study_state: StudyState) -> Trial:
+    """A stored trial, as users see it."""
     shown = {"error": storable(record.get("error"))}  # earlier releases masked nothing
-    if record["state"] == TrialState.RUNNING and study.state != "running":
+    if record["state"] == TrialState.RUNNING and study_state != "running":
         shown["state"] = TrialState.CANCELLED
     return Trial.model_validate(record | shown)
 
 
-def _study(row: Any, dashboard: str | None) -> Study:
-    summary = Summary.model_validate(row.summary)
-    summary.cost.wall_seconds = row.wall_seconds + (
-        time.time() - row.clocked_at if row.state == "running" else 0
-    )
-    if row.state != "running":
+def as_study(row: Mapping[str, Any], dashboard: str | None) -> Study:
+    """A stored study, as users see it. The row has the STUDY_COLUMNS."""
+    summary = Summary.model_validate(row["summary"])
+    summary.cost.wall_seconds = row["wall_seconds"]
+    if row["state"] == "running":
+        summary.cost.wall_seconds += time.time() - row["clocked_at"]
+    else:
         summary.progress.expected_end = None
-    link = (
-        f"{dashboard}/#/jobs/{job_name(row.name, row.id, row.attempt)}" if dashboard and row.attempt else None
-    )
-    texts = {"error": storable(row.error), "status": storable(row.status), "dashboard": link}
-    return Study.model_validate({**row._mapping, **dict(summary), **texts})
+    job = job_name(row["name"], row["id"], row["attempt"])
+    link = f"{dashboard}/#/jobs/{job}" if dashboard and row["attempt"] else None
+    texts = {"error": storable(row["error"]), "status": storable(row["status"]), "dashboard": link}
+    return Study.model_validate({**row, **dict(summary), **texts})
+
+
+def _keywords(spec: StudySpec) -> str:
+    """Folded here, since SQLite knows only the case of ASCII."""
+    words = [spec.name, spec.model, spec.train, spec.objective, spec.search.algorithm, spec.search.space]
+    return " ".join(each for each in (*words, *spec.sources) if isinstance(each, str)).casefold()

@@ -16,6 +16,11 @@ def storable(text: str | None) -> str | None:
     return text and encodable(mask(text.replace("\0", "")))
 
 
+def is_servable(stored: str) -> bool:
+    """Whether a JSON column surely holds no lone surrogate, and no number that only Python's JSON has."""
+    return "\\ud" not in stored and "NaN" not in stored and "Infinity" not in stored
+
+
 def load_json(stored: str | bytes) -> Any:
     """Parse a JSON column, without the lone surrogates that no response could hold."""
     text = stored if isinstance(stored, str) else stored.decode()

@@ -11,6 +11,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from tithe.records.provenance import Software
 from tithe.records.studies import Summary
 from tithe.records.trials import Trial
 from tithe.spec.plan import Plan
@@ -25,7 +26,9 @@ _NOW = sa.bindparam("now", type_=sa.Double)
 _THIS_LAUNCH = running(_STUDY, sa.bindparam("launch"))
 # The lock makes a cancel wait for the write, or else the write see the cancel.
 _IS_CURRENT = sa.select(studies.c.id).where(_THIS_LAUNCH).with_for_update(read=True).exists()
-_NEW_ROW = {name: sa.bindparam(f"new_{name}", type_=trials.c[name].type) for name in ("state", "record")}
+_NEW_ROW = {
+    name: sa.bindparam(f"new_{name}", type_=trials.c[name].type) for name in ("state", "record", "form")
+}
 _ADD_TRIAL = (
     trials.insert()
     .from_select(
@@ -81,14 +84,24 @@ class StudyWriter:
         with self._writing(summary, **({"plan": plan.model_dump(mode="json")} if plan else {})) as connection:
             return int(connection.execute(self._own(studies.c.slots)).scalar_one())
 
+    def record_software(self, software: Software) -> None:
+        """Store what this launch runs on, if that is not what the last one did."""
+        with self._writing(commit=software.commit, dirty=software.dirty) as connection:
+            stored = connection.execute(self._own(studies.c.software)).scalar_one()
+            if not stored or Software(**stored[-1] | {"attempt": None}) != software:
+                stored.append(software.model_dump() | {"attempt": self.attempt})
+                connection.execute(
+                    studies.update().where(studies.c.id == self.study_id), {"software": stored}
+                )
+
     def finish(self, summary: Summary, error: str | None, status: str | None) -> None:
         """End the study, as failed if there is an error."""
         state = "failed" if error else "succeeded"
         with self._writing(summary) as connection:
             end(connection, self.study_id, sa.true(), state, error=storable(error), status=status)
 
-    def _own(self, *columns: sa.Column[Any]) -> sa.Select[Any]:
-        return sa.select(*columns).where(studies.c.id == self.study_id)
+    def _own(self, column: sa.Column[Any]) -> sa.Select[Any]:
+        return sa.select(column).where(studies.c.id == self.study_id)
 
     def _write_trial(
         self, statement: sa.Executable, trial: Trial, summary: Summary | None, **values: Any

@@ -7,12 +7,14 @@ import numpy as np
 from tithe.data.dataset import Splits
 from tithe.data.sources import DataModuleError
 from tithe.errors import TitheError
+from tithe.records.provenance import Software
 from tithe.records.studies import MAX_CLASSES_COUNTED, DataSummary, Study
 from tithe.settings import Home, Settings
 from tithe.spec.objectives import OBJECTIVES
 from tithe.spec.plan import DataFacts, Plan
 from tithe.spec.problems import suggestion
 from tithe.store.files import shared_files
+from tithe.study.provenance import digest_rows, software_of
 from tithe.user_code import explain
 from tithe.workers.study_data import enter_code, load_splits
 
@@ -25,6 +27,7 @@ class PreparedData:
 
     summary: DataSummary | None = None
     facts: DataFacts | None = None
+    software: Software | None = None
 
 
 def prepare_data(study: Study, settings: Settings) -> PreparedData | str:
@@ -34,9 +37,10 @@ def prepare_data(study: Study, settings: Settings) -> PreparedData | str:
         files = shared_files(settings.storage_root, study.id)
         enter_code(plan := Plan.model_validate(study.plan), settings.paths, files)
         if not plan.data:
-            return PreparedData()
+            return PreparedData(software=software_of(study))
         splits = checked_splits(study, settings.paths)
-        return PreparedData(describe_data(splits) if splits else None, data_facts(plan, splits))
+        summary = describe_data(splits) if splits else None
+        return PreparedData(summary, data_facts(plan, splits), software_of(study))
     except (Exception, SystemExit) as error:
         return explain(error)  # unpickling an exception of the user's would import their code in the driver
 
@@ -99,5 +103,6 @@ def describe_data(splits: Splits) -> DataSummary:
         classes=list(map(str, names)),
         class_rows=np.bincount(splits.train.labels, minlength=len(names)).tolist() if names else [],
         fingerprint=splits.fingerprint,
+        digests={name: digest_rows(getattr(splits, name), splits.info) for name in ("validation", "test")},
         notes=list(splits.notes),
     )

@@ -51,6 +51,8 @@ class Launch:
         except (TitheError, OSError, ValueError) as error:
             raise StartError(explain(error)) from None
         self.writer.heartbeat(summary, plan)
+        if data.software:
+            self.writer.record_software(data.software)
         return loop, Assignment(
             self.study.id, plan, self.gpus, data.summary.fingerprint if data.summary else ""
         )
