@@ -20,7 +20,7 @@ from tithe.records.studies import Page, Study
 from tithe.reports.comparison import compare
 from tithe.settings import Settings
 from tithe.spec import StudySpec
-from tithe.store.listing import StudyFilter, studies_page, trials_page
+from tithe.store.listing import StudyFilter, StudyPages, trials_page
 from tithe.store.schema import connect, migrate
 from tithe.store.studies import Store
 
@@ -45,7 +45,7 @@ def upgraded(home, stored):
 
 
 def listed(engine, text):
-    page = studies_page(Store(engine), StudyFilter(text, owner="admin"), 100, None)
+    page = StudyPages(Store(engine)).page(StudyFilter(text, owner="admin"), 100, None)
     return Page[Study].model_validate_json(page).items
 
 

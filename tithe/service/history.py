@@ -12,7 +12,7 @@ from tithe.records.trials import Trial
 from tithe.reports.comparison import compare
 from tithe.service.routes import NO_NUL, StudyId, refusals
 from tithe.spec import Problem, SpecError
-from tithe.store.listing import StudyFilter, studies_page, trials_page
+from tithe.store.listing import StudyFilter, StudyPages, trials_page
 from tithe.store.studies import Store
 
 Limit = Annotated[int, Query(ge=1, le=1000, description="Items in a page.")]
@@ -27,6 +27,7 @@ Compared = Annotated[list[str], Query(max_length=MAX_COMPARED, description="Each
 def history_routes(store: Store) -> APIRouter:
     """Make the routes for lists, provenance and comparisons."""
     router = APIRouter(prefix="/v1", responses=refusals(401, 422, 503))
+    pages = StudyPages(store)
 
     @router.get("/studies", response_model=Page[Study])
     def list_studies(
@@ -39,7 +40,7 @@ def history_routes(store: Store) -> APIRouter:
         cursor: Cursor = None,
     ) -> Response:
         """Newest first."""
-        page = studies_page(store, StudyFilter(q, state, owner, since, before), limit, cursor)
+        page = pages.page(StudyFilter(q, state, owner, since, before), limit, cursor)
         return Response(page, media_type="application/json")
 
     @router.get("/studies/{study_id}/trials", response_model=Page[Trial], responses=refusals(404))

@@ -7,21 +7,20 @@ from functools import lru_cache
 from typing import Any
 
 import sqlalchemy as sa
+from pydantic_core import to_json
 
 from tithe.records.trials import TrialState
 from tithe.store.schema import studies, trials
 from tithe.store.studies import STUDY_COLUMNS, Store, as_study, as_trial, trial_form
-from tithe.store.text import is_servable, load_json
+from tithe.store.text import load_json
 
-KEPT_STUDIES = 4096
+KEPT_STUDIES = 5000  # of about 6 kB each
 SHORTEST_PREFIX = 4  # of an id or a commit; a shorter word would match some by chance
 
-_JSON_COLUMNS = {each.name for each in STUDY_COLUMNS if isinstance(each.type, sa.JSON)}
-_STUDIES = sa.select(
-    *(sa.cast(each, sa.Text) if each.name in _JSON_COLUMNS else each for each in STUDY_COLUMNS),
-).order_by(studies.c.position.desc())
+_LISTED = sa.select(studies.c.id, studies.c.revision, studies.c.position).order_by(studies.c.position.desc())
+_WHOLE = sa.select(*STUDY_COLUMNS, studies.c.revision).where(studies.c.id.in_(sa.bindparam("ids")))
 _TRIALS = (
-    sa.select(trials.c.number, trials.c.state, trials.c.form, sa.cast(trials.c.record, sa.Text))
+    sa.select(trials.c.number, trials.c.form, sa.cast(trials.c.record, sa.Text))
     .where(trials.c.study_id == sa.bindparam("study"), trials.c.number >= sa.bindparam("cursor"))
     .order_by(trials.c.number)
     .limit(sa.bindparam("count"))
@@ -53,16 +52,28 @@ class StudyFilter:
             yield studies.c.created_at < _timestamp(self.before)
 
 
-def studies_page(store: Store, wanted: StudyFilter, limit: int, cursor: int | None) -> bytes:
-    """A `Page` of studies, newest first."""
-    query = _STUDIES.where(*wanted.conditions()).limit(limit + 1)
-    rows = store.read(query if cursor is None else query.where(studies.c.position <= cursor))
-    dashboard = store.dashboard()
-    # A running study's time is that of the moment.
-    items = [
-        (_study if row.state == "running" else _kept_study)(tuple(row), dashboard) for row in rows[:limit]
-    ]
-    return _page(items, rows[limit].position if rows[limit:] else None)
+class StudyPages:
+    """Lists studies. Each one's JSON is kept until its row changes."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._kept: dict[tuple[str, int, str | None], bytes] = {}
+
+    def page(self, wanted: StudyFilter, limit: int, cursor: int | None) -> bytes:
+        """A `Page` of studies, newest first."""
+        query = _LISTED.where(*wanted.conditions()).limit(limit + 1)
+        rows = self._store.read(query if cursor is None else query.where(studies.c.position <= cursor))
+        dashboard = self._store.dashboard()
+        items = {name: self._kept.get((name, revision, dashboard)) for name, revision, _ in rows[:limit]}
+        if missing := [name for name, item in items.items() if item is None]:
+            if len(self._kept) > KEPT_STUDIES:
+                self._kept.clear()
+            for row in self._store.read(_WHOLE, ids=missing):
+                items[row.id] = item = as_study(row._mapping, dashboard).model_dump_json().encode()
+                if row.state != "running":  # whose time is that of the moment
+                    self._kept[row.id, row.revision, dashboard] = item
+        found = filter(None, items.values())  # one may have been deleted meanwhile
+        return _page(b",".join(found), rows[limit].position if rows[limit:] else None)
 
 
 def trials_page(store: Store, study_id: str, limit: int, cursor: int | None) -> bytes:
@@ -71,30 +82,15 @@ def trials_page(store: Store, study_id: str, limit: int, cursor: int | None) -> 
     rows = store.read(_TRIALS, study=study_id, cursor=cursor or 0, count=limit + 1)
     items = [
         text
-        # Any other needs its error masked, its state checked, its newer fields added or its text mended.
-        if form == current and state == TrialState.SUCCEEDED and is_servable(text)
+        if form == current
         else as_trial(load_json(text), study_state).model_dump_json()
-        for _, state, form, text in rows[:limit]
+        for _, form, text in rows[:limit]
     ]
-    return _page([each.encode() for each in items], rows[limit].number if rows[limit:] else None)
+    return _page(",".join(items).encode(), rows[limit].number if rows[limit:] else None)
 
 
-def _study(row: tuple[Any, ...], dashboard: str | None) -> bytes:
-    values = {
-        column.name: load_json(value) if column.name in _JSON_COLUMNS else value
-        for column, value in zip(STUDY_COLUMNS, row, strict=True)
-    }
-    return as_study(values, dashboard).model_dump_json().encode()
-
-
-_kept_study = lru_cache(KEPT_STUDIES)(_study)  # by its whole row, so that it cannot go stale
-
-
-def _page(items: list[bytes], following: int | None) -> bytes:
-    return b'{"items":[%s],"next":%s}' % (
-        b",".join(items),
-        b"null" if following is None else b"%d" % following,
-    )
+def _page(items: bytes, following: int | None) -> bytes:
+    return b"".join([b'{"items":[', items, b'],"next":', to_json(following), b"}"])
 
 
 def _timestamp(moment: datetime) -> float:

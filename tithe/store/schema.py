@@ -48,6 +48,7 @@ studies = sa.Table(
     sa.Column("commit", sa.String),
     sa.Column("dirty", sa.Boolean),
     sa.Column("software", sa.JSON, nullable=False, server_default="[]"),  # a Software for each change
+    sa.Column("revision", sa.Integer, nullable=False, server_default="0", onupdate=sa.text("revision + 1")),
     sa.Index("ix_studies_request_key_owner", "request_key", "owner", unique=True),
     sa.Index("ix_studies_owner_launched_at", "owner", "launched_at"),
 )
@@ -59,7 +60,7 @@ trials = sa.Table(
     sa.Column("number", sa.Integer, primary_key=True),
     sa.Column("state", sa.String, nullable=False),
     sa.Column("record", sa.JSON, nullable=False),  # a Trial
-    sa.Column("form", sa.String),  # names the fields that a Trial had when the record was written
+    sa.Column("form", sa.String),  # if it can be served as it is: the fields that a Trial then had
 )
 
 users = sa.Table(

@@ -19,7 +19,7 @@ from tithe.records.users import ADMIN
 from tithe.spec import StudySpec
 from tithe.spec.plan import Plan
 from tithe.store.schema import studies, trials
-from tithe.store.text import storable
+from tithe.store.text import is_servable, storable
 
 ACTIVE = ("queued", "running")
 MAX_QUEUED = 1000  # of one owner's, so that nobody can fill the queue for the others
@@ -88,7 +88,9 @@ def trial_form() -> str:
 def trial_columns(trial: Trial) -> dict[str, Any]:
     """The values that store a trial."""
     record = trial.model_dump(mode="json", exclude={"error"}) | {"error": storable(trial.error)}
-    return {"state": trial.state.value, "record": record, "form": trial_form()}
+    # When it is served, any other needs its error masked, its state checked or its text mended.
+    form = trial_form() if trial.succeeded and is_servable(record) else None
+    return {"state": trial.state.value, "record": record, "form": form}
 
 
 def summary_column(summary: Summary) -> dict[str, Any]:

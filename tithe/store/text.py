@@ -16,9 +16,12 @@ def storable(text: str | None) -> str | None:
     return text and encodable(mask(text.replace("\0", "")))
 
 
-def is_servable(stored: str) -> bool:
-    """Whether a JSON column surely holds no lone surrogate, and no number that only Python's JSON has."""
-    return "\\ud" not in stored and "NaN" not in stored and "Infinity" not in stored
+def is_servable(value: Any) -> bool:
+    """Whether a value's JSON holds no lone surrogate, and no number that only Python's JSON has."""
+    try:
+        return bool(json.dumps(value, ensure_ascii=False, allow_nan=False).encode())
+    except ValueError:
+        return False
 
 
 def load_json(stored: str | bytes) -> Any:

@@ -24,6 +24,7 @@ def upgrade() -> None:
     op.add_column("studies", sa.Column("commit", sa.String))
     op.add_column("studies", sa.Column("dirty", sa.Boolean))
     op.add_column("studies", sa.Column("software", sa.JSON, nullable=False, server_default="[]"))
+    op.add_column("studies", sa.Column("revision", sa.Integer, nullable=False, server_default="0"))
     op.add_column("trials", sa.Column("form", sa.String))
     op.drop_index("ix_studies_request_key", "studies")
     op.create_index("ix_studies_request_key_owner", "studies", ["request_key", "owner"], unique=True)
