@@ -3,13 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import lru_cache
-from typing import Any
 
 import sqlalchemy as sa
 from pydantic_core import to_json
 
-from tithe.records.trials import TrialState
 from tithe.store.schema import studies, trials
 from tithe.store.studies import STUDY_COLUMNS, Store, as_study, as_trial, trial_form
 from tithe.store.text import load_json
@@ -81,9 +78,7 @@ def trials_page(store: Store, study_id: str, limit: int, cursor: int | None) -> 
     study_state, current = store.value(study_id, "state"), trial_form()
     rows = store.read(_TRIALS, study=study_id, cursor=cursor or 0, count=limit + 1)
     items = [
-        text
-        if form == current
-        else as_trial(load_json(text), study_state).model_dump_json()
+        text if form == current else as_trial(load_json(text), study_state).model_dump_json()
         for _, form, text in rows[:limit]
     ]
     return _page(",".join(items).encode(), rows[limit].number if rows[limit:] else None)

@@ -58,7 +58,7 @@ def digest_rows(split: Split, info: DataInfo) -> RowsDigest:
             if names is not None:
                 known = ~gaps[:, column]
                 cells[known, column] = names[block[known, column].astype(np.int64)]
-        return np.take(cells, np.argsort([each["name"] for each in info.columns]), axis=1)
+        return np.ascontiguousarray(cells[:, np.argsort([each["name"] for each in info.columns])])
 
     blocks = (inputs[split.rows[start : start + size]] for start in range(0, len(labels), size))
     hashes = np.concatenate([row_hashes(comparable(block)) for block in blocks])
