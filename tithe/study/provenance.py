@@ -49,7 +49,7 @@ def digest_rows(split: Split, info: DataInfo) -> RowsDigest:
 
     def comparable(block: NDArray[Any]) -> NDArray[Any]:
         if info.kind == "text":
-            return block + 1  # padding, whose length is the source's, then counts for nothing
+            return np.asarray(block + 1)  # padding, whose length is the source's, then counts for nothing
         if not info.columns:
             return block
         gaps = np.isnan(block)
