@@ -1,8 +1,10 @@
 """Pages of studies and of trials, as JSON. Parsing and validating each item would be most of their cost."""
 
+import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import Any
 
 import sqlalchemy as sa
 from pydantic_core import to_json
@@ -54,14 +56,19 @@ class StudyPages:
 
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._lock = threading.Lock()
         self._kept: dict[tuple[str, int, str | None], bytes] = {}
 
     def page(self, wanted: StudyFilter, limit: int, cursor: int | None) -> bytes:
         """A `Page` of studies, newest first."""
         query = _LISTED.where(*wanted.conditions()).limit(limit + 1)
         rows = self._store.read(query if cursor is None else query.where(studies.c.position <= cursor))
-        dashboard = self._store.dashboard()
-        items = {name: self._kept.get((name, revision, dashboard)) for name, revision, _ in rows[:limit]}
+        with self._lock:  # or clients that ask together would each make the same items
+            items = self._items(rows[:limit], self._store.dashboard())
+        return _page(b",".join(items), rows[limit].position if rows[limit:] else None)
+
+    def _items(self, rows: Sequence[Any], dashboard: str | None) -> list[bytes]:
+        items = {name: self._kept.get((name, revision, dashboard)) for name, revision, _ in rows}
         if missing := [name for name, item in items.items() if item is None]:
             if len(self._kept) > KEPT_STUDIES:
                 self._kept.clear()
@@ -69,8 +76,7 @@ class StudyPages:
                 items[row.id] = item = as_study(row._mapping, dashboard).model_dump_json().encode()
                 if row.state != "running":  # whose time is that of the moment
                     self._kept[row.id, row.revision, dashboard] = item
-        found = filter(None, items.values())  # one may have been deleted meanwhile
-        return _page(b",".join(found), rows[limit].position if rows[limit:] else None)
+        return [item for item in items.values() if item]  # one may have been deleted meanwhile
 
 
 def trials_page(store: Store, study_id: str, limit: int, cursor: int | None) -> bytes:
