@@ -19,6 +19,8 @@ from tithe.store.studies import Store
 from tithe.store.writer import StudyWriter, SupersededError
 from tithe.study.data import prepare_data
 from tithe.study.driver import Launch, run_study
+from tithe.workers.ranks import Ranks
+from tithe.workers.rendezvous import Rendezvous
 from tithe.workers.runner import JobRunner
 
 
@@ -52,8 +54,11 @@ def run_jobs(launch: Launch) -> None:
         runner = JobRunner(study.plan, settings.paths, files, study.study_id, study.gpus, study.fingerprint)
     except TitheError as error:
         loop.fail(str(error))
+    # A loop that is written for several ranks needs a process group, so it gets one of a single rank.
+    rendezvous = Rendezvous("127.0.0.1") if study.plan.resources.workers > 1 else None
+    ranks = Ranks(rendezvous=rendezvous.address if rendezvous else None, own_gpu=study.gpus == 1)
     while jobs := loop.next_jobs():
-        for job, outcome in zip(jobs, runner.run_all(jobs, solver), strict=True):
+        for job, outcome in zip(jobs, runner.run_all(jobs, solver, ranks=ranks), strict=True):
             loop.record(job, outcome)
     loop.finish()
 

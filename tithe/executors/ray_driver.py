@@ -28,7 +28,8 @@ def on_ray(launch: Launch) -> None:
     """Run the study on the job's Ray. Each worker gets a watchdog, and none of the store's credentials."""
     withheld = ("TITHE_DATABASE_URL", "PGPASSWORD") if launch.settings.database_url else ()
     workers = {
-        "env_vars": dict.fromkeys(withheld, ""),
+        # Without the second, a worker that is given no GPU sees all of its node's.
+        "env_vars": dict.fromkeys(withheld, "") | {"RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "1"},
         "worker_process_setup_hook": "tithe.executors.watchdog.start",
     }
     with contextlib.chdir(Path(__file__).parent):  # Ray puts the working folder on every worker's path

@@ -7,13 +7,10 @@ import resource
 import runpy
 import shlex
 import sys
-import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from ray import _raylet
 from ray._private import node, parameter, ray_constants, services, utils
@@ -22,10 +19,8 @@ from ray._private.runtime_env.context import RuntimeEnvContext
 from ray._raylet import setproctitle  # type: ignore[attr-defined]
 from ray.core.generated.common_pb2 import Language  # type: ignore[attr-defined]
 
-__all__ = ["LocalNode", "keep_idle_workers", "let_workers_start", "run_worker", "setproctitle"]
+__all__ = ["LocalNode", "run_worker", "setproctitle", "start_iteration"]
 
-IDLE_SECONDS = 60  # with no trial ending, the wait is long, and an autoscaler should have its nodes back
-STARTING_SECONDS = 2  # that a trial waits for its own worker before it takes an idle one
 OPEN_FILES = 65536  # the limit that ray.init and `ray start` ask for
 AGENT_PORTS = ("METRICS_AGENT_PORT_NAME", "METRICS_EXPORT_PORT_NAME", "DASHBOARD_AGENT_LISTEN_PORT_NAME")
 
@@ -123,56 +118,9 @@ def run_worker(arguments: list[str], afresh: bool) -> None:
     runpy.run_path(sys.argv[0], run_name="__main__")
 
 
-class IdleWorkers:
-    """Keeps workers between rungs. Tune would end all but one, and each takes seconds to start again."""
-
-    def __init__(self, wanted: Callable[[], int], may_keep_one: bool) -> None:
-        from ray.tune.utils.object_cache import _ObjectCache  # Tune takes seconds to import
-
-        self._cache = _ObjectCache(may_keep_one)
-        self._wanted = wanted
-        self._allowed = 0
-        self._resources: Any = None  # the same for all of a study's trials
-        self._kept_until = 0.0
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(object.__getattribute__(self, "_cache"), name)
-
-    def cache_object(self, key: Any, obj: Any) -> bool:
-        """Keep a worker whose trial has ended, if it is wanted."""
-        self._resources, self._kept_until = key, time.monotonic() + IDLE_SECONDS
-        self._update_allowance()
-        return self._cache.cache_object(key, obj)
-
-    def flush_cached_objects(self, force_all: bool = False) -> Iterator[Any]:
-        """Give up the workers that are no longer wanted."""
-        self._update_allowance()
-        return self._cache.flush_cached_objects(force_all)
-
-    def _update_allowance(self) -> None:
-        allowed = self._wanted() if time.monotonic() < self._kept_until else 0
-        self._cache.increase_max(self._resources, by=allowed - self._allowed)
-        self._allowed = allowed
-
-
-def keep_idle_workers(wanted: Callable[[], int]) -> None:
-    """Have every Tuner of this process keep that many idle workers. Tune has no option for it."""
-    from ray.tune.execution import tune_controller
-
-    tune_controller._ObjectCache = partial(IdleWorkers, wanted)  # type: ignore[attr-defined,assignment]
-
-
-def let_workers_start() -> None:
-    """Keep Tune from giving up a starting worker for an idle one, which would leave short trials only one."""
-    from ray.tune.execution.tune_controller import TuneController
-
-    reuse, asked_at = TuneController._maybe_reuse_cached_actor, WeakKeyDictionary[Any, float]()
-
-    def patient_reuse(controller: Any, trial: Any) -> bool:
-        now = time.monotonic()
-        starting = trial in controller._trial_to_actor and trial not in controller._resetting_trials
-        if starting and now - asked_at.setdefault(trial, now) < STARTING_SECONDS:
-            return False
-        return bool(reuse(controller, trial))
-
-    TuneController._maybe_reuse_cached_actor = patient_reuse  # type: ignore[method-assign,assignment]
+def start_iteration(scheduler_controller: Any, trial: Any, *arguments: Any) -> None:
+    """Have Tune call a held trial's `train` with arguments. It has no public way to do either."""
+    tune = scheduler_controller._tune_controller
+    tune._schedule_trial_task(
+        trial, "train", arguments, on_result=tune._on_training_result, on_error=tune._trial_task_failure
+    )

@@ -39,6 +39,7 @@ class Worker(BaseModel, frozen=True):
     device: str
     precision: str | None = Field(description="Null in a loop of the user's.")
     peak_memory_bytes: int
+    ranks: int = Field(1, description="The processes that trained together, of which this was the first.")
 
 
 class Decision(BaseModel, frozen=True):

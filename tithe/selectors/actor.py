@@ -1,19 +1,14 @@
 """The study's shared selection actor. It needs no GPU, no torch and none of the user's code."""
 
-import math
 import threading
 import time
 from typing import Any
 
 import ray
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from tithe.selectors.base import Problem, Selection
 
 ACTOR_NAME = "selection"  # each Ray job has a namespace of its own
-CALL_RETRIES = 5  # an actor always restarts, but a problem that keeps killing it fails its trial
-CALLS_AT_ONCE = 4
-WORKERS_PER_ACTOR = 4
 LEASE_SECONDS = 15.0  # a worker silent for so long has died, and another takes over its selection
 POLL_SECONDS = 0.25
 
@@ -58,36 +53,6 @@ class SelectionActor:
             if selection is not None:
                 self._shared.setdefault(key, selection)
             self._leased_until.pop(key, None)
-
-
-class ActorPool:
-    """A study's actors, which end with the driver. They reserve no CPU, or they would wait behind trials."""
-
-    def __init__(self, study_id: str) -> None:
-        self._study_id = study_id
-        self._actors: list[Any] = []
-        self._turn = 0
-        self.grow(workers=1)
-
-    def grow(self, workers: int) -> None:
-        """Add actors for that many workers. The first stays beside the driver, and the others spread."""
-        while len(self._actors) < math.ceil(workers / WORKERS_PER_ACTOR):
-            here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
-            actor: Any = ray.remote(SelectionActor)
-            options = actor.options(
-                name=f"{ACTOR_NAME}-{len(self._actors)}",
-                num_cpus=0,
-                max_concurrency=CALLS_AT_ONCE,
-                max_restarts=-1,
-                max_task_retries=CALL_RETRIES,
-                scheduling_strategy="SPREAD" if self._actors else here,
-            )
-            self._actors.append(options.remote(self._study_id))
-
-    def next_member(self) -> int:
-        """The number of the actor whose turn it is."""
-        self._turn += 1
-        return self._turn % len(self._actors)
 
 
 class ActorSolver:

@@ -35,6 +35,7 @@ from tithe.spec.space_rules import (
     space_problems,
 )
 from tithe.spec.study import StudySpec, is_logged, model_name, unknown_objective
+from tithe.spec.workers import check_workers
 
 MAX_SPEC_BYTES = 64 * 1024
 MAX_NESTING = 20
@@ -115,6 +116,7 @@ def parse_spec(document: Any, folder: Path, remote: bool = False) -> StudySpec:
         raise SpecError(problems)
     if spec.names_own_code and not spec.code:
         spec = spec.model_copy(update={"code": str(folder)})
+    check_workers(spec)
     if spec.train:
         check_own_loop(spec)
     if spec.objective_is_logged and not spec.may_be_lightning:

@@ -77,6 +77,7 @@ class ResourcesSpec(Section):
         AnyCase,
         expecting("a share of one GPU from 0 to 1, or auto"),
     ] = "auto"
+    workers: Annotated[Whole, Field(ge=1, le=1024)] = 1
     parallel: Annotated[Count | Literal["auto"], AnyCase, expecting("a number of trials, or auto")] = "auto"
     precision: Annotated[Literal["auto", "float32", "bfloat16"], AnyCase] = "auto"
 

@@ -14,13 +14,17 @@ from tithe.user_code import find_function
 from tithe.workers.class_shares import ClassShares
 from tithe.workers.hooks import Hooks
 from tithe.workers.pretraining import Pretraining
+from tithe.workers.ranks import ALONE, Ranks
 from tithe.workers.recipe import Recipe
+from tithe.workers.trainables import data_parallel
 from tithe.workers.trainables.base import Trainable
 from tithe.workers.trainables.registry import TRAINABLES
 
 
-def trainable_for(spec: StudySpec, job: Job) -> Trainable:
+def trainable_for(spec: StudySpec, job: Job, ranks: Ranks = ALONE) -> Trainable:
     """Return the search algorithm's own trainable for its jobs, if it has one, and otherwise a loop."""
+    if ranks.rendezvous and not (spec.train or lightning_data(spec)):
+        return data_parallel.run
     own = TRAINABLES.get(spec.search.algorithm) if job.phase == "search" else None
     return own or TRAINABLES["own" if spec.train else "lightning" if lightning_data(spec) else "loop"]
 

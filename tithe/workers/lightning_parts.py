@@ -55,7 +55,13 @@ def quietly() -> Iterator[None]:
     """Hold back what Lightning would say in every trial about a Trainer that the user cannot change."""
     levels = {(logger := logging.getLogger(name)): logger.level for name in CHATTER}
     with warnings.catch_warnings():
-        for advice in ("does not have many workers", "persistent_workers", "logging interval", "LeafSpec"):
+        for advice in (
+            "does not have many workers",
+            "persistent_workers",
+            "logging interval",
+            "LeafSpec",
+            "sync_dist=True",
+        ):
             warnings.filterwarnings("ignore", f".*{advice}")
         warnings.filterwarnings("ignore", "You passed in a `val_dataloader` but have no `validation_step`")
         for logger in levels:

@@ -48,8 +48,10 @@ from tithe.workers.job_files import JobFiles
 from tithe.workers.job_setup import recipe_for, trainable_for
 from tithe.workers.lightning_checks import check_keys_are_used
 from tithe.workers.packs import run_together
+from tithe.workers.ranks import ALONE, RankLostError, Ranks
 from tithe.workers.study_checks import check_keys_are_read, check_task, variations
 from tithe.workers.study_data import load_splits
+from tithe.workers.trainables.data_parallel import useful_ranks
 from tithe.workers.trial import Controls, TrialContext
 from tithe.workers.tuning import claim_device, prepare_process
 
@@ -61,6 +63,7 @@ SHARED_TIMES = ("training_seconds", "selection_seconds", "validation_seconds")  
 FAILURES: dict[type[BaseException], Failure] = {
     DivergedError: Failure.DIVERGED,
     TrialTimeError: Failure.TIMEOUT,
+    RankLostError: Failure.DIED,
     StorageError: Failure.FATAL,
     RefusedError: Failure.FATAL,
 }
@@ -93,11 +96,11 @@ class JobRunner:
         self._baselines: dict[DeviceSplit, float | None] = {}
 
     def run_all(
-        self, jobs: list[Job], solver: Solver, threads: Callable[[], int] | None = None
+        self, jobs: list[Job], solver: Solver, threads: Callable[[], int] | None = None, ranks: Ranks = ALONE
     ) -> list[Outcome]:
         """Run the jobs that a worker was given together, and return their outcomes in order."""
         if len(jobs) == 1:
-            return [self.run(jobs[0], solver, threads)]
+            return [self.run(jobs[0], solver, threads, ranks=ranks)]
         outcomes = run_together([partial(self.run, job, solver, None) for job in jobs], self._device)
         return [
             each.updated(pack=len(jobs), **{name: getattr(each, name) / len(jobs) for name in SHARED_TIMES})
@@ -110,6 +113,7 @@ class JobRunner:
         solver: Solver,
         threads: Callable[[], int] | None = None,
         between_steps: Callable[[], None] | None = None,
+        ranks: Ranks = ALONE,
     ) -> Outcome:
         """Run one job. A failure is an outcome too, since raising would cost the worker a restart.
 
@@ -120,7 +124,7 @@ class JobRunner:
         try:
             self._check_study()
             self._check_lightning(job)
-            trial = self._trial(job, solver, threads)
+            trial = self._trial(job, solver, threads, ranks)
             trial.controls = replace(trial.controls, between_steps=between_steps)
             self._run_trainable(job, trial)
             outcome |= self._results(job, trial)
@@ -131,6 +135,13 @@ class JobRunner:
             outcome |= {"state": TrialState.FAILED, "error": explain(error), "failure": failure}
         torch.set_num_threads(self._spec.resources.cpus)
         return Outcome(**outcome, **(_facts(trial) if trial else {}), seconds=time.perf_counter() - started)
+
+    def useful_ranks(self, job: Job) -> int:
+        """Return how many processes could share a finalist's training."""
+        if self._data and not (self._spec.train or lightning_data(self._spec)):
+            with suppress(Exception, SystemExit):  # the job itself will say why
+                return useful_ranks(recipe_for(self._spec, job, self._rules), self._data)
+        return 1
 
     def _check_study(self) -> None:
         if self._checked:
@@ -154,7 +165,9 @@ class JobRunner:
             recipe = recipe_for(self._spec, job, self._rules)
             check_keys_are_used(self._spec, TrialContext(recipe, self._data or self._device))
 
-    def _trial(self, job: Job, solver: Solver, threads: Callable[[], int] | None) -> TrialContext:
+    def _trial(
+        self, job: Job, solver: Solver, threads: Callable[[], int] | None, ranks: Ranks
+    ) -> TrialContext:
         controls = Controls(
             epochs=job.epochs,
             start_epoch=job.start_epoch,
@@ -170,7 +183,9 @@ class JobRunner:
         # A loop of the user's, or pretraining's selector, may still be using the guide rows.
         if data and job.phase == "final" and not (self._spec.train or self._spec.final.pretrain):
             data = data.for_final_training()
-        trial = TrialContext(recipe_for(self._spec, job, self._rules), data or self._device, solver, controls)
+        trial = TrialContext(
+            recipe_for(self._spec, job, self._rules), data or self._device, solver, controls, ranks
+        )
         if checkpoint := self._files.latest_checkpoint(job):
             trial.load_state_dict(checkpoint)
         return trial
@@ -178,7 +193,7 @@ class JobRunner:
     def _run_trainable(self, job: Job, trial: TrialContext) -> None:
         """Run the job and save its checkpoint. Refuse the study if no configuration is usable."""
         try:
-            trainable_for(self._spec, job)(trial.recipe.config, trial)
+            trainable_for(self._spec, job, trial.ranks)(trial.recipe.config, trial)
         except NoObjectiveError as error:
             raise error if self._files.has_checkpoints() else RefusedError(str(error)) from None
         except UnusableModelError as error:
@@ -186,7 +201,7 @@ class JobRunner:
             if self._files.has_checkpoints() or any(map(self._can_begin, others)):
                 raise
             raise RefusedError(f"{self._spec.network}: {error}") from None
-        if job.action == "train":
+        if job.action == "train" and trial.ranks.is_first:
             self._files.save_checkpoint(job.save_to, trial.state_dict())
 
     def _can_begin(self, job: Job) -> bool:
@@ -202,7 +217,7 @@ class JobRunner:
 
     def _results(self, job: Job, trial: TrialContext) -> dict[str, Any]:
         results: dict[str, Any] = {"measurements": trial.measurements}
-        if trial.subset:
+        if trial.subset and trial.ranks.is_first:
             model, split = trial.subset.model, trial.held_out
             if split not in self._baselines:
                 self._baselines[split] = constant_score(model, split, self._spec.objective)
@@ -242,6 +257,7 @@ def _facts(trial: TrialContext) -> dict[str, Any]:
     facts["worker"] = {
         "node": socket.gethostname(),
         "pid": os.getpid(),
+        "ranks": trial.ranks.size,
         "device": trial.device.type,
         "precision": subset.model.precision if subset else None,
         "peak_memory_bytes": peak if sys.platform == "darwin" else peak * 1024,

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from tithe.selectors.adaptive import Adaptive
 from tithe.selectors.base import Floats, Learner, Selection, Selector, Solver
 from tithe.selectors.baselines import Random
 from tithe.workers.device_model import DeviceModel
+from tithe.workers.ranks import ALONE, Ranks
 from tithe.workers.recipe import Recipe
 from tithe.workers.stopwatch import Stopwatch
 
@@ -24,13 +26,18 @@ class SubsetLoader:
     """Holds the rows that a selector last chose for a model, and makes batches of them."""
 
     def __init__(
-        self, model: DeviceModel, recipe: Recipe, solver: Solver, proxy_logits: Callable[[int], Floats]
+        self,
+        model: DeviceModel,
+        recipe: Recipe,
+        solver: Solver,
+        proxy_logits: Callable[[int], Floats],
+        ranks: Ranks = ALONE,
     ) -> None:
         self.model = model
         self.selection = Selection(np.arange(0))
         self.clock = Stopwatch()  # runs while it selects
         self.class_rows = np.zeros(model.data.info.classes, np.int64)  # after the first epoch
-        self._selector = recipe.selector
+        self._selector, self._ranks = recipe.selector, ranks
         self._learner = Learner(
             train_labels=row_labels(model.data.train.labels),
             guide_labels=row_labels(model.data.guide.labels),
@@ -63,22 +70,22 @@ class SubsetLoader:
     def refresh(self, epoch: int, selector: Selector | None = None) -> None:
         """Choose an epoch's rows, with the study's selector or this one."""
         with self.clock:
-            self.selection = (
-                self.usable(selector or self._selector).select(self._learner, epoch) or self.selection
-            )
+            select = partial(self.usable(selector or self._selector).select, self._learner, epoch)
+            self.selection = self._ranks.from_first(select) or self.selection
         if epoch and self.model.scoring.task.has_classes:
             self.class_rows += np.bincount(
                 self._learner.train_labels[self.selection.rows], minlength=len(self.class_rows)
             )
 
     def batches(self, augmentation: Augmentation) -> Iterator[Batch]:
-        """Return an epoch's batches. The last is topped up from the first, so no step is noisier."""
+        """Return this rank's batches. The last is topped up from the first, so no step is noisier."""
         rows, weights, data = self.selection.rows, self.selection.weights, self.model.data
         order = np.resize(augmentation.rng.permutation(len(rows)), self.steps * self.batch_size)
-        batches = self.model.batches(data.train, rows[order], self.batch_size, augmentation)
+        order, size = self._ranks.share_of_batches(order, self.batch_size, augmentation.rng)
+        batches = self.model.batches(data.train, rows[order], size, augmentation)
         if weights is None:
             return batches
-        shares = torch.from_numpy(weights[order]).to(data.device, non_blocking=True).split(self.batch_size)
+        shares = torch.from_numpy(weights[order]).to(data.device, non_blocking=True).split(size)
         return ((*batch, share) for batch, share in zip(batches, shares, strict=True))
 
     def chunks(self, augmentation: Augmentation) -> Iterator[tuple[Tensor, Tensor, Tensor]]:

@@ -16,6 +16,7 @@ from tithe.selectors.base import Floats, LocalSolver, Solver
 from tithe.workers.device_model import DeviceModel
 from tithe.workers.errors import DeadlineError, TrialTimeError
 from tithe.workers.random_state import get_random_state, set_random_state
+from tithe.workers.ranks import ALONE, Ranks
 from tithe.workers.recipe import Recipe
 from tithe.workers.stopwatch import Stopwatch
 from tithe.workers.subsets import SubsetLoader
@@ -73,6 +74,7 @@ class TrialContext:
         data: DeviceData | torch.device,
         solver: Solver | None = None,
         controls: Controls | None = None,
+        ranks: Ranks = ALONE,
     ) -> None:
         self.recipe, self._data, self.controls = recipe, data, controls or Controls()
         self.device = data.device if isinstance(data, DeviceData) else data
@@ -83,7 +85,7 @@ class TrialContext:
         self.measurements: list[Measurement] = []
         self.facts: dict[str, Any] = {}
         self.subset: SubsetLoader | None = None
-        self.solver = solver or LocalSolver()
+        self.solver, self.ranks = solver or LocalSolver(), ranks
         self._objects: dict[str, Stateful] = {}
         self._unclaimed: dict[str, Any] = {}  # the saved states of objects that are not registered yet
         self._done: float = 0  # in epochs
@@ -118,7 +120,7 @@ class TrialContext:
 
     def subset_loader(self, model: DeviceModel, proxy_logits: Callable[[int], Floats]) -> SubsetLoader:
         """Return the study's subset of the training rows, as chosen for this model. Checkpoints keep it."""
-        self.subset = SubsetLoader(model, self.recipe, self.solver, proxy_logits)
+        self.subset = SubsetLoader(model, self.recipe, self.solver, proxy_logits, self.ranks)
         self.checkpoint(subset=self.subset)
         return self.subset
 
@@ -158,21 +160,27 @@ class TrialContext:
         if share < 1:  # validation will draw from the generators before the checkpoint is written
             self._done, self._random = self._until, self._random or get_random_state(self.device)
 
-    def poll(self) -> None:
-        """Save the progress if that is due, and raise at a limit. `epochs` and `batches` call it."""
+    def poll(self, together: bool = True) -> None:
+        """Save the progress if that is due, and raise at a limit. `epochs` and `batches` call it.
+
+        All ranks call it `together`, and stop by the first one's clock; or else only the first does.
+        """
         self.set_threads()
         if self.controls.between_steps:
             self.controls.between_steps()
         controls, now = self.controls, time.monotonic()
         late = controls.deadline is not None and time.time() >= controls.deadline
-        due = late or now - self._saved_at >= PROGRESS_SECONDS
+        over = controls.time_limit is not None and now - self._started >= controls.time_limit
+        if together and (controls.deadline or controls.time_limit):
+            late, over = self.ranks.agreed(late, over)
+        due = self.ranks.is_first and (late or now - self._saved_at >= PROGRESS_SECONDS)
         if due and controls.save_progress and self._done > controls.start_epoch:
             with self._in_epochs.paused():
                 controls.save_progress(self.state_dict())
             self._saved_at = time.monotonic()
         if late:
             raise DeadlineError
-        if controls.time_limit and now - self._started >= controls.time_limit:
+        if over:
             raise TrialTimeError(f"stopped after limits.trial_time ({controls.time_limit:g} s)")
 
     def report(self, **metrics: float) -> None:

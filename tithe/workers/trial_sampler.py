@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,7 @@ class TrialSampler(Sampler[int]):
         recipe, size = trial.recipe, len(train_set)
         self.selection, self.clock, self.rows = Selection(np.arange(0)), Stopwatch(), 0
         self._selector: Selector = recipe.selector
-        self._set_threads = trial.set_threads
+        self._set_threads, self._ranks = trial.set_threads, trial.ranks
         self._fraction: float = getattr(self._selector, "fraction", 1)
         self._size, self._seed = subset_size(self._fraction, size), trial.seed
         self._epoch, self._selected_for, self._counts_passes = trial.epoch, -1, True
@@ -52,6 +53,8 @@ class TrialSampler(Sampler[int]):
         if model is None or guide_set is None:
             self._selector = Random(self._fraction)
             return
+        if isinstance(model, nn.parallel.DistributedDataParallel):  # only the first rank selects
+            model = model.module
         try:
             with self.clock, seeded(recipe.selection_seed):
                 learner = dataset_learner(
@@ -75,17 +78,20 @@ class TrialSampler(Sampler[int]):
         self._epoch, self._counts_passes = epoch, False
 
     def __len__(self) -> int:
-        return self._size
+        return self._ranks.length_of_share(self._size)
 
     def __iter__(self) -> Iterator[int]:
         epoch = self._epoch
         self._epoch += self._counts_passes
         if epoch != self._selected_for:
             with self.clock:
-                self.selection = self._selector.select(self._learner, epoch) or self.selection
+                select = partial(self._selector.select, self._learner, epoch)
+                self.selection = self._ranks.from_first(select) or self.selection
             self._selected_for = epoch
         self.rows += len(self.selection.rows)
-        order = stream(self._seed, "order", epoch).permutation(self.selection.rows).tolist()
+        order = self._ranks.share_of(
+            stream(self._seed, "order", epoch).permutation(self.selection.rows)
+        ).tolist()
         for first in range(0, len(order), ROWS_BETWEEN_THREAD_CHECKS):
             self._set_threads()
             yield from order[first : first + ROWS_BETWEEN_THREAD_CHECKS]

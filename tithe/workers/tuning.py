@@ -54,6 +54,16 @@ def claim_device(gpus: float) -> torch.device:
     return torch.device("cuda")
 
 
+def device_is_usable() -> bool:
+    """Return False after an error, such as a device-side assert, that only a new process can recover from."""
+    try:
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+    except RuntimeError:
+        return False
+    return True
+
+
 def choose_layout(model: nn.Module, sample: Tensor) -> torch.memory_format:
     """Put the model in channels-last layout, unless its forward needs the default one, as `view` does.
 

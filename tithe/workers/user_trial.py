@@ -35,10 +35,12 @@ class UserTrial:
     Attributes:
         device: The torch device to train on.
         seed: This trial's. The global generators are seeded from it at the start and in every epoch.
+        rank, workers: This process's number, from 0, and how many train the trial together.
     """
 
     def __init__(self, context: TrialContext, state: LoopState) -> None:
         self.device, self.seed = context.device, context.seed
+        self.rank, self.workers = context.ranks.rank, context.ranks.size
         self._context, self._state = context, state
         self._samplers: list[TrialSampler] = []
         self._trained = context.epoch  # epochs, with the one under way
@@ -124,6 +126,7 @@ class UserTrial:
             for sampler in self._samplers:
                 sampler.set_epoch(epoch)
             seed_globals(derive_seed(self.seed, "epoch", epoch))
+            self._context.ranks.seed_apart(self.device, self.seed, epoch)
             yield epoch
         self._took_all_epochs = True
 
@@ -145,7 +148,8 @@ class UserTrial:
         self._trained += 1
         self._record(values)
         if self._trained < budget:
-            self._context.poll()
+            if not self.rank:  # the other ranks may never report
+                self._context.poll(together=False)
         elif budget < self._context.max_epochs:
             raise BudgetSpent
         else:  # its own last epoch, perhaps, after which it may save its files

@@ -3,13 +3,18 @@
 import logging
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from typing import Any
+
+from torch.utils._pytree import tree_leaves
+from torch.utils.data import DistributedSampler
 
 from tithe.hyperparameters import Config
 from tithe.selectors.baselines import Full
 from tithe.user_code import explain
 from tithe.workers.baseline import constant_score
 from tithe.workers.device_model import DeviceModel
+from tithe.workers.errors import RefusedError
 from tithe.workers.lightning_data import overrides, split_sampler, with_subset
 from tithe.workers.lightning_parts import LightningParts, quietly
 from tithe.workers.loop_state import LIGHTNING_CHECKPOINT, OWN_FILE, LoopState
@@ -26,6 +31,8 @@ def run(config: Config, trial: TrialContext) -> None:
     """Do a job with the module's own steps. Report what it logs, and a built-in objective by `forward`."""
     with quietly():
         state = own_loop.train(partial(_fit, trial), config, trial)
+        if not trial.ranks.is_first:
+            return
         if trial.controls.action == "test":
             _test(config, trial, state)
             return
@@ -49,14 +56,37 @@ def _fit(context: TrialContext, config: Config, trial: UserTrial) -> None:
                 examine(model, context.data, parts.batch_size, recipe.hooks)
             rows = split_sampler(model, parts.batch_size, trial)
             return parts.loader(context.data.train, rows, recipe.augment)
-        if isinstance(recipe.selector, Full):
+        if isinstance(recipe.selector, Full) and trial.workers == 1:
             return all_rows()
         hooks = ("on_before_batch_transfer", "on_after_batch_transfer")  # a selector would run without them
         changes_batches = any(overrides(each, hook) for each in (model, data) for hook in hooks)
-        return with_subset(all_rows(), None if changes_batches else model, trial)
+        loader = with_subset(whole := all_rows(), None if changes_batches else model, trial)
+        if loader is whole and trial.workers > 1:
+            _check_sharded(loader)
+        return loader
 
     data.train_dataloader = train_dataloader
-    parts.trainer(callbacks=[Callback(trial)]).fit(model, datamodule=data)
+    options = _on_ranks(parts, trial.workers) if context.ranks.rendezvous else {}
+    parts.trainer(callbacks=[Callback(trial)], **options).fit(model, datamodule=data)
+
+
+def _on_ranks(parts: LightningParts, workers: int) -> dict[str, Any]:
+    """The Trainer's options. Every rank validates all the rows, so a metric needs no `sync_dist`."""
+    environments = import_module(f"{parts.package.__name__}.plugins.environments")
+    strategy = parts.package.strategies.DDPStrategy(
+        cluster_environment=environments.TorchElasticEnvironment(), find_unused_parameters=True
+    )
+    return {"strategy": strategy, "num_nodes": workers, "use_distributed_sampler": False}
+
+
+def _check_sharded(loaders: Any) -> None:
+    if not all(
+        isinstance(getattr(each, "sampler", None), DistributedSampler) for each in tree_leaves(loaders)
+    ):
+        raise RefusedError(
+            "resources.workers: the train loader's rows cannot be shared out between the ranks. Give it a "
+            "DistributedSampler or no sampler, or build the Trainer in `train`"
+        )
 
 
 def _checkpoint(state: LoopState) -> dict[str, Any]:

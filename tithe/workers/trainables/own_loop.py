@@ -25,6 +25,8 @@ def run(config: Config, trial: TrialContext) -> None:
     """Do a job with the function that the spec's `train` names."""
     assert trial.recipe.hooks.train
     state = train(trial.recipe.hooks.train, config, trial)
+    if not trial.ranks.is_first:
+        return
     if trial.controls.export_files:  # only the loop knows of any test rows, so there is no test score
         trial.controls.export_files(exported(state))
     else:
@@ -41,7 +43,11 @@ def train(function: Callable[..., Any], config: Config, trial: TrialContext) -> 
             trial.checkpoint(loop=(state := LoopState()))
         user_trial, arguments = UserTrial(trial, state), inspect.signature(function).parameters
         try:
-            user_trial._call(function, copy.deepcopy(config), *([] if len(arguments) == 1 else [user_trial]))
+            with trial.ranks.joined(trial.device):
+                user_trial._call(
+                    function, copy.deepcopy(config), *([] if len(arguments) == 1 else [user_trial])
+                )
+                trial.ranks.check_communicated()
         finally:
             if multiprocessing.active_children():  # a DataLoader ends its workers when it is collected
                 gc.collect()
