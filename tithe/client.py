@@ -193,6 +193,11 @@ class Client:
         answer = self._call("POST", _path(study_id, "resume"), json={"trials": trials, "time": time})
         return Study.model_validate_json(answer.content)
 
+    def train(self, study_id: str, trial: int) -> Study:
+        """Queue a new study that trains one trial's configuration in full, tests it and keeps its model."""
+        answer = self._call("POST", "/v1/studies", params={"from_study": study_id, "from_trial": trial})
+        return Study.model_validate_json(answer.content)
+
     def delete(self, study_id: str) -> None:
         """Delete a study that has ended, with all its files."""
         self._call("DELETE", _path(study_id))

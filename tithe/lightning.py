@@ -1,12 +1,15 @@
 """The callback that joins a Lightning Trainer to a trial."""
 
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from torch.utils._pytree import tree_leaves
 
+from tithe.data.items import Batch, has_parts
 from tithe.errors import TitheError
+from tithe.models.calling import run_model
 from tithe.workers.joined_trainer import JoinedTrainer, import_extra
 from tithe.workers.loop_state import LIGHTNING_CHECKPOINT
 from tithe.workers.user_trial import UserTrial
@@ -84,6 +87,10 @@ class Callback(*(package.Callback for package in _PACKAGES)):  # type: ignore[mi
             self._end_epoch(trainer)
         self._joined.begin_epoch()
 
+    def on_train_batch_start(self, trainer: Any, pl_module: Any, batch: Any, batch_idx: int) -> None:
+        """Measure the module by its `forward`, which `training_step` may not call."""
+        self._trial._footprint.shown(pl_module, partial(_forward, pl_module), batch)
+
     def on_train_epoch_end(self, trainer: Any, pl_module: Any) -> None:
         """Stop at the budget, which `should_stop` would not do before `min_epochs`."""
         if self._joined.in_last_epoch:
@@ -107,6 +114,13 @@ class Callback(*(package.Callback for package in _PACKAGES)):  # type: ignore[mi
         state = trainer._checkpoint_connector.dump_checkpoint(False)
         state["tithe"] = {"folder": str(self._trial.folder), "metrics": metrics}
         self._joined.end_epoch(metrics, state)
+
+
+def _forward(module: Any, batch: Any) -> Any:
+    """The last part of a tuple is its target. Of a dict, `forward` is given the keys that it takes."""
+    if isinstance(batch, tuple | list):
+        batch = batch[0] if len(batch) <= 2 else tuple(batch[:-1])
+    return run_model(module, Batch(batch) if has_parts(batch) else batch)
 
 
 def _move_files(trainer: Any, folder: Path) -> None:

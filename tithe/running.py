@@ -15,7 +15,7 @@ from tithe.cli.views import progress_line, study_report
 from tithe.client import Client, Submission
 from tithe.errors import TitheError
 from tithe.records.comparisons import Comparison
-from tithe.records.studies import Study
+from tithe.records.studies import Best, Study
 from tithe.records.trials import Trial
 from tithe.settings import Settings
 
@@ -47,6 +47,11 @@ class Result(Study):
     def resume(self, *, trials: int | None = None, time: float | str | None = None) -> "Result":
         """Carry on with the study, perhaps with more `trials` or `time`, and return its new result."""
         return _until_ended(self._client, lambda: self._client.resume(self.id, trials=trials, time=time))
+
+    def train(self, trial: int | Best) -> "Result":
+        """Train a trial's configuration in full, such as a point of `pareto`, and return that new study."""
+        number = trial.trial if isinstance(trial, Best) else trial
+        return _until_ended(self._client, lambda: self._client.train(self.id, number))
 
     def __repr__(self) -> str:
         return study_report(self)

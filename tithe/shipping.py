@@ -49,6 +49,12 @@ def pack_objects(spec: Mapping[str, Any]) -> tuple[dict[str, Any], bytes | None]
         ):
             continue
         name = "_".join(path)
+        if path == ("objective",) and isinstance(value, list):
+            if len(functions := list(filter(callable, value))) > 1:
+                raise SpecError([Problem.at(path, "may have one function among its names")])
+            objects |= {name: functions[0]} if functions else {}
+            holder[name] = [f"{shipped.__name__}:{name}" if callable(each) else each for each in value]
+            continue
         if path in FUNCTIONS:
             objects[name] = _checked_function(value, path)
         elif type(value).__name__ in ("DataFrame", "Table"):

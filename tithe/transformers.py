@@ -57,6 +57,7 @@ class Callback(_TrainerCallback):  # type: ignore[misc]
         # The other callbacks are out of reach, and so are the last weights once the best are loaded.
         if args.load_best_model_at_end or state.stateful_callbacks.keys() - {"TrainerControl"}:
             self._joined.never_continue()
+        self._trial._footprint.watch(parts["model"])
         self._joined.watch(parts["model"].modules(), [loader := parts["train_dataloader"]])
         if set_epoch := getattr(loader, "set_epoch", None):  # the Trainer counts each job's epochs from 0
             loader.set_epoch = lambda _: set_epoch(self._joined.epoch)

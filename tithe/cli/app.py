@@ -134,7 +134,10 @@ def submit(
     as_json: AsJson = False,
 ) -> None:
     """Queue a study and print its id."""
-    study = Client().submit(spec_file, upload=upload, key=key)
+    _submitted(Client().submit(spec_file, upload=upload, key=key), watch_it, as_json)
+
+
+def _submitted(study: Study, watch_it: bool, as_json: bool) -> None:
     if watch_it:
         say(f"Submitted {study.id}")
         watch(study.id, as_json)
@@ -214,6 +217,20 @@ def resume(
         watch(study.id, as_json)
     else:
         _report(Client(), study, as_json)
+
+
+@app.command()
+def train(
+    study_id: StudyId,
+    trial: Annotated[int, typer.Argument(min=0, help="Its number, as the front or `--trials` shows it.")],
+    watch_it: Watch = False,
+    inline: Inline = False,
+    as_json: AsJson = False,
+) -> None:
+    """Train one trial's configuration in full, as a new study. With no controller, it runs here."""
+    if inline or _alone(Settings()):
+        _run_here(lambda client: client.train(study_id, trial), as_json, inline)
+    _submitted(Client().train(study_id, trial), watch_it, as_json)
 
 
 @app.command()

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from rich import box
 from rich.table import Table
 
+from tithe.cli.front import front_lines, further_metrics
 from tithe.hyperparameters import Config, dotted
 from tithe.records.insights import Insights
 from tithe.records.studies import Best, Study
@@ -101,6 +102,7 @@ def study_report(study: Study, insights: Insights | None = None) -> str:
             scores = f"test accuracy {final.test_accuracy:.2%}, validation {validated}"
         else:
             scores = f"{objective} {validated}"
+        scores += further_metrics(final, study)
         lines += [f"Model   {scores}, after {_effort(final, study)}", *_configuration(final, study)]
     for start in study.starts:
         lines.append(
@@ -113,14 +115,15 @@ def study_report(study: Study, insights: Insights | None = None) -> str:
         and not (final and final.trial == best.trial and study.plan.get("train"))
     ):
         lines.append(
-            f"Search  best {split}{objective} {score(best.validation_score, study)}, "
-            f"after {_effort(best, study)}"
+            f"Search  best {split}{objective} {score(best.validation_score, study)}"
+            f"{further_metrics(best, study)}, after {_effort(best, study)}"
         )
         same = final and (
             identity(final.config) == identity(best.config)
             or (best.architecture and final.architecture == best.architecture)
         )
         lines += ["        the same one"] if same else _configuration(best, study)
+    lines += front_lines(study, lambda point: (_effort(point, study), _configuration(point, study)))
     if study.baseline is not None:
         tested = (
             f"test {score(final.test_baseline, study)}, " if final and final.test_baseline is not None else ""
@@ -134,6 +137,9 @@ def study_report(study: Study, insights: Insights | None = None) -> str:
     if progress.trials_done:
         tried = "searches" if study.plan["search"]["algorithm"] == "darts-pt" else "configurations"
         failed = f", {progress.trials_failed} failed" if progress.trials_failed else ""
+        failed += (
+            f", and refused {progress.trials_refused} for the constraints" if progress.trials_refused else ""
+        )
         lines.append(f"Tried   {progress.configurations} {tried} in {progress.trials_done} trials{failed}")
         selecting = cost.selection_seconds / cost.worker_seconds if cost.worker_seconds else 0
         lines.append(

@@ -78,6 +78,7 @@ class Progress(BaseModel):
     trials_done: int = 0
     trials_failed: int = 0
     trials_planned: int = 0
+    trials_refused: int = Field(0, description="Never trained, for a constraint. No other count has them.")
     configurations: int = Field(0, description="Different configurations started so far.")
     expected_end: datetime | None = None
 
@@ -101,6 +102,7 @@ class Summary(BaseModel):
     baseline: float | None = Field(None, description="The validation score of a constant guess.")
     warning: str | None = Field(None, description="Why the scores mean less than they seem to.")
     starts: list[Best] = Field([], description="How far each of search.start got.")
+    pareto: list[Best] = Field([], description="With several objectives, the trials that none dominates.")
     data: DataSummary | None = None
     cost: Cost = Cost()
     progress: Progress = Progress()

@@ -29,6 +29,7 @@ class Failure(StrEnum):
     TIMEOUT = "timeout"
     DIED = "died"
     FATAL = "fatal"
+    INFEASIBLE = "infeasible"  # its model breaks a constraint, so it was not trained
 
 
 class Worker(BaseModel, frozen=True):
@@ -77,6 +78,7 @@ class Outcome(BaseModel, frozen=True):
     alpha: list[Strengths] = []
     baseline: float | None = Field(None, description="The score of a constant guess, on the same rows.")
     parameters: int | None = None
+    footprint: dict[str, float] = Field({}, description="Metrics of the model before its training.")
     q: float | None = Field(None, description="Training rows x outputs / parameters.")
     pretraining: Pretrained | None = None
     useful_threads: int | None = Field(
@@ -109,8 +111,8 @@ class Outcome(BaseModel, frozen=True):
 
     @property
     def metrics(self) -> dict[str, float]:
-        """The last measurement's metrics, by name."""
-        return self.measurements[-1].metrics if self.measurements else {}
+        """The last measurement's metrics and the footprint, by name."""
+        return self.footprint | (self.measurements[-1].metrics if self.measurements else {})
 
     @property
     def own_seconds(self) -> float:
@@ -128,7 +130,7 @@ class _Assigned(BaseModel, frozen=True):
     config_id: int
     config: Config
     origin: str = Field(
-        description="How the configuration was proposed: centre, random, model, evolved, start or supernet."
+        description="How it was proposed: centre, random, model, evolved, start, earlier or supernet."
     )
     bracket: int | None = None
     start_epoch: Epochs = Field(0, description="Above 0 when the trial continued from a checkpoint.")
@@ -166,6 +168,11 @@ class Trial(Outcome, _Assigned, frozen=True):
     def ended(self) -> bool:
         """Whether it has succeeded or failed, and so will not run again."""
         return self.state is TrialState.SUCCEEDED or self.state is TrialState.FAILED
+
+    @property
+    def refused(self) -> bool:
+        """Whether the search proposed it, and it broke a constraint before it was trained."""
+        return self.failure is Failure.INFEASIBLE and self.bracket is not None
 
     @property
     def is_unshortened(self) -> bool:

@@ -10,7 +10,7 @@ from tithe.hyperparameters import dotted
 from tithe.records.insights import ClassShare, Insights, Placing, Saving, TimeSpent
 from tithe.records.studies import Study
 from tithe.records.trials import Trial
-from tithe.search.ranking import contenders, objective_loss, ranking
+from tithe.search.ranking import contenders, ranking, score_loss
 from tithe.spec import StudySpec
 from tithe.spec.plan import Plan
 
@@ -108,7 +108,7 @@ def _importance(searched: list[Trial], spec: StudySpec) -> dict[str, float]:
     from sklearn.inspection import permutation_importance
 
     inputs = np.array([*columns.values(), [trial.length for trial in searched]]).T
-    ranks = _ranks([objective_loss(trial, spec) for trial in searched])
+    ranks = _ranks([score_loss(trial, spec) for trial in searched])
     forest = RandomForestRegressor(40, min_samples_leaf=2, max_depth=8, random_state=0).fit(inputs, ranks)
     shares = (
         permutation_importance(forest, inputs, ranks, n_repeats=2, random_state=0)

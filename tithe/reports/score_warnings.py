@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from tithe.records.studies import Summary
 from tithe.records.trials import Trial
 from tithe.spec import StudySpec
+from tithe.spec.constraints import broken
 from tithe.spec.objectives import built_in
 
 STANDARD_ERRORS = 1.64  # by which luck beats a guess once in twenty times
@@ -31,6 +32,8 @@ def warning(summary: Summary, trials: Sequence[Trial], spec: StudySpec) -> str |
             for split, (score, baseline) in scores.items()
         ):
             found.append("the winner does not beat a constant guess")
+        if not summary.final and (objection := broken(spec.constraints, winner.metrics)):
+            found.append(f"no trial has met the constraints (the leader's {objection})")
     searched = [trial for trial in trials if trial.phase != "final" and trial.succeeded]
     if (
         len({each.config_id for each in searched}) > 1

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from tithe.records.studies import Cost, Progress, Summary
 from tithe.records.trials import Trial, TrialState
-from tithe.search.ranking import as_best, contenders, ranking
+from tithe.search.ranking import as_best, contenders, pareto_front, ranking
 from tithe.search.schedulers.brackets import Bracket
 from tithe.search.schedulers.race import Stage, planned_stages, stops
 from tithe.spec import StudySpec
@@ -14,6 +14,7 @@ from tithe.spec import StudySpec
 
 def summarise(trials: Sequence[Trial], spec: StudySpec, brackets: Sequence[Bracket], slots: int) -> Summary:
     """A study's leaders, cost and progress. `brackets` are the search's, and `slots` its workers."""
+    proposed, trials = len(trials), [trial for trial in trials if not trial.refused]
     search = [trial for trial in trials if trial.phase != "final"]
     finals = [trial for trial in trials if trial.phase == "final"]
     ranked, finalists = contenders(search, spec), ranking(finals, "final", spec)
@@ -35,6 +36,7 @@ def summarise(trials: Sequence[Trial], spec: StudySpec, brackets: Sequence[Brack
         phase=trials[-1].phase if trials else "starting",
         trials_done=len(_ended(trials)),
         trials_failed=sum(trial.state is TrialState.FAILED for trial in trials),
+        trials_refused=proposed - len(trials),
         trials_planned=planned + max(len(stages), len(finals)),
         configurations=len(
             {trial.config_id for trial in trials if trial.phase == ("search" if search else "final")}
@@ -60,6 +62,7 @@ def summarise(trials: Sequence[Trial], spec: StudySpec, brackets: Sequence[Brack
     return Summary(
         best=next(map(as_best, ranked or finalists or [each for each in finals if each.measurements]), None),
         starts=[as_best(furthest[config_id]) for config_id in sorted(furthest)],
+        pareto=list(map(as_best, pareto_front(trials, spec))),
         baseline=next((trial.baseline for trial in trials if trial.baseline is not None), None),
         cost=cost,
         progress=progress,

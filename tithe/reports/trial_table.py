@@ -8,7 +8,16 @@ from typing import Any
 from tithe.hyperparameters import dotted
 from tithe.records.trials import Trial
 
-NESTED = {"config", "measurements", "decisions", "alpha", "worker", "subset_classes", "pretraining"}
+NESTED = {
+    "config",
+    "measurements",
+    "decisions",
+    "alpha",
+    "worker",
+    "subset_classes",
+    "pretraining",
+    "footprint",
+}
 FORMULA_STARTS = ("=", "+", "-", "@")
 
 

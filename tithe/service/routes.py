@@ -15,9 +15,11 @@ from tithe.records.studies import Study
 from tithe.reports.export import export_archive, report
 from tithe.reports.insights import insights
 from tithe.service.access import Caller
+from tithe.service.from_studies import earlier_findings, training_of
 from tithe.service.resuming import Extension, resume
 from tithe.service.submission import Submission, bounded_body, read_submission
 from tithe.spec import Problem, SpecError, read_document
+from tithe.spec.earlier import EARLIER
 from tithe.spec.installed import require_extras
 from tithe.spec.plan import Plan
 from tithe.spec.problems import problems_in
@@ -89,7 +91,7 @@ def study_routes(store: Store, storage: str, controller: str, wake_launcher: Cal
         "",
         status_code=201,
         responses=refusals(400, 409, 413, 429, 507),
-        openapi_extra={"requestBody": {"required": True, "content": SUBMISSION}},
+        openapi_extra={"requestBody": {"content": SUBMISSION}},
     )
     def submit_study(
         submission: Annotated[Submission, Depends(read_submission)],
@@ -98,15 +100,28 @@ def study_routes(store: Store, storage: str, controller: str, wake_launcher: Cal
         idempotency_key: Key = None,
         commit: Commit = None,
         dirty: bool | None = None,
+        from_study: Annotated[str | None, Query(max_length=100, pattern=NO_NUL)] = None,
+        from_trial: Annotated[int | None, Query(ge=0, lt=2**31)] = None,
     ) -> Study:
-        """Queue a study. Relative paths are found from the controller's working folder."""
+        """Queue a study. Relative paths are found from the controller's working folder.
+
+        With `from_study` and `from_trial` in place of a body, it trains that trial's configuration in full.
+        """
         owner, git = caller.name, GitState(commit=commit, dirty=dirty)
+        if (from_study, from_trial) != (None, None):
+            if from_study is None or from_trial is None or submission.text:
+                raise SpecError([Problem.at(["from_study"], "needs from_trial too, and no body")])
+            submission = training_of(store, storage, from_study, from_trial)
+            git = GitState.model_validate(dict(store.get(from_study)))
         study = store.submitted_as(owner, idempotency_key, submission.digest) if idempotency_key else None
         if study is None:
             spec, files = submission.spec(), study_files(storage, study_id := new_study_id())
-            archives = {
-                name: each for name, each in [(CODE, submission.code), (OBJECTS, submission.objects)] if each
+            parts = {
+                CODE: submission.code,
+                OBJECTS: submission.objects,
+                EARLIER: earlier_findings(store, spec),
             }
+            archives = {name: each for name, each in parts.items() if each}
             try:
                 for name, archive in archives.items():
                     files.create()

@@ -22,6 +22,7 @@ from tithe.spec.objectives import usual_direction, usual_task
 from tithe.spec.own_loop import check_own_loop
 from tithe.spec.problems import Problem, SpecError, problems_in
 from tithe.spec.search import ConfigSearch, DartsPtSearch, search_form
+from tithe.spec.several_objectives import with_one_score
 from tithe.spec.space import MAX_PARAMETERS, Constant
 from tithe.spec.space_rules import (
     OWN_LOOP,
@@ -106,7 +107,7 @@ def parse_spec(document: Any, folder: Path, remote: bool = False) -> StudySpec:
     problems: list[Problem] = []
     if isinstance(document, dict):
         prepare = _with_space if search_form(document.get("search")) == "<settings>" else _with_cell_space
-        document, problems = prepare(document)
+        document, problems = prepare(with_one_score(document))
         problems = [problem for problem in problems if not _left_to_a_hook(problem, document)]
     try:
         spec = StudySpec.model_validate(document, context={"folder": folder, "remote": remote})

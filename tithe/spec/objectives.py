@@ -40,11 +40,24 @@ DEFAULTS: dict[str, str] = {
     "per-pixel": "iou",
     "per-token": "loss",
 }
+FOOTPRINT = ("parameters", "latency")  # measured before a model is trained; the latter in milliseconds
 RETURNED = "value"  # the name of a number that the user's loop returns, if the spec gives none
 _WORDS: dict[Direction, str] = {
     "min": "loss error err rmse mse mae mape perplexity ppl nll wer cer latency",
     "max": "accuracy acc auc auroc f1 precision recall r2 iou miou dice bleu rouge reward psnr ssim",
 }
+
+
+def spelled(name: object) -> str:
+    """A built-in metric's name as Tithe spells it."""
+    return re.sub("[ _]", "-", str(name).strip().lower())
+
+
+def written(name: str, value: float) -> str:
+    """A metric's value, with its unit."""
+    if name == "latency":
+        return f"{value:.3g} ms"
+    return f"{value:,.0f}" if name == "parameters" or abs(value) >= 1e4 else f"{value:.4g}"
 
 
 def built_in(objective: str, direction: str | None) -> Objective | None:

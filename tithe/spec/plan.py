@@ -8,6 +8,7 @@ from pydantic import Field, TypeAdapter
 from tithe.data.dataset import Task
 from tithe.models.catalog import BUILTIN_MODELS
 from tithe.spec.cell_defaults import sized_for
+from tithe.spec.earlier import EarlierStudy
 from tithe.spec.fields import Section
 from tithe.spec.final import auto_finalists
 from tithe.spec.lightning import LightningData, for_lightning
@@ -45,6 +46,7 @@ class Plan(StudySpec):
     extensions: list[AddedTrials] = Field([], description="The parts of the search's budget that were added.")
     lightning: LightningData | None = unless_empty(None, "What Lightning's Trainer trains the model on.")
     training_rows: int | None = unless_empty(None, "On which the length of the search's runs depends.")
+    earlier: list[EarlierStudy] = Field([], exclude=True, description="Kept in the study's files.")
 
     @staticmethod
     def of(spec: StudySpec) -> "Plan":

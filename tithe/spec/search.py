@@ -16,6 +16,7 @@ from pydantic import (
 from tithe.models.cell_spaces import CELL_SPACES
 from tithe.models.darts_method import Method
 from tithe.spec.algorithms import ALGORITHMS, BRACKET_DEFAULT
+from tithe.spec.earlier import StudyIds
 from tithe.spec.fields import (
     MAX_EPOCHS,
     AnyCase,
@@ -59,6 +60,7 @@ class BracketSearch(Section):
     population: Annotated[Whole, Field(ge=2, le=MAX_TRIALS)] | None = Field(
         None, description="For evolution."
     )
+    learn_from: StudyIds = unless_empty([], "Earlier studies to start from.")
 
     @field_validator("min_epochs")
     @classmethod

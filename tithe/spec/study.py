@@ -1,6 +1,5 @@
 """A study spec. docs/spec.md is the reference for users."""
 
-import re
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
@@ -9,6 +8,7 @@ from tithe.data.dataset import Task
 from tithe.data.sources import is_function
 from tithe.models.catalog import BUILTIN_MODELS
 from tithe.models.cell_spaces import CELL_SPACES
+from tithe.spec.constraints import MAX_CONSTRAINTS, Bounds
 from tithe.spec.data import DataSpec
 from tithe.spec.fields import (
     AnyCase,
@@ -24,7 +24,15 @@ from tithe.spec.fields import (
     lower_case,
 )
 from tithe.spec.final import FinalSpec
-from tithe.spec.objectives import DEFAULTS, OBJECTIVES, RETURNED, built_in, usual_direction
+from tithe.spec.objectives import (
+    DEFAULTS,
+    OBJECTIVES,
+    RETURNED,
+    Direction,
+    built_in,
+    spelled,
+    usual_direction,
+)
 from tithe.spec.own_code import Function, HooksSpec, Package, check_function
 from tithe.spec.problems import suggestion
 from tithe.spec.search import ConfigSearch, OverCells, Search
@@ -42,15 +50,11 @@ def _objective_name(name: Any, info: ValidationInfo) -> Any:
         return RETURNED if name == "auto" else as_text(name)
     if isinstance(name, str) and ":" in name:
         return check_function(name)
-    if _spelled(name) in ("auto", *OBJECTIVES):
-        return _spelled(name)
+    if spelled(name) in ("auto", *OBJECTIVES):
+        return spelled(name)
     if is_logged(name) and is_function(info.data.get("model") or ""):
         return name
     raise ValueError(unknown_objective(name))
-
-
-def _spelled(objective: Any) -> str:
-    return re.sub("[ _]", "-", str(lower_case(objective)))
 
 
 def is_logged(objective: Any) -> bool:
@@ -58,13 +62,13 @@ def is_logged(objective: Any) -> bool:
     return (
         isinstance(objective, str)
         and ":" not in objective
-        and _spelled(objective) not in ("auto", *OBJECTIVES)
+        and spelled(objective) not in ("auto", *OBJECTIVES)
     )
 
 
 def unknown_objective(objective: Any) -> str:
     """Say that an objective is not known, and which is nearest."""
-    advice = suggestion(_spelled(objective), ["auto", *OBJECTIVES])
+    advice = suggestion(spelled(objective), ["auto", *OBJECTIVES])
     return f"is neither built in nor of the form module:function; {advice}"
 
 
@@ -126,12 +130,20 @@ class StudySpec(Section):
     packages: list[Package] = Field([], max_length=100, description="Installed by pip for this study alone.")
     last_layer: Annotated[Line, BeforeValidator(as_text)] | None = None
     hooks: HooksSpec = HooksSpec()
-    objective: Annotated[Line, BeforeValidator(_objective_name)] = Field(
-        "auto",
-        description=f"{', '.join(OBJECTIVES)} or module:function; or a name that your code reports.",
+    objective: Annotated[Line, BeforeValidator(_objective_name, json_schema_input_type=str | list[str])] = (
+        Field(
+            "auto",
+            description=f"{', '.join(OBJECTIVES)}, module:function or a name of your own; or a list.",
+        )
     )
     direction: Annotated[Literal["max", "min"], AnyCase] | None = Field(
         None, description="Of your own objective."
+    )
+    objectives: dict[Line, Direction] = unless_empty(
+        {}, "What a list in `objective` comes to. `objective` is then its first score."
+    )
+    constraints: Annotated[dict[Line, Bounds], Field(max_length=MAX_CONSTRAINTS)] = unless_empty(
+        {}, "By metric."
     )
     search: Search = ConfigSearch()
     subset: Subset = GlisterSubset()
@@ -200,6 +212,11 @@ class StudySpec(Section):
         """Whether a higher objective is better."""
         known = built_in(self.objective, self.direction)
         return (known.direction if known else self.direction) == "max"
+
+    @property
+    def further_metrics(self) -> list[str]:
+        """Those that `objectives` and `constraints` name, beside the score."""
+        return [name for name in self.objectives | self.constraints if name != self.objective]
 
     @property
     def objective_is_logged(self) -> bool:

@@ -8,6 +8,7 @@ from tithe.errors import TitheError
 from tithe.records.jobs import Assignment
 from tithe.records.studies import Study, Summary
 from tithe.settings import Settings
+from tithe.spec.earlier import EARLIER, EARLIER_STUDIES
 from tithe.spec.installed import require_extras
 from tithe.spec.plan import Plan, make_plan
 from tithe.store.files import shared_files
@@ -47,6 +48,9 @@ class Launch:
             require_extras(self.spec)
             files = shared_files(self.settings.storage_root, self.study.id)
             plan = make_plan(self.spec, data.facts, self.gpus > 0)
+            plan = plan.model_copy(
+                update={"earlier": EARLIER_STUDIES.validate_json(files.read(EARLIER) or "[]")}
+            )
             loop = StudyLoop(plan, self.writer, files, summary, self._deadline, self.gpus)
         except (TitheError, OSError, ValueError) as error:
             raise StartError(explain(error)) from None

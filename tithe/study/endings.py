@@ -12,7 +12,9 @@ def early_failure(trials: Sequence[Trial]) -> str | None:
     """Why the study should stop at once. Divergence says something of one configuration, not of the study."""
     if any(trial.succeeded for trial in trials):
         return None
-    errors = [trial.error for trial in trials if trial.failure not in (None, Failure.DIVERGED)]
+    errors = [
+        trial.error for trial in trials if trial.failure not in (None, Failure.DIVERGED, Failure.INFEASIBLE)
+    ]
     if len(errors) < HOPELESS_FAILURES:
         return None
     return f"the first {len(errors)} trials failed, so the study stopped. The first: {errors[0]}"

@@ -10,6 +10,7 @@ from tithe.records.studies import Final, Summary
 from tithe.records.trials import Failure, Outcome, Trial, TrialState
 from tithe.reports.score_warnings import warning
 from tithe.reports.summary import summarise
+from tithe.search.feasibility import nothing_feasible
 from tithe.search.ranking import as_best, objective_loss
 from tithe.search.schedulers.finalists import count_finalists
 from tithe.search.schedulers.packing import PackSizes
@@ -130,7 +131,8 @@ class StudyLoop:
         """Store the study's ending, and delete the checkpoints that a resume would not need."""
         complete = self._scheduler.is_complete(self._trials)
         lacks_model = complete and bool(self._plan.final.top) and not self._kept
-        error = self._error or self._extension_failure() or study_failure(self._trials, lacks_model)
+        unmet = nothing_feasible(self._trials, self._plan) if complete and not self._kept else None
+        error = self._error or self._extension_failure() or unmet or study_failure(self._trials, lacks_model)
         summary = self._summary(finished=not error)
         summary.progress.phase = "done"
         subject = "extension" if self._before.extension else "study"

@@ -99,6 +99,14 @@ class DeviceModel:
         returned = run_model(self.module, given[0], **{name: given[1]})
         return WithLoss(main_output(returned)[: len(labels)], carried_loss(returned))
 
+    def run_one_row(self) -> Any:
+        """Run the model on a row that is on the device already, to time it."""
+        return self._run(self._row, None)
+
+    @cached_property
+    def _row(self) -> Any:
+        return self._sample[:1].clone()
+
     @cached_property
     def useful_threads(self) -> int:
         """How many threads a training step could keep busy."""

@@ -15,6 +15,10 @@ class NoObjectiveError(TitheError):
     """The user's loop did not report the study's objective."""
 
 
+class InfeasibleError(TitheError):
+    """The model breaks a constraint before it is trained."""
+
+
 class DivergedError(TitheError):
     """The loss or the model's outputs are not finite."""
 

@@ -36,6 +36,7 @@ from tithe.workers.device_model import DeviceModel
 from tithe.workers.errors import (
     DeadlineError,
     DivergedError,
+    InfeasibleError,
     NoObjectiveError,
     RefusedError,
     StorageError,
@@ -51,6 +52,7 @@ from tithe.workers.packs import run_together
 from tithe.workers.ranks import ALONE, RankLostError, Ranks
 from tithe.workers.study_checks import check_keys_are_read, check_task, variations
 from tithe.workers.study_data import load_splits
+from tithe.workers.study_metrics import check_metrics, footprint_for
 from tithe.workers.trainables.data_parallel import useful_ranks
 from tithe.workers.trial import Controls, TrialContext
 from tithe.workers.tuning import claim_device, prepare_process
@@ -62,6 +64,7 @@ SHARED_TIMES = ("training_seconds", "selection_seconds", "validation_seconds")  
 
 FAILURES: dict[type[BaseException], Failure] = {
     DivergedError: Failure.DIVERGED,
+    InfeasibleError: Failure.INFEASIBLE,
     TrialTimeError: Failure.TIMEOUT,
     RankLostError: Failure.DIED,
     StorageError: Failure.FATAL,
@@ -86,6 +89,7 @@ class JobRunner:
         # A user's state may hold any object. Their code, which runs here, is kept in the same storage.
         built_in = spec.network in BUILTIN_MODELS and not (spec.hooks.optimizer or spec.train)
         self._files = JobFiles(files, weights_only=built_in)
+        self._footprint = partial(footprint_for, spec, files=files)
         has_splits = spec.data and lightning_data(spec) != "datamodule"
         self._splits = load_splits(spec, home, study_id, fingerprint) if has_splits else None
         self._data: DeviceData | None = None
@@ -178,6 +182,7 @@ class JobRunner:
             save_progress=partial(self._files.save_checkpoint, job.progress),
             export=partial(self._export, job) if job.action == "test" else None,
             export_files=partial(self._files.replace_folder, STAGED) if job.action == "test" else None,
+            footprint=self._footprint(job),
         )
         data = self._data
         # A loop of the user's, or pretraining's selector, may still be using the guide rows.
@@ -216,6 +221,7 @@ class JobRunner:
         return False
 
     def _results(self, job: Job, trial: TrialContext) -> dict[str, Any]:
+        check_metrics(self._spec, job, trial)
         results: dict[str, Any] = {"measurements": trial.measurements}
         if trial.subset and trial.ranks.is_first:
             model, split = trial.subset.model, trial.held_out

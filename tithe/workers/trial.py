@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, Literal, Protocol, TypeVar
 
@@ -14,7 +14,8 @@ from tithe.errors import TitheError
 from tithe.records.measurements import Epochs, Measurement, as_epochs
 from tithe.selectors.base import Floats, LocalSolver, Solver
 from tithe.workers.device_model import DeviceModel
-from tithe.workers.errors import DeadlineError, TrialTimeError
+from tithe.workers.errors import DeadlineError, InfeasibleError, TrialTimeError
+from tithe.workers.footprint import Call, Footprint
 from tithe.workers.random_state import get_random_state, set_random_state
 from tithe.workers.ranks import ALONE, Ranks
 from tithe.workers.recipe import Recipe
@@ -52,6 +53,7 @@ class Controls:
     save_progress: Callable[[dict[str, Any]], None] | None = None
     export: Callable[[DeviceModel], None] | None = None
     export_files: Callable[[dict[str, bytes]], None] | None = None  # by relative path
+    footprint: Footprint = field(default_factory=Footprint)
 
 
 class TrialContext:
@@ -117,6 +119,13 @@ class TrialContext:
         for name, each in objects.items():
             if name in self._unclaimed:
                 each.load_state_dict(self._unclaimed.pop(name))
+
+    def measure(self, model: torch.nn.Module, call: Call | None) -> None:
+        """Take the footprint that the study asks for, and refuse to train what breaks a constraint."""
+        if (footprint := self.controls.footprint).names:
+            found = self.facts["footprint"] = footprint.of(model, call, self.device)
+            if self.controls.action == "train" and (objection := footprint.objection(found)):
+                raise InfeasibleError(f"not trained: {objection}")
 
     def subset_loader(self, model: DeviceModel, proxy_logits: Callable[[int], Floats]) -> SubsetLoader:
         """Return the study's subset of the training rows, as chosen for this model. Checkpoints keep it."""

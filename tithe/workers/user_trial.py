@@ -17,6 +17,7 @@ from tithe.models.build import build_model
 from tithe.models.catalog import BUILTIN_MODELS, settings_of
 from tithe.records.measurements import Measurement
 from tithe.seeding import derive_seed
+from tithe.workers.footprint import Call, LoopFootprint
 from tithe.workers.loop_state import LoopState
 from tithe.workers.random_state import seed_globals
 from tithe.workers.trial import TrialContext
@@ -47,6 +48,7 @@ class UserTrial:
         self._takes_epochs = self._has_state = self._took_all_epochs = self._asked_if_final = False
         self._asked_for_length = False
         self._saves_all = True  # until a joined Trainer finds state that no checkpoint holds
+        self._footprint = LoopFootprint(self._measure, bool(context.controls.footprint.names))
 
     @property
     def max_epochs(self) -> int:
@@ -81,7 +83,20 @@ class UserTrial:
             if recipe.model in BUILTIN_MODELS
             else recipe.config
         )
-        return build_model(recipe.model, config, self._context.data.info).to(self.device)
+        self._footprint.watch(model := build_model(recipe.model, config, self._context.data.info))
+        return model.to(self.device)
+
+    def measure(self, model: nn.Module, /, *inputs: Any, **named: Any) -> None:
+        """Take the model's `parameters` and `latency`, and end the trial if they break a constraint.
+
+        Args:
+            inputs, named: What to call the model with, as they are. Without them, it is not timed.
+        """
+        self._footprint.named(model, (lambda: model(*inputs, **named)) if inputs or named else None)
+
+    def _measure(self, model: nn.Module, call: Call | None) -> None:
+        self._context.measure(model, call)
+        self._state.facts["footprint"] = self._context.facts.get("footprint", {})
 
     def checkpoint(self, **objects: Any) -> None:
         """Have these objects saved between epochs, and restore them now if the trial continues.
@@ -93,6 +108,7 @@ class UserTrial:
         for name, value in objects.items():
             self._state.register(name, value)
         self._has_state = self._has_state or bool(objects)
+        self._footprint.watch(objects.get("model"))
 
     def sampler(
         self,
@@ -116,6 +132,7 @@ class UserTrial:
         sampler = TrialSampler(self._context, train_set, model, guide_set, batch_size, collate_fn)
         self._state.register(f"tithe.sampler.{len(self._samplers)}", sampler)
         self._samplers.append(sampler)
+        self._footprint.watch(model)
         return sampler
 
     def epochs(self) -> Iterator[int]:
@@ -195,7 +212,7 @@ class UserTrial:
         selector = self._samplers[0].selector_name if self._samplers else "full"
         whole = stopped_itself or context.stop_epoch == context.max_epochs
         state.ended_at = math.inf if stopped_itself else context.stop_epoch
-        state.facts = {"selector": selector, "stopped_itself": stopped_itself}
+        state.facts |= {"selector": selector, "stopped_itself": stopped_itself}
         state.facts["reads_length"] = self._asked_for_length or self._takes_epochs
         state.facts["as_final"] = whole and selector == "full" and not self._asked_if_final
 

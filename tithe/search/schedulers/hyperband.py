@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from tithe.records.jobs import Job
 from tithe.records.trials import Trial
-from tithe.search.ranking import search_loss
+from tithe.search.ranking import best_first, search_loss
 from tithe.search.schedulers.brackets import Bracket, Rung, plan_brackets
 from tithe.search.schedulers.proposing import ProposingScheduler
 from tithe.search.searchers.base import Request
-from tithe.search.trials import Trials
+from tithe.search.trials import Group, Trials
 from tithe.seeding import stream
 from tithe.spec.plan import Plan
 
@@ -27,7 +27,8 @@ class _Opening(NamedTuple):
 class _Standing:
     """What follows from one bracket's trials."""
 
-    trials: Sequence[Trial]
+    trials: Group
+    state: tuple[int, bool]  # its changes, and whether any configuration was left
     due: _Opening | None = None
     early: _Opening | None = None  # while a lower rung lacks results
     promotable: list[Trial] = field(default_factory=list)
@@ -72,12 +73,14 @@ class Hyperband(ProposingScheduler):
 
     def _standing(self, trials: Trials, number: int) -> _Standing:
         own, cached = trials.group("search", number), self._standings.get(number)
-        if cached is None or cached.trials is not own:
-            cached = self._standings[number] = self._assess(self._brackets[number], own)
+        state = own.changes, self._has_untried(trials)
+        if cached is None or cached.trials is not own or cached.state != state:
+            cached = self._standings[number] = self._assess(self._brackets[number], _Standing(own, state))
         return cached
 
-    def _assess(self, bracket: Bracket, trials: Sequence[Trial]) -> _Standing:
-        standing, settled = _Standing(trials), True  # whether the rungs so far have all their results
+    def _assess(self, bracket: Bracket, standing: _Standing) -> _Standing:
+        trials, (_, has_untried) = standing.trials, standing.state
+        settled = True  # whether the rungs so far have all their results
         below: list[Trial] = []
         for level, rung in enumerate(bracket.rungs):
             own = [trial for trial in trials if trial.epochs == rung.epochs]
@@ -92,7 +95,7 @@ class Hyperband(ProposingScheduler):
                 waiting = (trial for trial in leaders[:places] if trial.config_id not in begun)
                 opening = next((_Opening(level, trial) for trial in waiting), None)
             else:
-                opening = _Opening(level) if len(own) < rung.size else None
+                opening = _Opening(level) if len(own) < rung.size and has_untried else None
             if settled:
                 standing.due = opening
             else:
@@ -101,8 +104,8 @@ class Hyperband(ProposingScheduler):
         return standing
 
     def _ranked(self, trials: Sequence[Trial]) -> list[Trial]:
-        scored = [(search_loss(each, self.plan), each.config_id, each) for each in trials if each.succeeded]
-        return [trial for loss, _, trial in sorted(scored, key=lambda entry: entry[:2]) if loss < math.inf]
+        ranked = best_first(sorted(trials, key=lambda trial: trial.config_id), self.plan, search_loss)
+        return [trial for trial in ranked if search_loss(trial, self.plan) < math.inf]
 
     def _job(self, trials: Trials, number: int, opening: _Opening) -> Job:
         bracket = self._brackets[number]

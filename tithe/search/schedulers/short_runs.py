@@ -4,10 +4,11 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
+from tithe.hyperparameters import Config
 from tithe.records.jobs import Job
 from tithe.records.trials import Trial
-from tithe.search.ranking import search_loss
-from tithe.search.schedulers.brackets import Bracket, Rung, count_configurations
+from tithe.search.ranking import best_first, search_loss
+from tithe.search.schedulers.brackets import Bracket, Rung
 from tithe.search.schedulers.proposing import ProposingScheduler
 from tithe.search.schedulers.run_lengths import RunLengths
 from tithe.search.searchers.base import Request
@@ -15,7 +16,6 @@ from tithe.search.trials import Trials
 from tithe.seeding import stream
 from tithe.spec.final import auto_finalists
 from tithe.spec.plan import Plan
-from tithe.spec.search import ConfigSearch
 
 FEWEST_FOR_TWO_RUNGS = 8
 ENDED_SHARE = 0.85  # of a rung, after which the next may begin
@@ -29,13 +29,11 @@ class ShortRuns(ProposingScheduler):
 
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan)
-        assert isinstance(plan.search, ConfigSearch)
-        self._room = count_configurations(plan.search)
         self._lengths = RunLengths(plan)
 
     def next_job(self, trials: Trials) -> Job | None:
         first = _first_result(trials)
-        rungs, started = self._rungs(first), len(trials.group("search"))
+        rungs, started = self._rungs(first, trials), len(trials.group("search"))
         if started < len(self._starts):
             job, rung = self._start_job(trials, started), rungs[-1]
         elif (number := self._open_rung(trials, rungs)) is None:
@@ -47,7 +45,7 @@ class ShortRuns(ProposingScheduler):
         return replace(job, epochs=rung.epochs, max_epochs=whole, fraction=rung.fraction)
 
     def brackets(self, trials: Trials) -> list[Bracket]:
-        rungs = self._rungs(_first_result(trials))
+        rungs = self._rungs(_first_result(trials), trials)
         return [
             Bracket((each,)) for each in (replace(rungs[-1], size=len(self._starts)), *rungs) if each.size
         ]
@@ -59,40 +57,38 @@ class ShortRuns(ProposingScheduler):
             own = trials.group("search", number)
             if len(own) < rung.size:
                 return number
-            if sum(trial.ended for trial in own) < awaited * len(own):
+            if own.ended < awaited * len(own):
                 return None
         return None
 
     def _run(self, trials: Trials, rungs: list[Rung], number: int) -> Job:
         """A job for the searcher's proposal or, where nothing is left to propose, for the best so far."""
-        rung, shorter, taken = rungs[number], list[Trial](), set[int | None]()
-        for index, each in enumerate(rungs):
-            if each.length < rung.length:
-                shorter += trials.group("search", index)
-            else:
-                taken |= {trial.config_id for trial in trials.group("search", index)}
+        rung, groups = rungs[number], [trials.group("search", index) for index in range(len(rungs))]
+        taken = [
+            own.config_ids for own, each in zip(groups, rungs, strict=True) if each.length >= rung.length
+        ]
+
+        def is_open(config: Config) -> bool:
+            config_id = trials.config_id(config)
+            return not any(config_id in each for each in taken)
+
         rng = stream(self.plan.seed, "suggestion", len(trials))
-        request = Request(
-            Bracket((rung,)),
-            0,
-            rng,
-            lambda config: trials.config_id(config) not in taken,
-            confirming=number if number % 2 else None,
-        )
-        leaders = [trial for trial in shorter if trial.config_id not in taken]
-        if leaders and trials.next_config_id >= self._room:
-            leader = min(leaders, key=lambda trial: search_loss(trial, self.plan))
+        request = Request(Bracket((rung,)), 0, rng, is_open, confirming=number if number % 2 else None)
+        spent = [] if self._has_untried(trials) else list(zip(groups, rungs, strict=True))
+        shorter = [trial for own, each in spent if each.length < rung.length for trial in own]
+        ranked = best_first(shorter, self.plan, search_loss) + shorter
+        if leader := next((trial for trial in ranked if is_open(trial.config)), None):
             config, origin = leader.config, leader.origin
         else:
             config, origin = self._proposal(trials, request)
-        config_id = trials.next_config_id if (tried := trials.config_id(config)) is None else tried
+        config_id = trials.next_config_id if (known := trials.config_id(config)) is None else known
         return Job(len(trials), "search", config_id, config, origin, rung.epochs, rung.epochs, bracket=number)
 
-    def _rungs(self, first: Trial | None) -> list[Rung]:
-        rungs: list[Rung] = []
+    def _rungs(self, first: Trial | None, trials: Trials) -> list[Rung]:
+        rungs, room = list[Rung](), self._feasible_room(trials)
         for level, size in self._sizes():
             rung = self._lengths.rung(level, first)
-            left = self._room - sum(each.size for each in rungs if each.length >= rung.length)
+            left = room - sum(each.size for each in rungs if each.length >= rung.length)
             rungs.append(replace(rung, size=max(min(size, left), 0)))
         return rungs
 
@@ -100,7 +96,9 @@ class ShortRuns(ProposingScheduler):
         """Each rung's level and its number of runs."""
         added = [each.trials for each in self.plan.extensions]
         for number, trials in enumerate((self._search.trials - sum(added), *added)):
-            longer = max(auto_finalists(trials) + 1, self.plan.final.places)
+            longer = max(
+                auto_finalists(trials) + 1, self.plan.final.places * (1 + bool(self.plan.objectives))
+            )
             if not number and self._room <= trials:  # all are tried, and the better ones again for longer
                 yield from ((0, self._room), (1, math.ceil(self._room / self._search.eta)))
             elif trials < max(FEWEST_FOR_TWO_RUNGS, 2 * longer):

@@ -5,6 +5,7 @@ import pkgutil
 from tithe.hyperparameters import Config, merged
 from tithe.records.jobs import Job
 from tithe.records.trials import Trial, TrialState
+from tithe.search.feasibility import meets_constraints
 from tithe.search.ranking import contenders, found_config, objective_loss, ranking
 from tithe.search.schedulers.base import Scheduler
 from tithe.search.schedulers.brackets import Bracket, needs_no_search
@@ -79,6 +80,7 @@ class StudyScheduler(Scheduler):
         if not finished:  # a DARTS-PT search ends with a supernet, which is no model
             leaders = contenders(trials, self.plan)[:1]
             models += [trial for trial in leaders if (trial.phase, trial.origin) != ("search", "supernet")]
+        models = [trial for trial in models if meets_constraints(trial, self.plan)]
         return min(models, key=lambda trial: objective_loss(trial, self.plan), default=None)
 
     def final_in_search(self, trials: Trials) -> list[Trial]:

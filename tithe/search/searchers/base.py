@@ -26,7 +26,7 @@ class Request(NamedTuple):
 
 
 class Suggestion(NamedTuple):
-    """A configuration, and how it was found: centre, random, model or evolved."""
+    """A configuration, and how it was found: earlier, centre, random, model or evolved."""
 
     config: Config
     origin: str
@@ -34,6 +34,10 @@ class Suggestion(NamedTuple):
 
 class Searcher(ABC):
     """Proposes configurations. Each depends on the plan, the given trials and the request alone."""
+
+    reads_all_metrics = (
+        False  # or else `ByRank` turns several objectives and constraints into one loss for it
+    )
 
     def __init__(self, plan: Plan) -> None:
         assert isinstance(plan.search, ConfigSearch | CellSearch)

@@ -9,5 +9,7 @@ from tithe.search.searchers.base import Request, Searcher, Suggestion
 class Random(Searcher):
     """Learns nothing from the trials."""
 
+    reads_all_metrics = True
+
     def suggest(self, trials: Sequence[Trial], request: Request) -> Suggestion:
         return self.at_random(request.rng)

@@ -71,6 +71,7 @@ class Training(BuiltIn):
             built_in,
             recipe.objective,
         )
+        trial.measure(self.model, self.device_model.run_one_row)
         if not (parameters := count_parameters(self.model)):
             raise UnusableModelError("the model has no parameters to train: none has requires_grad set")
         self.q = overdetermination(len(data.train), data.info.outputs, parameters)
