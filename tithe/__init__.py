@@ -24,7 +24,7 @@ _HOMES = {
 
 def __getattr__(name: str) -> Any:
     """On use, because the controller does without torch and the training core without the rest."""
-    if name in ("lightning", "transformers"):
+    if name in ("lightning", "nas", "transformers"):
         return importlib.import_module(f"tithe.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'tithe' has no attribute {name!r}")

@@ -7,6 +7,8 @@ from typing import Any
 Value = bool | int | float | str | None
 Config = dict[str, Any]
 
+ARCHITECTURE = "architecture"  # the key of a cell's text, or of the option for each of a model's choices
+
 
 @dataclass(frozen=True)
 class Setting:

@@ -16,7 +16,7 @@ from tithe.spec.cell_defaults import sized_for
 from tithe.spec.final import MAX_AUTO_FINALISTS
 from tithe.spec.plan import Plan, make_plan
 from tithe.spec.problems import printable
-from tithe.spec.search import ConfigSearch, DartsPtSearch
+from tithe.spec.search import SupernetSearch
 from tithe.spec.space import Choice, Constant, Parameter, Space
 
 MAX_BRACKETS_SHOWN = 12
@@ -34,7 +34,7 @@ def _brackets(spec: StudySpec) -> list[Bracket]:
 def budget_document(spec: StudySpec) -> dict[str, Any]:
     """Count the trials and epochs that a spec's budget buys."""
     brackets = _brackets(spec)
-    darts_pt = isinstance(spec.search, DartsPtSearch)
+    darts_pt = isinstance(spec.search, SupernetSearch)
     configurations = brackets[0].rungs[0].size if darts_pt else sum(each.configurations for each in brackets)
     return {
         "spec": spec,
@@ -55,11 +55,12 @@ def budget_view(spec: StudySpec) -> Group:
         f"selector {spec.subset.selector}"
     )
     parts: list[RenderableType] = [heading, ""]
-    parts += [_space_table(search.space) if isinstance(search, ConfigSearch) else _sizes_table(spec), ""]
-    if isinstance(search, DartsPtSearch):
+    parts += [_sizes_table(spec) if isinstance(search.space, str) else _space_table(search.space), ""]
+    if isinstance(search, SupernetSearch):
         parts.append("Search: each repeat finds an architecture. If they differ, a playoff ranks them.")
     elif needs_no_search(spec):
-        parts.append("Search: none, since the space has one configuration.")
+        unless = ", unless the model has choices" if ":" in spec.network else ""
+        parts.append(f"Search: none, since the space has one configuration{unless}.")
     elif search.algorithm == "auto":
         rungs = [bracket.rungs[0] for bracket in _brackets(spec)]
         runs = [f"{each.size} of {each.length / search.max_epochs:.0%}" for each in rungs]

@@ -11,6 +11,7 @@ from tithe.hyperparameters import Config, dotted
 from tithe.records.insights import Insights
 from tithe.records.studies import Best, Study
 from tithe.records.trials import Trial
+from tithe.spec.choices import is_architecture
 from tithe.spec.objectives import built_in
 from tithe.spec.problems import printable
 from tithe.spec.space import identity
@@ -208,9 +209,10 @@ def _configuration(best: Best, study: Study) -> list[str]:
     settings = {
         name: value
         for name, value in (found or best.config).items()
-        if not (best.architecture and name == "architecture")
+        if not (best.architecture and is_architecture(name))
     }
-    return [f"        {printable(line)}" for line in (best.architecture, config_line(settings)) if line]
+    chosen = config_line(best.architecture) if isinstance(best.architecture, dict) else best.architecture
+    return [f"        {printable(line)}" for line in (chosen, config_line(settings)) if line]
 
 
 def studies_table(studies: Iterable[Study]) -> Table:
@@ -239,7 +241,7 @@ def trials_table(study: Study, trials: list[Trial]) -> Table:
     shared = {name for name in names if len({identity(config.get(name)) for config in configs}) == 1}
     for trial, config in zip(trials, configs, strict=True):
         varied = {name: value for name, value in config.items() if name not in shared}
-        varied |= {"architecture": trial.architecture} if trial.architecture else {}
+        varied |= dotted({"architecture": trial.architecture}) if trial.architecture else {}
         error = f"\n{printable(trial.error.splitlines()[0])}" if trial.error else ""
         made.add_row(
             str(trial.number),

@@ -1,7 +1,8 @@
 """A network that holds every architecture of a space, mixed by the softmax of alpha."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
+from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -12,22 +13,53 @@ from tithe.models.cell_spaces import NOISE, CellSpace, Edge
 
 ALPHA_SCALE = 1e-3
 
+Slot = TypeVar("Slot")  # a cell's edge, or a choice's name
+Option = TypeVar("Option")
 
-class Supernet(nn.Module):
-    """A network with every operation on every edge, mixed by the softmax of `alpha`."""
+
+class MixedNetwork(nn.Module, Generic[Slot, Option]):
+    """What DARTS-PT needs of a supernet: a row of `alpha` for each slot, and the options that it has left."""
+
+    def __init__(self, network: nn.Module, options: Mapping[Slot, tuple[Option, ...]]) -> None:
+        super().__init__()
+        self.network, self.options = network, options
+        self.remaining = dict(options)  # one option in a decided slot, none on a dropped edge
+        self.alpha = nn.Parameter(ALPHA_SCALE * torch.randn(len(options), max(map(len, options.values()))))
+        self._removed: Collection[tuple[Slot, Option]] = ()
+
+    @property
+    def undecided(self) -> list[Slot]:
+        """The slots that still have several options."""
+        return [slot for slot, options in self.remaining.items() if len(options) > 1]
+
+    def strengths(self) -> dict[tuple[Slot, Option], float]:
+        """Return each option's share of its slot."""
+        return {
+            (slot, option): share
+            for (slot, options), row in zip(self.options.items(), self.alpha, strict=True)
+            for option, share in zip(options, row[: len(options)].softmax(0).tolist(), strict=True)
+        }
+
+    @contextmanager
+    def without(self, slot: Slot, option: Option) -> Iterator[None]:
+        """Leave one option out."""
+        self._removed = [(slot, option)]
+        try:
+            yield
+        finally:
+            self._removed = ()
+
+
+class Supernet(MixedNetwork[Edge, str]):
+    """A cell space's, with every operation on every edge. They keep their weights when one is left out."""
 
     def __init__(self, space: CellSpace, channels: int, cells: int, data: DataInfo) -> None:
-        super().__init__()
-        self.space = space
-        self.remaining = dict(space.operations)  # one operation on a decided edge, none on a dropped one
-        self._branches = [(edge, name) for edge, names in space.operations.items() for name in names]
+        branches = [(edge, name) for edge, names in space.operations.items() for name in names]
         stack = BenchNetwork if space.family == "nas-bench-201" else DartsNetwork
-        self.network = stack(self._branches, channels, cells, data, searching=True)
-        edges = len(space.operations)
-        self.alpha = nn.Parameter(ALPHA_SCALE * torch.randn(edges, len(self._branches) // edges))
-        self._removed: Collection[tuple[Edge, str]] = ()
+        super().__init__(stack(branches, channels, cells, data, searching=True), space.operations)
+        self.space, self._branches = space, branches
 
-    def forward(self, inputs: Tensor) -> Tensor:
+    def forward(self, inputs: Tensor, labels: Tensor | None = None) -> Tensor:
         mixture: dict[tuple[Edge, str], Tensor | None] = {}
         for (edge, name), weight in zip(self._branches, self.alpha.softmax(dim=1).flatten(), strict=True):
             if name in self.remaining[edge] and (edge, name) not in self._removed:
@@ -36,21 +68,3 @@ class Supernet(nn.Module):
                 mixture[edge, name] = 0 * weight  # still drawn, so that the other edges' noise stays the same
         logits: Tensor = self.network(inputs, mixture)
         return logits
-
-    @property
-    def undecided(self) -> list[Edge]:
-        """The edges that still have several operations."""
-        return [edge for edge, names in self.remaining.items() if len(names) > 1]
-
-    def strengths(self) -> dict[tuple[Edge, str], float]:
-        """Return each operation's share of its edge."""
-        return dict(zip(self._branches, self.alpha.softmax(dim=1).flatten().tolist(), strict=True))
-
-    @contextmanager
-    def without(self, edge: Edge, name: str) -> Iterator[None]:
-        """Leave one operation out. The others keep their weights."""
-        self._removed = [(edge, name)]
-        try:
-            yield
-        finally:
-            self._removed = ()

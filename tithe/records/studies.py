@@ -25,7 +25,7 @@ class Best(BaseModel):
     validation_accuracy: float | None = Field(description="Null in a regression.")
     validation_loss: float | None
     metrics: dict[str, float] = Field({}, description="Every metric by name, on the validation rows.")
-    architecture: str | None = None
+    architecture: str | Config | None = None
     trial: int
     phase: Phase
     epochs: Epochs

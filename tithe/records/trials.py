@@ -73,7 +73,7 @@ class Outcome(BaseModel, frozen=True):
 
     state: TrialState = TrialState.SUCCEEDED
     measurements: list[Measurement] = Field([], description="In order. The last is the result.")
-    architecture: str | None = None
+    architecture: str | Config | None = Field(None, description="A cell, or the option of each choice.")
     decisions: list[Decision] = Field([], description="A DARTS-PT search's projection, in order.")
     alpha: list[Strengths] = []
     baseline: float | None = Field(None, description="The score of a constant guess, on the same rows.")

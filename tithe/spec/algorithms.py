@@ -19,5 +19,6 @@ ALGORITHMS = {
     "dehb": Algorithm("hyperband:Hyperband", "dehb:Dehb"),
     "hyperband": Algorithm("hyperband:Hyperband", "random:Random"),
     "evolution": Algorithm("hyperband:Hyperband", "evolution:Evolution"),
+    "bananas": Algorithm("hyperband:Hyperband", "bananas:Bananas"),
     "darts-pt": Algorithm("playoff:RepeatsAndPlayoff"),
 }

@@ -1,9 +1,9 @@
-"""What a search of a cell space takes where its spec is silent."""
+"""What a search of a cell space, or by a supernet, takes where its spec is silent."""
 
 from typing import Any
 
 from tithe.models.cell_spaces import Family
-from tithe.spec.search import OverCells
+from tithe.spec.search import ChoiceSearch, OverCells
 from tithe.spec.study import StudySpec
 
 # How each space's authors train a finished architecture.
@@ -28,6 +28,7 @@ _SEARCH = {
     ("darts", False): (8, 3, 2, 10, 1, 5),
     ("darts", True): (16, 8, 4, 50, 5, 10),
 }
+_OVER_CHOICES = {"repeats": 3, "epochs": 10, "tune_epochs": 1, "playoff_epochs": 2}
 _FINAL = {  # channels, cells, epochs
     ("nas-bench-201", False): (16, 1, 12),
     ("nas-bench-201", True): (16, 5, 200),
@@ -43,15 +44,19 @@ def default_augmentation(source: str) -> list[Any]:
 
 def sized_for(spec: StudySpec, gpu: bool) -> StudySpec:
     """The spec with every size settled. Those that it already gives are kept."""
+    if isinstance(spec.search, ChoiceSearch):
+        return _with_sizes(spec, _OVER_CHOICES)
     if not isinstance(spec.search, OverCells):
         return spec
-    defaults = zip(_SEARCH_KEYS, _SEARCH[spec.network, gpu], strict=True)
-    search = {key: value for key, value in defaults if getattr(spec.search, key, None) == "auto"}
+    spec = _with_sizes(spec, dict(zip(_SEARCH_KEYS, _SEARCH[spec.network, gpu], strict=True)))
     channels, cells, epochs = _FINAL[spec.network, gpu]
     final = {
         "config": {"channels": channels, "cells": cells} | spec.final.config,
         "epochs": spec.final.epochs or epochs,
     }
-    return spec.model_copy(
-        update={"search": spec.search.model_copy(update=search), "final": spec.final.model_copy(update=final)}
-    )
+    return spec.model_copy(update={"final": spec.final.model_copy(update=final)})
+
+
+def _with_sizes(spec: StudySpec, defaults: dict[str, int]) -> StudySpec:
+    sizes = {key: value for key, value in defaults.items() if getattr(spec.search, key, None) == "auto"}
+    return spec.model_copy(update={"search": spec.search.model_copy(update=sizes)})

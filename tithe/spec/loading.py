@@ -21,7 +21,7 @@ from tithe.spec.nesting import flattened
 from tithe.spec.objectives import usual_direction, usual_task
 from tithe.spec.own_loop import check_own_loop
 from tithe.spec.problems import Problem, SpecError, problems_in
-from tithe.spec.search import ConfigSearch, DartsPtSearch, search_form
+from tithe.spec.search import ChoiceSearch, ConfigSearch, SupernetSearch, search_form
 from tithe.spec.several_objectives import with_one_score
 from tithe.spec.space import MAX_PARAMETERS, Constant
 from tithe.spec.space_rules import (
@@ -106,8 +106,7 @@ def parse_spec(document: Any, folder: Path, remote: bool = False) -> StudySpec:
     refuse_credentials(document)
     problems: list[Problem] = []
     if isinstance(document, dict):
-        prepare = _with_space if search_form(document.get("search")) == "<settings>" else _with_cell_space
-        document, problems = prepare(with_one_score(document))
+        document, problems = _prepared(with_one_score(document))
         problems = [problem for problem in problems if not _left_to_a_hook(problem, document)]
     try:
         spec = StudySpec.model_validate(document, context={"folder": folder, "remote": remote})
@@ -120,6 +119,8 @@ def parse_spec(document: Any, folder: Path, remote: bool = False) -> StudySpec:
     check_workers(spec)
     if spec.train:
         check_own_loop(spec)
+    if isinstance(spec.search, ChoiceSearch) and spec.objective_is_logged:
+        raise SpecError([Problem.at(["objective"], unknown_objective(spec.objective))])
     if spec.objective_is_logged and not spec.may_be_lightning:
         message = (
             "is a name for a LightningModule to log, and with `hooks` the built-in loop trains the model"
@@ -133,6 +134,21 @@ def parse_spec(document: Any, folder: Path, remote: bool = False) -> StudySpec:
         known = usual_task(spec.objective, spec.direction) or known
     task = known if spec.data.task == "auto" else spec.data.task
     return _with_defaults(spec.for_task(task, rare_class=False if bundled else None))
+
+
+def _prepared(document: dict[Any, Any]) -> tuple[dict[Any, Any], list[Problem]]:
+    """DARTS-PT searches the choices in a model of the user's, and otherwise a cell space."""
+    search: Any = document.get("search")
+    if (form := search_form(search)) == "<settings>":
+        return _with_space(document)
+    if is_function(str(document.get("model"))) and not isinstance(search.get("space"), str):
+        return _with_space(document | {"search": search | {"space": search.get("space") or {}}})
+    document, problems = _with_cell_space(document)
+    if form == "<choices>":
+        problems.append(
+            Problem.at(["search", "space"], "unknown cell space; settings need a model of your own")
+        )
+    return document, problems
 
 
 def _left_to_a_hook(problem: Problem, document: dict[Any, Any]) -> bool:
@@ -164,11 +180,8 @@ def _with_space(document: dict[Any, Any]) -> tuple[dict[Any, Any], list[Problem]
     if space is None:
         space = default_space(model, document)
         if ":" in model or model == OWN_LOOP:
-            problems.append(
-                Problem.at(
-                    ["search", "space"], f"is required for your own {'model' if own_model else 'loop'}"
-                )
-            )
+            own = "model. It may be {}, if the model has choices to search" if own_model else "loop"
+            problems.append(Problem.at(["search", "space"], f"is required for your own {own}"))
     if isinstance(space, dict) and len(space) <= MAX_PARAMETERS:
         space, nesting_problems = flattened(space)
         space = normalised(space, model)
@@ -226,6 +239,8 @@ def _with_defaults(spec: StudySpec) -> StudySpec:
         final["epochs"] = spec.final.epochs or (
             search.max_epochs if spec.train else _final_epochs(search, spec.final)
         )
+    elif isinstance(search, ChoiceSearch):
+        final |= {"epochs": spec.final.epochs or ConfigSearch().max_epochs, "top": spec.final.places}
     else:
         final["config"] = FINAL_RECIPES[CELL_SPACES[search.space].family] | spec.final.config
         final["top"] = spec.final.places  # the finished network is far larger than those of the search
@@ -235,7 +250,7 @@ def _with_defaults(spec: StudySpec) -> StudySpec:
     data = spec.data and spec.data.model_copy(update={"augment": augment or []})
     subset = spec.subset
     if (
-        isinstance(search, DartsPtSearch)
+        isinstance(search, SupernetSearch)
         and subset.selector == "glister"
         and "check" not in subset.model_fields_set
     ):

@@ -1,6 +1,6 @@
 """What a spec comes to for its data and its cluster."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pydantic import Field, TypeAdapter
@@ -8,6 +8,7 @@ from pydantic import Field, TypeAdapter
 from tithe.data.dataset import Task
 from tithe.models.catalog import BUILTIN_MODELS
 from tithe.spec.cell_defaults import sized_for
+from tithe.spec.choices import Choices, with_choices
 from tithe.spec.earlier import EarlierStudy
 from tithe.spec.fields import Section
 from tithe.spec.final import auto_finalists
@@ -31,6 +32,7 @@ class DataFacts:
     rare_class: bool | None
     lightning: LightningData | None = None
     training_rows: int | None = None
+    choices: Choices = field(default_factory=dict)
 
 
 class AddedTrials(Section):
@@ -47,6 +49,7 @@ class Plan(StudySpec):
     lightning: LightningData | None = unless_empty(None, "What Lightning's Trainer trains the model on.")
     training_rows: int | None = unless_empty(None, "On which the length of the search's runs depends.")
     earlier: list[EarlierStudy] = Field([], exclude=True, description="Kept in the study's files.")
+    choices: Choices = unless_empty({}, "Those in the model, by name.")
 
     @staticmethod
     def of(spec: StudySpec) -> "Plan":
@@ -65,7 +68,7 @@ class Plan(StudySpec):
 
 def make_plan(spec: StudySpec, data: DataFacts | None, gpu: bool) -> Plan:
     """Settle what depends on the data, and on whether trials get a GPU. What is settled already stays."""
-    sized = sized_for(spec, gpu)
+    sized = with_choices(sized_for(spec, gpu), data.choices if data else {})
     if data and data.lightning:
         sized = with_constants(for_lightning(sized, data.lightning), OWN_LOOP)
     elif sized.may_be_lightning:
@@ -76,7 +79,7 @@ def make_plan(spec: StudySpec, data: DataFacts | None, gpu: bool) -> Plan:
     if data and data.training_rows:
         plan = _with_batches_for(plan, data.training_rows)
     facts = {name: data and getattr(data, name) for name in ("lightning", "training_rows")}
-    return plan.model_copy(update=facts)
+    return plan.model_copy(update=facts | {"choices": data.choices if data else {}})
 
 
 def _with_batches_for(plan: Plan, rows: int) -> Plan:

@@ -1,4 +1,4 @@
-"""The `search` section, in its three forms: a space of settings, a cell space, and DARTS-PT."""
+"""The `search` section, in its four forms: a space of settings, a cell space, and DARTS-PT on either."""
 
 from typing import Annotated, Any, Literal
 
@@ -13,6 +13,7 @@ from pydantic import (
     model_validator,
 )
 
+from tithe.hyperparameters import ARCHITECTURE, Config
 from tithe.models.cell_spaces import CELL_SPACES
 from tithe.models.darts_method import Method
 from tithe.spec.algorithms import ALGORITHMS, BRACKET_DEFAULT
@@ -29,7 +30,7 @@ from tithe.spec.fields import (
     named,
     or_auto,
 )
-from tithe.spec.space import MAX_PARAMETERS, AnyValue, Condition, Space, unless_empty
+from tithe.spec.space import MAX_PARAMETERS, AnyValue, Condition, Constant, Space, as_config, unless_empty
 
 AUTO_TRIALS, MAX_TRIALS = 20, 10_000
 MAX_REPEATS = 1000
@@ -70,7 +71,8 @@ class BracketSearch(Section):
             raise ValueError(f"must not be above max_epochs ({max_epochs})")
         if info.data.get("algorithm") == "auto":
             return min_epochs
-        return max_epochs if info.data.get("algorithm") == "evolution" else min_epochs or min(3, max_epochs)
+        one_rung = info.data.get("algorithm") in ("evolution", "bananas")
+        return max_epochs if one_rung else min_epochs or min(3, max_epochs)
 
     @field_validator("population")
     @classmethod
@@ -142,9 +144,10 @@ class CellSearch(OverCells, BracketSearch):
 AutoEpochs = Annotated[Epochs | Literal["auto"], *or_auto(f"from 1 to {MAX_EPOCHS}")]
 
 
-class DartsPtSearch(OverCells):
-    """A search over a cell space by a supernet."""
+class SupernetSearch(Section):
+    """What DARTS-PT's searches of cells and of choices have in common."""
 
+    space: Any
     algorithm: Annotated[Literal["darts-pt"], AnyCase]
     repeats: Annotated[
         Annotated[Whole, Field(ge=1, le=MAX_REPEATS)] | Literal["auto"],
@@ -155,9 +158,7 @@ class DartsPtSearch(OverCells):
         Annotated[Whole, Field(ge=0, le=100)] | Literal["auto"], *or_auto("from 0 to 100")
     ] = "auto"
     playoff_epochs: AutoEpochs = Field("auto", description="On all the training rows.")
-    lr: Annotated[Number, Field(gt=0, le=100)] = Method.lr
     alpha_lr: Annotated[Number, Field(gt=0, le=100)] = Method.alpha_lr
-    order: Annotated[Literal["first", "second"], AnyCase] = Method.order
     discretise: Annotated[Literal["projection", "largest-alpha"], AnyCase] = Method.discretise
     projection: Annotated[Literal["subset", "all"], AnyCase] = Method.projection
     criterion: Annotated[Literal["accuracy", "loss"], AnyCase] = Method.criterion
@@ -167,16 +168,46 @@ class DartsPtSearch(OverCells):
         return self.model_dump(exclude={"algorithm", "space", "repeats", "epochs", "playoff_epochs"})
 
 
+class DartsPtSearch(OverCells, SupernetSearch):
+    """A search over a cell space by a supernet."""
+
+    lr: Annotated[Number, Field(gt=0, le=100)] = Method.lr
+    order: Annotated[Literal["first", "second"], AnyCase] = Method.order
+
+
+class ChoiceSearch(SupernetSearch):
+    """A search over the choices in the user's model, as one supernet."""
+
+    space: Space = Field({}, max_length=MAX_PARAMETERS, description="Constants, for the model and the loop.")
+
+    @field_validator("space")
+    @classmethod
+    def _check_constant(cls, space: Space) -> Space:
+        for name, parameter in space.items():
+            if name.partition(".")[0] == ARCHITECTURE:
+                raise ValueError(f"darts-pt searches all the model's choices, so leave out {name}")
+            if not isinstance(parameter, Constant) or parameter.when:
+                raise ValueError(f"darts-pt searches the model's choices alone, so give {name} one value")
+        return space
+
+    def settings(self) -> Config:
+        """The configuration of the supernet, and of every architecture."""
+        return as_config(self.space, {name: dict(each)["value"] for name, each in self.space.items()})
+
+    def method(self) -> dict[str, Any]:
+        return super().method() | {"settings": self.settings()}
+
+
 def budget_key(search: Section) -> str:
     """Name the key that counts a search's configurations."""
-    return "repeats" if isinstance(search, DartsPtSearch) else "trials"
+    return "repeats" if isinstance(search, SupernetSearch) else "trials"
 
 
 def search_form(section: Any) -> str:
-    """Tell which of the three forms a section has."""
+    """Tell which of the four forms a section has."""
     fields = dict(section) if isinstance(section, dict | Section) else {}
     if lower_case(fields.get("algorithm")) == "darts-pt":
-        return "<darts-pt>"
+        return "<choices>" if isinstance(fields.get("space"), dict) else "<darts-pt>"
     return "<cells>" if isinstance(fields.get("space"), str) else "<settings>"
 
 
@@ -189,7 +220,8 @@ def _with_default_space(section: Any) -> Any:
 Search = Annotated[
     Annotated[ConfigSearch, Tag("<settings>")]
     | Annotated[CellSearch, Tag("<cells>")]
-    | Annotated[DartsPtSearch, Tag("<darts-pt>")],
+    | Annotated[DartsPtSearch, Tag("<darts-pt>")]
+    | Annotated[ChoiceSearch, Tag("<choices>")],
     Discriminator(search_form),
     BeforeValidator(_with_default_space),
 ]

@@ -226,7 +226,8 @@ class StudySpec(Section):
     @property
     def may_be_lightning(self) -> bool:
         """Whether Lightning trains the model if that turns out to be a LightningModule."""
-        return is_function(self.model or "") and not (self.train or any(dict(self.hooks).values()))
+        own_loop = self.train or any(dict(self.hooks).values()) or not isinstance(self.search, ConfigSearch)
+        return is_function(self.model or "") and not own_loop
 
     @property
     def sources(self) -> list[str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tithe.data.dataset import Splits
-from tithe.data.sources import DataModuleError
+from tithe.data.sources import DataModuleError, is_function
 from tithe.errors import TitheError
 from tithe.records.provenance import Software
 from tithe.records.studies import MAX_CLASSES_COUNTED, DataSummary, Study
@@ -69,7 +69,12 @@ def data_facts(plan: Plan, splits: Splits | None) -> DataFacts:
         from tithe.workers.lightning_checks import prepare_datamodule  # it needs torch
 
         prepare_datamodule(plan)
-        return DataFacts("auto", None, "datamodule")
+    if not (choices := plan.choices) and is_function(plan.network):
+        from tithe.workers.choice_checks import find_choices
+
+        choices = find_choices(plan, splits)
+    if splits is None:
+        return DataFacts("auto", None, "datamodule", choices=choices)
     lightning = bool(plan.lightning)
     if plan.may_be_lightning and not lightning:
         from tithe.workers.lightning_checks import builds_lightning_module
@@ -81,7 +86,7 @@ def data_facts(plan: Plan, splits: Splits | None) -> DataFacts:
             f"training_step that could log it; {suggestion(plan.objective, OBJECTIVES)}"
         )
     rows = len(splits.train.rows)
-    return DataFacts(splits.info.task, has_rare_class(splits), "splits" if lightning else None, rows)
+    return DataFacts(splits.info.task, has_rare_class(splits), "splits" if lightning else None, rows, choices)
 
 
 def has_rare_class(splits: Splits) -> bool:

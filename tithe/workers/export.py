@@ -5,6 +5,7 @@ import logging
 import warnings
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from tithe.data.items import Batch, Inputs, leaves
 from tithe.data.text import Tokenizer
 from tithe.errors import TitheError
 from tithe.hyperparameters import Config, with_defaults
+from tithe.models.build import build_from
 from tithe.models.catalog import settings_of
 from tithe.models.exported import data_info, load_pipeline, load_program, uses_program
 from tithe.models.outputs import OutputForm
@@ -75,7 +77,7 @@ def write_model(
     except Exception as error:  # the model can still be built again from its code
         (folder / PROGRAM).unlink(missing_ok=True)
         if name.startswith(f"{shipped.__name__}:"):  # no module has its code
-            (folder / BUILDER).write_bytes(cloudpickle.dumps(find_function(name)))
+            (folder / BUILDER).write_bytes(cloudpickle.dumps(partial(build_from, find_function(name))))
         description["no_program"] = explain(error).partition("\n")[0]
         logger.warning("the model is kept without %s: %s", PROGRAM, explain(error))
     (folder / DESCRIPTION).write_text(json.dumps(description, indent=2))

@@ -9,7 +9,7 @@ from tithe.seeding import derive_seed
 from tithe.selectors.baselines import Full
 from tithe.spec import StudySpec
 from tithe.spec.lightning import lightning_data
-from tithe.spec.search import DartsPtSearch
+from tithe.spec.search import SupernetSearch
 from tithe.user_code import find_function
 from tithe.workers.class_shares import ClassShares
 from tithe.workers.hooks import Hooks
@@ -55,8 +55,8 @@ def recipe_for(spec: StudySpec, job: Job, rules: Rules | None) -> Recipe:
     if job.phase == "final":
         fields: dict[str, Any] = dict(spec.final.pretrain or {}) | {"epochs": spec.final.pretraining_epochs}
         return replace(recipe, is_final=True, pretraining=Pretraining(**fields))
-    if isinstance(spec.search, DartsPtSearch):
-        return replace(recipe, model=spec.search.space, config=spec.search.method())
+    if isinstance(spec.search, SupernetSearch):
+        return replace(recipe, model=spec.model or str(spec.search.space), config=spec.search.method())
     if job.fraction and spec.subset.selector != "full":
         recipe = replace(recipe, selector=spec.subset.model_copy(update={"fraction": job.fraction}).build())
     # The user's optimiser may keep an average of its own.

@@ -16,7 +16,7 @@ from torch.utils._pytree import tree_leaves
 
 from tithe.data.dataset import DataInfo
 from tithe.hyperparameters import Config, with_defaults
-from tithe.models.build import build_model
+from tithe.models.build import build_with_choices
 from tithe.spec import StudySpec
 from tithe.spec.search import ConfigSearch
 from tithe.spec.space import active_only, as_config, by_name
@@ -41,7 +41,7 @@ def builds_lightning_module(spec: StudySpec, info: DataInfo) -> bool:
     first, failure = _first_config(spec), None
     for config in (first, with_defaults(first, {}), *islice(variations(spec, first), TRIED_CONFIGURATIONS)):
         try:
-            return _may_use_lightning(spec) and trains_itself(build_model(spec.network, config, info))
+            return _may_use_lightning(spec) and trains_itself(build_with_choices(spec.network, config, info))
         except (Exception, SystemExit) as error:
             failure = failure or error
     if failure and spec.objective_is_logged:

@@ -21,12 +21,14 @@ from tithe.data.dataset import Rules
 from tithe.data.device import DeviceData, DeviceSplit
 from tithe.errors import TitheError
 from tithe.models.catalog import BUILTIN_MODELS
+from tithe.models.choices import Chosen, recording
 from tithe.records.jobs import Job
 from tithe.records.studies import MAX_CLASSES_COUNTED
 from tithe.records.trials import Failure, Outcome, TrialState
 from tithe.selectors.base import Solver
 from tithe.settings import Home
 from tithe.spec import StudySpec
+from tithe.spec.choices import choices_of
 from tithe.spec.lightning import lightning_data
 from tithe.spec.search import ConfigSearch
 from tithe.store.files import STAGED, Files
@@ -130,7 +132,10 @@ class JobRunner:
             self._check_lightning(job)
             trial = self._trial(job, solver, threads, ranks)
             trial.controls = replace(trial.controls, between_steps=between_steps)
-            self._run_trainable(job, trial)
+            with recording(chosen := Chosen()):
+                self._run_trainable(job, trial)
+            if chosen and choices_of(self._spec):
+                trial.facts["architecture"] = chosen
             outcome |= self._results(job, trial)
         except DeadlineError:
             outcome["state"] = TrialState.CANCELLED

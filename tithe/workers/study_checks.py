@@ -10,6 +10,7 @@ from tithe.data.dataset import DataInfo
 from tithe.hyperparameters import SCHEDULE_KEYS, SGD_ONLY, TRAINING, Config
 from tithe.models.catalog import BUILTIN_MODELS, settings_of
 from tithe.spec import StudySpec
+from tithe.spec.choices import choices_of, is_architecture
 from tithe.spec.lightning import lightning_data
 from tithe.spec.objectives import built_in
 from tithe.spec.search import ConfigSearch, DartsPtSearch
@@ -37,6 +38,8 @@ def check_task(spec: StudySpec, info: DataInfo) -> None:
         )
     if isinstance(spec.search, DartsPtSearch) and not has_classes:
         raise RefusedError(f"darts-pt searches for classifiers, and this data is a {info.task}")
+    if getattr(spec.search, "criterion", None) == "accuracy" and "accuracy" not in objectives:
+        raise RefusedError(f"search.criterion: a {info.task} task has no accuracy; use loss")
     moving = set(spec.data.augment or ()) - {"contrast"} if spec.data else set()
     if moving and len(info.target_shape) > 1:
         raise RefusedError(
@@ -60,6 +63,7 @@ def check_keys_are_read(spec: StudySpec) -> None:
     if not isinstance(spec.search, ConfigSearch):
         return
     space, known = spec.search.space, _read_by_tithe(spec, spec.search)
+    known |= set(filter(is_architecture, space)) if choices_of(spec) else set()
     conditions = {parent for parameter in space.values() for parent in parameter.when}
     unread = [name for name in _searched(space) if name not in known | conditions]
     if not unread:
@@ -71,7 +75,7 @@ def check_keys_are_read(spec: StudySpec) -> None:
     functions = {find_function(name): position for name, position in readers.items()}
     if spec.hooks.loss and loss_takes_config(loss := find_function(spec.hooks.loss)):
         functions[loss] = 2
-    modules = _own_modules(spec.code)
+    modules = own_modules(spec.code)
     patterns = {each for reader in functions.items() for each in key_patterns(*reader, modules)}
     known |= {each for each in patterns if each.isidentifier()}
     lines = [
@@ -132,7 +136,7 @@ def _advice(name: str, spec: StudySpec, known: set[str]) -> str:
     return "only sgd has it, so remove it or add sgd to the optimizer's choices"
 
 
-def _own_modules(code: str | None) -> list[ModuleType]:
+def own_modules(code: str | None) -> list[ModuleType]:
     """The imported modules from the code folder, which is the working folder when it was uploaded."""
     folder = str(Path(code or ".").resolve())
     modules = [each for each in list(sys.modules.values()) if type(each) is ModuleType]

@@ -7,6 +7,7 @@ import numpy as np
 from tithe.records.trials import Trial
 from tithe.search.ranking import objective_loss
 from tithe.search.searchers.base import Request, Searcher, Suggestion, results
+from tithe.search.searchers.encoding import Encoding, Point
 from tithe.spec.space import values_of
 
 TOURNAMENT_SHARE = 0.25
@@ -24,11 +25,16 @@ class Evolution(Searcher):
         parent = min(
             (population[index] for index in entrants), key=lambda each: objective_loss(each, self.plan)
         )
-        point, axis = self.point(parent).copy(), rng.integers(len(self.encoding.axes))
-        if choices := self.encoding.choices[axis]:
-            point[axis] = (point[axis] + rng.integers(1, choices) / choices) % 1
-        else:
-            whole_numbers = values_of(list(self.encoding.axes.values())[axis])
-            step = max(STEP, 1 / len(whole_numbers) if whole_numbers else 0)  # far enough to reach the next
-            point[axis] = np.clip(point[axis] + rng.normal(0, step), 0, 1)
-        return Suggestion(self.encoding.decode(point), "evolved")
+        return Suggestion(self.encoding.decode(mutated(self.point(parent), self.encoding, rng)), "evolved")
+
+
+def mutated(parent: Point, encoding: Encoding, rng: np.random.Generator) -> Point:
+    """A point that differs from its parent on one axis."""
+    point, axis = parent.copy(), rng.integers(len(encoding.axes))
+    if choices := encoding.choices[axis]:
+        point[axis] = (point[axis] + rng.integers(1, choices) / choices) % 1
+    else:
+        whole_numbers = values_of(list(encoding.axes.values())[axis])
+        step = max(STEP, 1 / len(whole_numbers) if whole_numbers else 0)  # far enough to reach the next
+        point[axis] = np.clip(point[axis] + rng.normal(0, step), 0, 1)
+    return point

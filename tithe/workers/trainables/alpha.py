@@ -1,12 +1,13 @@
 """The gradient that moves a supernet's architecture weights."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.func import functional_call
 
-from tithe.models.supernet import Supernet
+from tithe.models.supernet import MixedNetwork
 from tithe.workers.scoring import Scoring
 from tithe.workers.subsets import Batch
 
@@ -14,16 +15,20 @@ PROBE_DISTANCE = 0.01  # between the weights and each point of the finite differ
 
 
 def first_order(
-    model: Supernet, guide: Batch, autocast: Callable[[], torch.autocast], scoring: Scoring
+    model: MixedNetwork[Any, Any], guide: Batch, autocast: Callable[[], torch.autocast], scoring: Scoring
 ) -> Tensor:
     """Return the guide loss's gradient for alpha alone, which spares autograd every weight's."""
     with autocast():
-        loss = scoring.loss(model(guide[0]), *guide[1:])
+        loss = scoring.loss(model(*guide[:2]), *guide[1:])
     return _gradients(loss, [model.alpha])[0]
 
 
 def second_order(
-    model: Supernet, guide: Batch, train: Batch, optimizer: torch.optim.Optimizer, scoring: Scoring
+    model: MixedNetwork[Any, Any],
+    guide: Batch,
+    train: Batch,
+    optimizer: torch.optim.Optimizer,
+    scoring: Scoring,
 ) -> Tensor:
     """Return the guide loss's gradient after a trial step of the weights, which itself depends on alpha.
 

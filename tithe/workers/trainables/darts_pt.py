@@ -1,6 +1,7 @@
 """Adaptive-DPT: train a supernet on an adaptive subset, then project it onto one architecture."""
 
 import math
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,33 +10,37 @@ import torch
 from torch import Tensor, nn
 
 from tithe.data.augment import Augmentation
-from tithe.hyperparameters import Config
+from tithe.hyperparameters import Config, with_defaults
 from tithe.models import notation
+from tithe.models.build import build_with_choices
 from tithe.models.cell_spaces import CELL_SPACES
+from tithe.models.choice_supernet import ChoiceSupernet
+from tithe.models.choices import Chosen
 from tithe.models.darts_method import Method
-from tithe.models.supernet import Supernet
+from tithe.models.supernet import MixedNetwork, Supernet
 from tithe.seeding import derive_seed, stream
 from tithe.selectors.baselines import Full
 from tithe.workers.device_model import DeviceModel
 from tithe.workers.errors import DivergedError
 from tithe.workers.graphs import GraphedStep
-from tithe.workers.optimizers import OptimizerState, build_optimizer, cosine
+from tithe.workers.hooks import Hooks
+from tithe.workers.model_checks import check_lightning
+from tithe.workers.optimizers import OptimizerState, ScheduledOptimizer, cosine
 from tithe.workers.random_state import seed_globals
 from tithe.workers.trainables import alpha
 from tithe.workers.trainables.base import BuiltIn
-from tithe.workers.trainables.projection import Projection, largest_alpha, project_round, projected, rounds_of
+from tithe.workers.trainables.projection import Projection, largest_alpha, project_round, projected
 from tithe.workers.trainables.training import proxy_logits
 from tithe.workers.trial import TrialContext
 
-WEIGHT_OPTIMIZER = {"optimizer": "sgd", "momentum": 0.9, "nesterov": False, "weight_decay": 3e-4}
+CELL_TRAINING = {"optimizer": "sgd", "momentum": 0.9, "weight_decay": 3e-4, "clip_norm": 5.0}
 ALPHA_OPTIMIZER: dict[str, Any] = {"betas": (0.5, 0.999), "weight_decay": 1e-3}
-CLIP_NORM = 5.0
 LAST_LR_SHARE, TUNING_LR_SHARE = 0.04, 0.1
 FEWEST_SCORING_ROWS = 256
 
 
 def run(config: Config, trial: TrialContext) -> None:
-    """Search the recipe's cell space for one architecture. `config` holds a Method's fields."""
+    """Search the recipe's cell space, or its model's choices. `config` holds a Method's fields."""
     search = DartsPt(config, trial)
     while trial.controls.action != "measure" and not search.finished:
         search.advance()
@@ -48,24 +53,29 @@ class DartsPt(BuiltIn):
     """One search. The trial's epochs count on past `max_epochs`, through the fine-tuning."""
 
     def __init__(self, config: Config, trial: TrialContext) -> None:
-        self.trial, recipe, data = trial, trial.recipe, trial.data
+        self.trial, recipe = trial, trial.recipe
         self._method = method = Method(**config)
         seed_globals(derive_seed(trial.seed, "weights"))
-        self.model = Supernet(CELL_SPACES[recipe.model], method.channels, method.cells, data.info)
-        self.device_model = DeviceModel(
-            self.model,
-            data,
-            method.batch_size,
-            recipe.precision,
-            recipe.hooks.for_config(config),
-            objective=recipe.objective,
-        )
+        self.model: Supernet | ChoiceSupernet
+        if method.settings is None:
+            settings = with_defaults(
+                config | CELL_TRAINING | {"lr": method.lr, "batch_size": method.batch_size}, {}
+            )
+            self.model, hooks = self._build_cells(settings), Hooks()
+        else:
+            settings = with_defaults(method.settings, {})
+            self.model, hooks = self._build_choices(settings), recipe.hooks
         self.projection = Projection(self.model)
-        self._weights = list(self.model.network.parameters())
-        self._lr = torch.tensor(method.lr, device=trial.device)
-        self._optimizer = build_optimizer(self._weights, WEIGHT_OPTIMIZER, self._lr)
+        self._weights = [each for each in self.model.network.parameters() if each.requires_grad]
+        self._optimizer = ScheduledOptimizer(
+            self.model.network, settings, replace(hooks, schedule=self._lr_share), trial.device
+        )
         self._alpha_optimizer = torch.optim.Adam(
-            [self.model.alpha], method.alpha_lr, fused=True, capturable=self._lr.is_cuda, **ALPHA_OPTIMIZER
+            [self.model.alpha],
+            method.alpha_lr,
+            fused=True,
+            capturable=trial.device.type == "cuda",
+            **ALPHA_OPTIMIZER,
         )
         self._loss_sum = torch.zeros((), device=trial.device)
         self._graph = self._new_graph()
@@ -73,7 +83,7 @@ class DartsPt(BuiltIn):
         trial.checkpoint(
             model=self.model,
             projection=self.projection,
-            optimizer=OptimizerState(self._optimizer),
+            optimizer=self._optimizer,
             alpha_optimizer=OptimizerState(self._alpha_optimizer),
         )
 
@@ -82,7 +92,7 @@ class DartsPt(BuiltIn):
         """Whether the architecture is known."""
         if self._method.discretise == "largest-alpha":
             return self.trial.epoch >= self.trial.max_epochs
-        return self.projection.rounds_done == rounds_of(self.model.space)
+        return self.projection.finished
 
     def advance(self) -> None:
         """Train for one epoch, or make one round of decisions."""
@@ -98,19 +108,49 @@ class DartsPt(BuiltIn):
                 self._train_epoch(epoch)
 
     @property
-    def architecture(self) -> str:
-        """The architecture that was found, in its family's notation."""
+    def architecture(self) -> str | Chosen:
+        """The architecture that was found: a cell in its family's notation, or each choice's option."""
+        if isinstance(self.model, ChoiceSupernet):
+            return self.model.strongest()
         choose = largest_alpha if self._method.discretise == "largest-alpha" else projected
         return notation.write(self.model.space.family, choose(self.model))
 
     @property
     def alpha(self) -> list[dict[str, Any]]:
-        """Each edge's softmax over its operations."""
-        strengths = self.model.strengths()
+        """Each slot's softmax over its options."""
+        model: MixedNetwork[Any, Any] = self.model
+        strengths = model.strengths()
         return [
-            {"edge": str(edge), "weights": {name: strengths[edge, name] for name in names}}
-            for edge, names in self.model.space.operations.items()
+            {"edge": str(slot), "weights": {str(option): strengths[slot, option] for option in options}}
+            for slot, options in model.options.items()
         ]
+
+    def _build_cells(self, settings: Config) -> Supernet:
+        method, space = self._method, CELL_SPACES[self.trial.recipe.model]
+        model = Supernet(space, method.channels, method.cells, self.trial.data.info)
+        self.device_model = self._on_device(model, settings, built_in=True)
+        return model
+
+    def _build_choices(self, settings: Config) -> ChoiceSupernet:
+        network = build_with_choices(self.trial.recipe.model, settings, self.trial.data.info)
+        check_lightning(network, self.trial.recipe.hooks)
+        model = ChoiceSupernet(network).to(self.trial.device)
+        self.device_model = self._on_device(network, settings, built_in=False)
+        model.run_network = self.device_model.forward
+        model.use_batch_statistics()  # only now, since the model's checks refuse rows that affect each other
+        return model
+
+    def _on_device(self, module: nn.Module, settings: Config, built_in: bool) -> DeviceModel:
+        recipe, size = self.trial.recipe, settings["batch_size"]
+        hooks = recipe.hooks.for_config(settings)
+        return DeviceModel(module, self.trial.data, size, recipe.precision, hooks, built_in, recipe.objective)
+
+    def _lr_share(self, progress: float, settings: Config) -> float:
+        if self.projection.rounds_done:
+            return TUNING_LR_SHARE
+        if progress < settings["warmup_share"]:
+            return float(progress / settings["warmup_share"])
+        return LAST_LR_SHARE + (1 - LAST_LR_SHARE) * cosine(self.trial.epoch / self.trial.max_epochs)
 
     def _train_epoch(self, epoch: int) -> None:
         trial, subset, guide = self.trial, self.subset, self.trial.data.guide
@@ -120,12 +160,11 @@ class DartsPt(BuiltIn):
         )
         order = np.resize(for_guide.rng.permutation(len(guide)), subset.steps * subset.batch_size)
         guide_batches = self.device_model.batches(guide, order, subset.batch_size, for_guide)
-        annealed = LAST_LR_SHARE + (1 - LAST_LR_SHARE) * cosine(epoch / trial.max_epochs)
-        self._lr.fill_(self._method.lr * (TUNING_LR_SHARE if self.projection.rounds_done else annealed))
         step = partial(self._graph.run, self.step) if self._graph else self.step
         self._loss_sum.zero_()
         pairs = zip(guide_batches, subset.batches(for_train), strict=True)
         for guide_batch, batch in trial.batches(pairs, subset.steps, subset.batch_size):
+            self._optimizer.set_progress((epoch + trial.step / subset.steps) / trial.max_epochs)
             step(*guide_batch, *batch)
         if not math.isfinite(self._loss_sum.item()):
             raise DivergedError(f"diverged: the supernet's loss was not finite in epoch {epoch + 1}")
@@ -137,16 +176,19 @@ class DartsPt(BuiltIn):
             model.alpha.grad = (
                 alpha.first_order(model, guide, self.device_model.autocast, self.device_model.scoring)
                 if self._method.order == "first"
-                else alpha.second_order(model, guide, batch, self._optimizer, self.device_model.scoring)
+                else alpha.second_order(
+                    model, guide, batch, self._optimizer.optimizer, self.device_model.scoring
+                )
             )
             self._alpha_optimizer.step()
-        self._optimizer.zero_grad()
-        with self.device_model.autocast():
-            loss = self.device_model.scoring.loss(model(batch[0]), *batch[1:])
-        loss.backward(inputs=self._weights)
-        nn.utils.clip_grad_norm_(self._weights, CLIP_NORM, foreach=True)
-        self._optimizer.step()
-        self._loss_sum += loss.detach()
+
+        def backward() -> Tensor:
+            with self.device_model.autocast():
+                loss = self.device_model.scoring.loss(model(*batch[:2]), *batch[1:])
+            loss.backward(inputs=self._weights)
+            return loss
+
+        self._loss_sum += self._optimizer.step(backward)
 
     def _decide(self) -> None:
         guide, rng = (
@@ -162,12 +204,15 @@ class DartsPt(BuiltIn):
             return scores.of("accuracy") if self._method.criterion == "accuracy" else -scores.loss
 
         self.projection.decisions += project_round(self.model, measure, rng)
-        if not self.projection.rounds_done:
-            self._optimizer.state.clear()  # fine-tuning starts without momentum
+        if not self.projection.rounds_done and isinstance(self.model, Supernet):
+            self._optimizer.optimizer.state.clear()  # fine-tuning starts without momentum
         self.projection.rounds_done += 1
         self._graph = self._new_graph()
 
     def _new_graph(self) -> GraphedStep | None:
         """A graph holds one choice of operations, and cannot hold the second-order step's fork_rng."""
-        recordable = self.trial.recipe.cuda_graph and self._lr.is_cuda and self._method.order == "first"
+        recordable = (
+            self.trial.recipe.cuda_graph and self.model.alpha.is_cuda and self._method.order == "first"
+        )
+        recordable = recordable and isinstance(self.model, Supernet)
         return GraphedStep() if recordable else None

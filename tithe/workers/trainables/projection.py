@@ -6,7 +6,8 @@ from typing import Any, TypedDict
 import numpy as np
 
 from tithe.models.cell_spaces import INPUTS_PER_DARTS_NODE, NONE, Architecture, CellSpace, Edge
-from tithe.models.supernet import Supernet
+from tithe.models.choice_supernet import ChoiceSupernet
+from tithe.models.supernet import MixedNetwork, Option, Slot, Supernet
 
 Measure = Callable[[], float]  # of the supernet as it stands, on the same batches each time; more is better
 
@@ -22,13 +23,21 @@ class Decision(TypedDict):
 class Projection:
     """How far a supernet has been decided."""
 
-    def __init__(self, model: Supernet) -> None:
+    def __init__(self, model: Supernet | ChoiceSupernet) -> None:
         self.rounds_done = 0
         self.decisions: list[Decision] = []
-        self._model = model
+        self._model: MixedNetwork[Any, Any] = model
+
+    @property
+    def finished(self) -> bool:
+        """Whether every decision has been made."""
+        model = self._model
+        return (
+            self.rounds_done == rounds_of(model.space) if isinstance(model, Supernet) else not model.undecided
+        )
 
     def state_dict(self) -> dict[str, Any]:
-        """Return the decisions, and the operations that remain on each edge."""
+        """Return the decisions, and the options that remain in each slot."""
         remaining = list(self._model.remaining.values())
         return {"rounds_done": self.rounds_done, "decisions": self.decisions, "remaining": remaining}
 
@@ -44,22 +53,28 @@ def rounds_of(space: CellSpace) -> int:
     return edges + len(_crowded_nodes(space, dict(space.operations), "normal"))
 
 
-def project_round(model: Supernet, measure: Measure, rng: np.random.Generator) -> Iterator[Decision]:
-    """Make one round of decisions, for each kind of cell."""
+def project_round(
+    model: Supernet | ChoiceSupernet, measure: Measure, rng: np.random.Generator
+) -> Iterator[Decision]:
+    """Make one round of decisions: one of the user's choices, or one for each kind of cell."""
+    if isinstance(model, ChoiceSupernet):
+        yield _choose_option(model, model.undecided[rng.integers(len(model.undecided))], measure)
+        return
     for cell in dict.fromkeys(edge.cell for edge in model.remaining):
         if edges := [edge for edge in model.undecided if edge.cell == cell]:
-            yield _choose_operation(model, edges[rng.integers(len(edges))], measure)
+            yield _choose_option(model, edges[rng.integers(len(edges))], measure)
         else:
             nodes = _crowded_nodes(model.space, model.remaining, cell)
             yield from _choose_inputs(model, nodes[rng.integers(len(nodes))], measure)
 
 
-def _choose_operation(model: Supernet, edge: Edge, measure: Measure) -> Decision:
-    """Keep the operation that is missed most."""
-    scores = {name: _measure_without(model, edge, name, measure) for name in model.remaining[edge]}
+def _choose_option(model: MixedNetwork[Slot, Option], slot: Slot, measure: Measure) -> Decision:
+    """Keep the option that is missed most."""
+    scores = {option: _measure_without(model, slot, option, measure) for option in model.remaining[slot]}
     kept = min(scores, key=scores.__getitem__)
-    model.remaining[edge] = (kept,)
-    return Decision(subject=str(edge), without=scores, outcome=f"keep {kept}")
+    model.remaining[slot] = (kept,)
+    without = {str(option): score for option, score in scores.items()}
+    return Decision(subject=str(slot), without=without, outcome=f"keep {kept}")
 
 
 def _choose_inputs(model: Supernet, edges: list[Edge], measure: Measure) -> Iterator[Decision]:
@@ -75,8 +90,10 @@ def _choose_inputs(model: Supernet, edges: list[Edge], measure: Measure) -> Iter
         )
 
 
-def _measure_without(model: Supernet, edge: Edge, name: str, measure: Measure) -> float:
-    with model.without(edge, name):
+def _measure_without(
+    model: MixedNetwork[Slot, Option], slot: Slot, option: Option, measure: Measure
+) -> float:
+    with model.without(slot, option):
         return measure()
 
 
