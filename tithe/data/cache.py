@@ -23,7 +23,7 @@ from tithe.seeding import derive_seed
 
 logger = logging.getLogger(__name__)
 
-LAYOUT_VERSION = 4
+LAYOUT_VERSION = 5
 
 
 @dataclass(frozen=True)

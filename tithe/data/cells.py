@@ -39,8 +39,9 @@ def listed(names: Iterable[str]) -> str:
 class Cells:
     """One column of a block. Each reading of it is worked out once."""
 
-    def __init__(self, array: pa.Array, as_numerals: pa.Array | None = None) -> None:
+    def __init__(self, array: pa.Array, as_numerals: pa.Array | None = None, booleans: bool = False) -> None:
         self.array = array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
+        self.are_booleans = booleans or pa.types.is_boolean(self.array.type)  # and not words that say so
         self._as_numerals = as_numerals
 
     @classmethod
@@ -56,7 +57,7 @@ class Cells:
                 return cls(typed)
         if numeric and typed is None:
             typed = _as_text(without_mark(each) if type(each) in numeric else each for each in values)
-        return cls(_as_text(values), typed)
+        return cls(_as_text(values), typed, kinds == {bool})
 
     @cached_property
     def distinct(self) -> tuple[pa.Array, NDArray[np.int32]]:

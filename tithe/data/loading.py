@@ -81,6 +81,8 @@ def prepare_splits(plan: DataPlan, seed: int, cache: Path) -> Splits:
         same = "are all of one class" if info.task == "classification" else "all have the same target"
         raise TitheError(f"the training rows {same}")
     info = _with_ranges(info, examples)
+    if sources["source"].layout.booleans:  # only now, since rows are matched and drawn by the labels' text
+        info = replace(info, class_names=tuple(name.lower() == "true" for name in info.class_names))
     fingerprint = "-".join(each.fingerprint for each in sources.values())
     return Splits(
         train,

@@ -51,6 +51,7 @@ class Layout:
     label: Column | None = None  # a table's; it has categories unless it holds amounts
     time: Column | None = None
     class_names: tuple[Any, ...] = ()  # if the reader has settled them
+    booleans: bool = False  # whether the labels that those spell are booleans in the source
     tokens: int = 0  # in a tokenizer's vocabulary
     padding: int = 0  # its id
     keys: tuple[str, ...] = ()  # of inputs that are dicts

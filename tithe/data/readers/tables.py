@@ -72,7 +72,7 @@ def read(source: Source, files: dict[str, list[Path]]) -> Decoded:
         notes += text.notes(names) if text else more
         if images:
             pictures = parquet_images.layout(source, list(tables))
-            layout = replace(pictures, label=layout.label, time=layout.time, class_names=layout.class_names)
+            layout = with_pictures(layout, pictures)
     else:
         assert layout.label
         layout = replace(layout, label=layout.label | {"name": label})
@@ -178,9 +178,14 @@ def _layout(
         )
     time = schema.measure(source.time) if source.time else None
     shape = (len(inputs.columns),)
-    return Layout(
-        "table", shape, inputs.dtype, inputs.columns, label=target, time=time, class_names=classes
-    ), notes
+    layout = Layout("table", shape, inputs.dtype, inputs.columns, label=target, time=time, class_names=classes)
+    spelled = {str(name).lower() for name in classes} == {"false", "true"}
+    return replace(layout, booleans=spelled and schema.profiles[label].sample.are_booleans), notes
+
+
+def with_pictures(layout: Layout, pictures: Layout) -> Layout:
+    """Return a table's layout with pictures for its inputs."""
+    return replace(layout, kind="image", shape=pictures.shape, dtype=pictures.dtype, bits=pictures.bits)
 
 
 def _has_images(path: Path) -> bool:
