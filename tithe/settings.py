@@ -34,6 +34,7 @@ class Settings(BaseSettings):
     database_url: SecretStr | None = None
     storage: str | None = None
     gpus: float | None = Field(None, ge=0, le=1)  # what `resources.gpus: auto` means
+    cache_gb: float | None = Field(None, ge=0)  # of a streamed source's decoded rows, on each node
     autoscale: bool = False
     dashboard_url: str | None = Field(None, pattern="^https?://")  # as users reach it
 

@@ -6,6 +6,7 @@ import logging
 import shutil
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
@@ -13,7 +14,7 @@ import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
 
-from tithe.data.dataset import Rules, Task
+from tithe.data.dataset import Indices, Origins, Rules, Task
 from tithe.data.duplicates import row_hashes
 from tithe.data.sources import Decoded, Layout, Source
 from tithe.data.tensor_targets import stacked
@@ -38,12 +39,13 @@ class Cached:
     parts: dict[str, range]
     fingerprint: str
     notes: list[str]
+    origins: Origins
 
 
 def load_cached(source: Source, cache: Path, version: str = "") -> Cached:
     """Return a source from the cache, decoding it first if it is new or its files or `version` changed."""
     cache.mkdir(parents=True, exist_ok=True)
-    folder = cache / _digest(replace(source, task="auto"))
+    folder = cache / digest(replace(source, task="auto"))
     with FileLock(folder.with_suffix(".lock")):
         try:
             files = source.reader.locate(source)
@@ -53,28 +55,36 @@ def load_cached(source: Source, cache: Path, version: str = "") -> Cached:
             raise TitheError(
                 f"data.{source.role}: {error.filename} cannot be read: {error.strerror}"
             ) from None
-        index = folder / f"{_digest([LAYOUT_VERSION, version, stamps])}.json"
+        index = folder / f"{digest([LAYOUT_VERSION, version, stamps])}.json"
         if not index.exists() or source.task not in json.loads(index.read_text())["tasks"]:
             logger.info("decoding %s", source.name)
             shutil.rmtree(folder, ignore_errors=True)  # whoever has it mapped keeps their copy
             folder.mkdir()
             _fill(source, source.reader.read(source, files), index)
         stored = json.loads(index.read_text())
-        sequences = {key: tuple(each) for key, each in stored["layout"].items() if isinstance(each, list)}
-        layout = Layout(**stored["layout"] | sequences)
+        layout = Layout.from_json(stored["layout"])
         with np.load(folder / "rows.npz") as file:
             facts = dict(file)
         labels = facts.pop("labels")
         inputs = np.memmap(folder / "inputs.bin", layout.dtype, "r", shape=(len(labels), *layout.shape))
+        origins = partial(_origins, *(np.load(folder / name, "r") for name in ("places.npy", "paths.npy")))
     parts = {name: range(*bounds) for name, bounds in stored["parts"].items()}
-    return Cached(layout, np.asarray(inputs), labels, facts, parts, stored["fingerprint"], stored["notes"])
+    return Cached(
+        layout, np.asarray(inputs), labels, facts, parts, stored["fingerprint"], stored["notes"], origins
+    )
+
+
+def _origins(places: NDArray[Any], paths: NDArray[Any], rows: Indices) -> tuple[Indices, list[str]]:
+    return places[0, rows], paths[places[1, rows]].tolist()
 
 
 def _fill(source: Source, decoded: Decoded, index: Path) -> None:
     """The index is written last, so a copy that was cut short is never taken for whole."""
     layout, parts, rows, content = decoded.layout, {}, 0, hashlib.sha256()
-    _check_layout(source, layout)
+    check_layout(source, layout)
     facts: dict[str, list[NDArray[Any]]] = defaultdict(list)
+    places: list[NDArray[Any]] = []  # each row's number, above the number of its path
+    paths: dict[str, int] = {}
     with replacing(index.with_name("inputs.bin")) as scratch, scratch.open("wb") as file:
         for name, chunks in decoded.parts.items():
             first = rows
@@ -97,6 +107,9 @@ def _fill(source: Source, decoded: Decoded, index: Path) -> None:
                 for key, values in (found | {"groups": chunk.groups, "times": chunk.times}).items():
                     if values is not None:
                         facts[key].append(np.asarray(values))
+                numbers = rows - first + np.arange(len(block)) if chunk.places is None else chunk.places
+                path_numbers = [paths.setdefault(each, len(paths)) for each in chunk.paths]
+                places.append(np.stack(np.broadcast_arrays(numbers, path_numbers)))
                 rows += len(block)
             if rows == first:
                 raise TitheError(f"data.{source.role}: {source.name} has no {name} rows")
@@ -104,6 +117,9 @@ def _fill(source: Source, decoded: Decoded, index: Path) -> None:
     joined: dict[str, Any] = {key: stacked(values) for key, values in facts.items()}
     with replacing(index.with_name("rows.npz")) as scratch:
         np.savez(scratch, **joined)
+    for name, array in {"places.npy": np.hstack(places), "paths.npy": np.array(list(paths))}.items():
+        with replacing(index.with_name(name)) as scratch:
+            np.save(scratch, array)
     content.update(joined["labels"].tobytes() + repr(parts).encode())
     if source.rules != Rules.LEGACY:  # whatever else decides the splits, or what an input means
         for key in sorted(joined.keys() & {"files", "numbers", "groups", "times"}):
@@ -117,7 +133,8 @@ def _fill(source: Source, decoded: Decoded, index: Path) -> None:
         scratch.write_text(json.dumps(description | {"fingerprint": content.hexdigest()[:16]}))
 
 
-def _check_layout(source: Source, layout: Layout) -> None:
+def check_layout(source: Source, layout: Layout) -> None:
+    """Refuse a source that lacks the columns that its keys name, or does not match the main one."""
     if (source.group or source.time or source.columns) and not layout.label:
         raise TitheError(f"data.group, data.time and data.columns name columns, and {source.name} has none")
 
@@ -134,5 +151,6 @@ def _check_layout(source: Source, layout: Layout) -> None:
         raise TitheError(f"data.{source.role} has {form(layout)}, but data.source has {form(source.like)}")
 
 
-def _digest(identity: object) -> str:
+def digest(identity: object) -> str:
+    """Return a short name for a value."""
     return hashlib.sha256(repr(identity).encode()).hexdigest()[:16]

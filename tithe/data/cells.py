@@ -125,6 +125,7 @@ class Block:
     load: Callable[[int], Cells]  # a column, by its position
     locate: Callable[[int], str]  # a row, such as "line 12"
     separator: str = ""
+    schema: pa.Schema | None = None  # a Parquet file's, with any columns that were not read
     _loaded: dict[int, Cells] = field(default_factory=dict)
 
     @cached_property

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 Indices = NDArray[np.int64]
 Labels = NDArray[Any]  # class numbers, a regression's targets, or a tensor for each row
+Origins = Callable[[Indices], tuple[Indices, list[str]]]  # of rows: each one's number in its file, and that
 Kind = Literal["image", "table", "tensor", "text", "structured"]  # the last is dicts or tuples
 Task = Literal["classification", "regression", "multi-label", "multi-output", "per-pixel", "per-token"]
 
@@ -25,6 +26,10 @@ class Rules(IntEnum):
     CURRENT = 2
 
 
+def _by_number(rows: Indices) -> tuple[Indices, list[str]]:
+    return rows, [""] * len(rows)
+
+
 @dataclass(frozen=True)
 class Examples:
     """Inputs and their labels. Images are (rows, height, width, channels); categories are numbers."""
@@ -34,6 +39,7 @@ class Examples:
     # Reads rows again from their Dataset, under a seed. Structured `inputs` are only hashes.
     read: Callable[[Indices, int], tuple[Any, Labels]] | None = None
     varies: bool = False  # whether that gives something else each time
+    origins: Origins = _by_number
 
 
 @dataclass(frozen=True)

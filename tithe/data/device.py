@@ -1,6 +1,7 @@
 """Splits as raw tensors on the training device, and the batches made from them."""
 
 import copy
+import math
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -14,6 +15,8 @@ from tithe.data.augment import AUGMENTATIONS, Augmentation, cut_out
 from tithe.data.dataset import DataInfo, Indices, Labels, Split, Splits
 from tithe.data.items import Batch, Inputs
 from tithe.data.preparation import preparation
+from tithe.data.streaming.rows import streamed
+from tithe.data.streaming.splits import SplitStream, arranged, sampled
 from tithe.data.text import trimmed
 from tithe.errors import TitheError
 
@@ -28,9 +31,12 @@ class DeviceSplit:
     Attributes:
         labels: Each row's, with a regression's standardised.
         varies: Whether its Dataset has random transforms. Batches with an augmentation run them afresh.
+        sampled: How many of the first positions can be read in any order: all, unless the split is streamed.
     """
 
-    def __init__(self, split: Split, inputs: Tensor, info: DataInfo, device: torch.device) -> None:
+    def __init__(
+        self, split: Split, inputs: Tensor | SplitStream, info: DataInfo, device: torch.device
+    ) -> None:
         self._info = info
         self.labels = self._standardised(split.labels)
         self.varies = split.examples.varies
@@ -41,10 +47,16 @@ class DeviceSplit:
         self._images = info.kind == "image"
         self._black = info.black
         self._prepare = preparation(info).to(device)
-        self._row_values = max(inputs[0].numel(), int(np.prod(info.shape)))
+        self._row_values = max(math.prod(split.examples.inputs.shape[1:]), math.prod(info.shape))
+        self.sampled = (isinstance(inputs, SplitStream) and inputs.sampled) or len(split.rows)
 
     def __len__(self) -> int:
         return len(self._rows)
+
+    def shuffled(self, positions: Indices, rng: np.random.Generator) -> Indices:
+        """Return a random order of these positions, as indices into them, that is quick to read."""
+        order = rng.permutation(len(positions))
+        return self._inputs.by_window(positions, order) if isinstance(self._inputs, SplitStream) else order
 
     def batches(
         self, positions: Indices, batch_size: int, augmentation: Augmentation | None = None
@@ -60,10 +72,11 @@ class DeviceSplit:
                 yield self._prepared(raw.to(self._device), augmentation), self.on_device(targets)
             return
         block_size = batch_size * max(1, BLOCK_VALUES[self._device.type] // (batch_size * self._row_values))
-        rows = torch.from_numpy(self._rows[positions]).to(self._inputs.device, non_blocking=True)
         labels = torch.from_numpy(self.labels[positions]).to(self._device, non_blocking=True)
-        for block_rows, block_labels in zip(rows.split(block_size), labels.split(block_size), strict=True):
-            inputs = self._prepared(self._inputs.index_select(0, block_rows).to(self._device), augmentation)
+        for block, block_labels in zip(
+            self._blocks(positions, block_size), labels.split(block_size), strict=True
+        ):
+            inputs = self._prepared(block.to(self._device), augmentation)
             yield from zip(inputs.split(batch_size), _widened(block_labels).split(batch_size), strict=True)
 
     def raw(self, positions: Indices) -> Inputs:
@@ -72,9 +85,19 @@ class DeviceSplit:
             return self._read(positions, 0)[0].to("cpu")
         return torch.from_numpy(self._examples.inputs[self._rows[positions]])
 
+    def origins(self, positions: Indices) -> tuple[Indices, list[str]]:
+        """Return these rows' numbers in their source, and their files."""
+        return self._examples.origins(self._rows[positions])
+
     def on_device(self, labels: Labels) -> Tensor:
         """Return some of `labels` as a loss takes them."""
         return _widened(torch.from_numpy(labels).to(self._device))
+
+    def _blocks(self, positions: Indices, size: int) -> Iterator[Tensor]:
+        if isinstance(inputs := self._inputs, SplitStream):
+            return map(torch.from_numpy, inputs.blocks(positions, size))
+        rows = torch.from_numpy(self._rows[positions]).to(inputs.device, non_blocking=True)
+        return (inputs.index_select(0, each) for each in rows.split(size))
 
     def _read(self, positions: Indices, seed: int) -> tuple[Inputs, Labels]:
         rows = self._rows[positions]
@@ -110,10 +133,10 @@ class SplitDataset(Dataset[tuple[Tensor, Tensor]]):
     """A split as a torch Dataset, for a loop that makes its own batches."""
 
     def __init__(self, split: DeviceSplit) -> None:
-        self._split, self.targets = split, split.labels
+        self.split, self.targets = split, split.labels
 
     def __len__(self) -> int:
-        return len(self._split)
+        return len(self.split)
 
     def __getitem__(self, position: int) -> tuple[Tensor, Tensor]:
         return self.__getitems__([position])[0]
@@ -121,9 +144,9 @@ class SplitDataset(Dataset[tuple[Tensor, Tensor]]):
     def __getitems__(self, positions: list[int]) -> list[tuple[Tensor, Tensor]]:
         # Its random transforms follow torch's generator, as they would in the Dataset itself.
         afresh = (
-            Augmentation(np.random.default_rng(int(torch.randint(2**32, ())))) if self._split.varies else None
+            Augmentation(np.random.default_rng(int(torch.randint(2**32, ())))) if self.split.varies else None
         )
-        return list(zip(*next(self._split.batches(np.array(positions), len(positions), afresh)), strict=True))
+        return list(zip(*next(self.split.batches(np.array(positions), len(positions), afresh)), strict=True))
 
 
 class DeviceData:
@@ -138,6 +161,8 @@ class DeviceData:
         uploaded: dict[int, Tensor] = {}
 
         def place(split: Split) -> DeviceSplit:
+            if source := streamed(split.examples.inputs):
+                return DeviceSplit(split, SplitStream(source, split.rows), splits.info, device)
             if id(split.examples) not in uploaded:
                 with warnings.catch_warnings(action="ignore"):  # the map is read-only, and is never written
                     inputs = torch.from_numpy(split.examples.inputs)
@@ -147,7 +172,7 @@ class DeviceData:
             return DeviceSplit(split, uploaded[id(split.examples)], splits.info, device)
 
         self.train = place(splits.train)
-        self.guide = place(splits.guide)
+        self.guide = place(sampled(splits.guide))
         self.validation = place(splits.validation)
         self.test = place(splits.test)
         for held_out in (self.guide, self.validation, self.test):
@@ -155,7 +180,7 @@ class DeviceData:
         self._with_guide: DeviceSplit | None = None
         if splits.guide_is_spare:
             rows = np.sort(np.concatenate([splits.train.rows, splits.guide.rows]))
-            self._with_guide = place(Split(splits.train.examples, rows))
+            self._with_guide = place(arranged(Split(splits.train.examples, rows))[0])
 
     def for_final_training(self) -> "DeviceData":
         """Return the data with the guide rows among the training rows, unless the user held them out."""

@@ -13,6 +13,7 @@ from tithe.seeding import stream
 HASHED_VALUES = 2**18  # at a time, to stay in the processor's cache
 FEW_ROWS, FEW_DISCRETE_ROWS, FEW_COLUMNS = 8, 64, 8  # so few different rows are bound to repeat
 CHANCE_SHARE = 0.25  # of a row's repeats, that chance must explain
+SAMPLED_VALUES = 2**22
 PRIOR_ROWS = 30  # keeps the first rows from looking like common values
 
 
@@ -74,6 +75,26 @@ def originals(hashes: NDArray[np.uint64], inputs: Sequence[NDArray[Any]]) -> Ind
     natural = repeats[explained >= CHANCE_SHARE]
     first[natural] = natural
     return first
+
+
+def originals_by_sample(hashes: NDArray[np.uint64], sample: NDArray[Any], sampled: Indices) -> Indices:
+    """Return what `originals` does, for a table of which only the rows `sampled` are at hand.
+
+    If chance explains most of those rows' repeats, no row is a copy. Otherwise every repeat is.
+    """
+    step = 1 + sample.size // SAMPLED_VALUES
+    first, sample, sampled = first_occurrences(hashes), sample[::step], sampled[::step]
+    repeats = np.bincount(first)[first[sampled]] - 1
+    if not (repeated := repeats > 0).any():
+        return first
+    explained, partitions = len(hashes) / repeats[repeated], set()
+    for column in sample.T:
+        alike = first_occurrences(column)
+        counts = np.bincount(alike)
+        if hash(alike.tobytes()) not in partitions or FEW_ROWS * np.count_nonzero(counts) > len(sample):
+            explained *= counts[alike[repeated]] / len(sample)
+        partitions.add(hash(alike.tobytes()))
+    return np.arange(len(hashes)) if np.median(explained) >= CHANCE_SHARE else first
 
 
 def _has_few_rows(distinct: Indices, inputs: Sequence[NDArray[Any]]) -> bool:

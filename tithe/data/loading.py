@@ -2,8 +2,8 @@
 
 import importlib
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -24,11 +24,13 @@ from tithe.data.dataset import (
     Task,
     row_labels,
 )
-from tithe.data.duplicates import first_occurrences, originals
+from tithe.data.duplicates import first_occurrences, originals, originals_by_sample
 from tithe.data.labels import as_targets, check_targets, class_names, class_numbers, infer_task
 from tithe.data.sources import BUILTIN_SOURCES, Source, is_function
 from tithe.data.splitting import Role
 from tithe.data.statistics import fitted
+from tithe.data.streaming.rows import streamed
+from tithe.data.streaming.splits import arranged, sampled, streaming_notes, with_sampled_categories
 from tithe.data.tensor_targets import as_task_targets, check_tensor_targets, infer_tensor_task
 from tithe.errors import TitheError
 from tithe.seeding import derive_seed, stream
@@ -48,6 +50,7 @@ class DataPlan:
     normalise: str = "train"
     version: str = ""  # of the sources that are functions, whose files cannot be watched
     usual_task: Task | None = None  # the objective's, which settles what one label for each row means
+    streamed: Mapping[str, Callable[[Source], Cached]] = field(default_factory=dict)  # their loaders, by name
 
 
 def rules_of(fingerprint: str | None) -> Rules:
@@ -76,6 +79,8 @@ def prepare_splits(plan: DataPlan, seed: int, cache: Path) -> Splits:
         origin = np.searchsorted(starts, rows[0], "right") - 1
         return Split(examples[origin], rows - starts[origin])
 
+    if streamed(examples[0].inputs):
+        info, examples = with_sampled_categories(info, split(Role.TRAIN), examples)
     train, guide, validation, test = map(split, SPLIT_ROLES)
     if (train.labels == train.examples.labels[train.rows[0]]).all() and info.task not in DENSE_TASKS:
         same = "are all of one class" if info.task == "classification" else "all have the same target"
@@ -83,13 +88,16 @@ def prepare_splits(plan: DataPlan, seed: int, cache: Path) -> Splits:
     info = _with_ranges(info, examples)
     if sources["source"].layout.booleans:  # only now, since rows are matched and drawn by the labels' text
         info = replace(info, class_names=tuple(name.lower() == "true" for name in info.class_names))
+    if streamed(train.examples.inputs):
+        train, reads = arranged(train)
+        notes = [*notes, *streaming_notes(train, reads)]
     fingerprint = "-".join(each.fingerprint for each in sources.values())
     return Splits(
         train,
         guide,
-        validation,
+        sampled(validation),
         test,
-        fitted(info, train, rng, plan.normalise),
+        fitted(info, sampled(train), rng, plan.normalise),
         fingerprint if rules == Rules.LEGACY else f"{rules.value}:{fingerprint}",
         (*(note for each in sources.values() for note in each.notes), *notes),
         rules != Rules.LEGACY and Role.VALIDATION not in _given_roles(plan, sources),
@@ -100,6 +108,8 @@ def _load(plan: DataPlan, cache: Path) -> dict[str, Cached]:
     """The main source, then any that `validation` and `test` name."""
 
     def load(source: Source) -> Cached:
+        if source.name in plan.streamed:
+            return plan.streamed[source.name](source)
         own = is_function(source.name)
         return load_cached(source if own else replace(source, project=""), cache, plan.version if own else "")
 
@@ -170,6 +180,8 @@ def _task(plan: DataPlan, main: Cached) -> Task:
 
 def _examples(source: Source, cached: Cached, info: DataInfo) -> Examples:
     name, found = source.name, cached.labels
+    if streamed(cached.inputs) and info.task == "classification":
+        return Examples(cached.inputs, found, origins=cached.origins)  # they were numbered as they were read
     if found.ndim > 1:
         check_tensor_targets(found, info.task, name)
     labels = _labels(found, info, name)
@@ -179,7 +191,7 @@ def _examples(source: Source, cached: Cached, info: DataInfo) -> Examples:
     if info.task == "regression" and source.rules != Rules.LEGACY:
         check_targets(labels, name)
     if info.kind != "structured" and not cached.layout.varies:
-        return Examples(cached.inputs, labels)
+        return Examples(cached.inputs, labels, origins=cached.origins)
     live = importlib.import_module("tithe.data.readers.live").LiveRows(source, cached)  # it needs torch
 
     def read(rows: Indices, seed: int) -> tuple[Any, Labels]:
@@ -188,7 +200,7 @@ def _examples(source: Source, cached: Cached, info: DataInfo) -> Examples:
             targets, info, name
         ) if "targets" in cached.layout.varies or not fixed else labels[rows]
 
-    return Examples(cached.inputs, labels, read, bool(cached.layout.varies))
+    return Examples(cached.inputs, labels, read, bool(cached.layout.varies), cached.origins)
 
 
 def _labels(labels: NDArray[Any], info: DataInfo, name: str) -> Labels:
@@ -228,6 +240,15 @@ def _joined(sources: Iterable[Cached], key: str) -> NDArray[Any]:
     return np.concatenate([each.facts.get(key, np.arange(len(each.labels))) for each in sources])
 
 
+def _originals(hashes: NDArray[np.uint64], sources: dict[str, Cached], info: DataInfo) -> Indices:
+    if info.kind == "table" and (main := streamed(sources["source"].inputs)):
+        return originals_by_sample(hashes, main.sample, main.sample_rows)
+    # A text's tokens are no columns, among which chance could explain a repeat.
+    return originals(
+        hashes, [each.inputs[:, None] if info.kind == "text" else each.inputs for each in sources.values()]
+    )
+
+
 def _roles(
     plan: DataPlan,
     sources: dict[str, Cached],
@@ -242,9 +263,7 @@ def _roles(
     facts = {key: _joined(sources.values(), key) for key in sources["source"].facts}
     units = {}  # by the note on rows that are left out for it
     if source.rules != Rules.LEGACY:
-        # A text's tokens are no columns, among which chance could explain a repeat.
-        inputs = [each.inputs[:, None] if info.kind == "text" else each.inputs for each in sources.values()]
-        units["copies of held-out rows"] = originals(facts["inputs"], inputs)
+        units["copies of held-out rows"] = _originals(facts["inputs"], sources, info)
     if source.group:
         units[f"of a held-out {source.group}"] = first_occurrences(facts["groups"])
     if source.time:

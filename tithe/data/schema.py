@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from tithe.data import identifiers
-from tithe.data.cells import Cells, folded
+from tithe.data.cells import Block, Cells, folded
 from tithe.data.dataset import Column, needs_float64
 from tithe.data.dates import DAY_FIRST, MONTH_FIRST
 from tithe.data.labels import MAX_EVIDENT_CLASSES, unclear_task
@@ -43,10 +43,16 @@ def distinct_values(
 ) -> dict[str, set[str]]:
     """Return each column's different values, or some number of them past the limit."""
     found: dict[str, set[str]] = {name: set() for name in names}
-    for block in (block for table in tables if names for block in table.blocks()):
-        for name, values in found.items():
-            if len(values) <= limit:
-                values.update(form(block.column(name)).unique()[: limit + 1].to_pylist())
+
+    def within_limit() -> list[str]:
+        return [name for name, values in found.items() if len(values) <= limit]
+
+    def add(block: Block) -> None:
+        for name in within_limit():
+            found[name].update(form(block.column(name)).unique()[: limit + 1].to_pylist())
+
+    for table in tables:
+        table.visit(add, within_limit)
     return found
 
 

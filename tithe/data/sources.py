@@ -37,6 +37,9 @@ class Chunk:
     numbers: Sequence[int] | None = None  # in their names, if the rows are files that are numbered in series
     groups: NDArray[Any] | None = None  # a hash of each row's `data.group`
     times: NDArray[Any] | None = None
+    # As the user knows the rows: each one's file, or one for all; and its number there, or else in its split.
+    paths: Sequence[str] = ("",)
+    places: NDArray[Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,12 @@ class Layout:
     # Whether each target is a tensor: of `any` shape, as long as the row's `ids`, or `equal` to them.
     targets: Literal["any", "ids", "equal"] | None = None
     varies: tuple[str, ...] = ()  # which of the `inputs` and `targets` differ from one reading to the next
+
+    @staticmethod
+    def from_json(fields: dict[str, Any]) -> "Layout":
+        """Return the layout whose `vars` were stored."""
+        fields = {key: tuple(each) if isinstance(each, list) else each for key, each in fields.items()}
+        return Layout(**fields)
 
     @property
     def task(self) -> Task | None:

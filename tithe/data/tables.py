@@ -40,6 +40,11 @@ class Table:
         """The first block, if there are any rows."""
         return next(iter(self.blocks()), None)
 
+    def visit(self, action: Callable[[Block], None], names: Callable[[], Sequence[str]]) -> None:
+        """Call `action` on each block, in any order, while `names` gives columns that it still needs."""
+        for block in self.blocks() if names() else ():
+            action(block)
+
     def survey(self, names: Sequence[str]) -> None:
         """Fill `profiles` for these columns, in one pass."""
         for block in self.blocks():
@@ -57,13 +62,18 @@ class Encoder:
     """Applies a schema to one table that has been surveyed for its columns of numbers and dates.
 
     Each column is read in its stored format. Only a file whose own cells rule that out is read in the other.
+    Without a table, the stored formats hold.
     """
 
-    def __init__(self, table: Table, columns: Sequence[Column], rules: Rules, is_file: bool = True) -> None:
+    def __init__(
+        self, table: Table | None, columns: Sequence[Column], rules: Rules, is_file: bool = True
+    ) -> None:
         self._rules = rules
         measured = [column for column in columns if "categories" not in column]
-        profiles = {column["name"]: table.profiles[column["name"]] for column in measured}
         self._formats = {column["name"]: column["format"] for column in measured if "format" in column}
+        if table is None:
+            return
+        profiles = {column["name"]: table.profiles[column["name"]] for column in measured}
         if unset := {name: each for name, each in profiles.items() if name not in self._formats}:
             self._formats |= legacy.decimal_marks(unset, table.first)
         for formats in (MARKS, ORDERS) if is_file else ():

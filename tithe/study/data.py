@@ -6,6 +6,7 @@ import numpy as np
 
 from tithe.data.dataset import Splits
 from tithe.data.sources import DataModuleError, is_function
+from tithe.data.streaming.splits import without_reading
 from tithe.errors import TitheError
 from tithe.records.provenance import Software
 from tithe.records.studies import MAX_CLASSES_COUNTED, DataSummary, Study
@@ -108,6 +109,9 @@ def describe_data(splits: Splits) -> DataSummary:
         classes=list(map(str, names)),
         class_rows=np.bincount(splits.train.labels, minlength=len(names)).tolist() if names else [],
         fingerprint=splits.fingerprint,
-        digests={name: digest_rows(getattr(splits, name), splits.info) for name in ("validation", "test")},
+        digests={
+            name: digest_rows(*without_reading(getattr(splits, name), splits.info))
+            for name in ("validation", "test")
+        },
         notes=list(splits.notes),
     )

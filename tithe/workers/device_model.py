@@ -215,7 +215,7 @@ class DeviceModel:
         count = math.ceil(len(positions) / self.chunk_rows)
         size = max(math.ceil(len(positions) / count), 2)  # some models cannot take one row
         count = math.ceil(len(positions) / size)
-        order = stream("scoring").permutation(len(positions))
+        order = split.shuffled(positions, stream("scoring"))
         return self.batches(split, np.resize(positions[order], count * size), size), order
 
 

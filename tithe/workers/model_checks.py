@@ -57,7 +57,7 @@ class Behaviour:
 def examine(model: nn.Module, data: DeviceData, batch_size: int, hooks: Hooks) -> Behaviour:
     """Initialise lazy modules and find the model's behaviour, or raise UnusableModelError."""
     size = max(min(batch_size, len(data.train)), 2) + 1  # scoring uses larger batches than training
-    positions, task = np.linspace(0, len(data.train) - 1, size).astype(np.int64), task_of(data.info)
+    positions, task = np.linspace(0, data.train.sampled - 1, size).astype(np.int64), task_of(data.info)
     sample, labels = next(data.train.batches(positions, size))
     takes_labels = label_parameter(model, task)
     sample, forward = (

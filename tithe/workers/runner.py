@@ -244,7 +244,7 @@ class JobRunner:
 
     def _export(self, job: Job, model: DeviceModel) -> None:
         form, task, train = model.behaviour.form, model.scoring.task, model.data.train
-        rows = np.linspace(0, len(train) - 1, CHECKED_ROWS).astype(np.int64)
+        rows = np.linspace(0, train.sampled - 1, CHECKED_ROWS).astype(np.int64)
         alone = rows[: LENGTHS_CHECKED if task.info.is_padded else 1, None]
         samples = [train.raw(each) for each in (rows, *alone)]
         with tempfile.TemporaryDirectory() as scratch:

@@ -20,6 +20,7 @@ from tithe.spec import StudySpec
 from tithe.spec.objectives import usual_task
 from tithe.store.files import CODE, OBJECTS, Files, files_under, s3
 from tithe.user_code import enter_folder
+from tithe.workers.streamed_data import streamed_sources
 
 
 def enter_code(spec: StudySpec, home: Home, files: Files) -> None:
@@ -38,10 +39,8 @@ def load_splits(spec: StudySpec, home: Home, study_id: str, fingerprint: str | N
     """The study's splits. If it has begun, `fingerprint` is its data's, and names the rules to read it by."""
     assert spec.data
     data = spec.data
-    local = {
-        name: _fetched(name, home.downloads) if name.startswith("s3://") else shipped.table_file(name) or name
-        for name in data.sources
-    }
+    streamed = streamed_sources(data, home, fingerprint)
+    local = {name: name if name in streamed else _local(name, home) for name in data.sources}
     lists: dict[str, Any] = {
         key: tuple(getattr(data, key)) for key in ("categorical", "numeric", "ignore", "columns")
     }
@@ -65,8 +64,13 @@ def load_splits(spec: StudySpec, home: Home, study_id: str, fingerprint: str | N
         data.normalise,
         version,
         usual_task(spec.objective, spec.direction),
+        streamed,
     )
     return prepare_splits(plan, spec.seed, home.cache)
+
+
+def _local(name: str, home: Home) -> str:
+    return _fetched(name, home.downloads) if name.startswith("s3://") else shipped.table_file(name) or name
 
 
 def _fetched(url: str, downloads: Path) -> str:

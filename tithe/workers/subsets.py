@@ -17,6 +17,7 @@ from tithe.selectors.baselines import Random
 from tithe.workers.device_model import DeviceModel
 from tithe.workers.ranks import ALONE, Ranks
 from tithe.workers.recipe import Recipe
+from tithe.workers.sampled_subsets import within_sample
 from tithe.workers.stopwatch import Stopwatch
 
 Batch = tuple[Any, ...]  # inputs, labels and, if the selector gave any, weights
@@ -69,8 +70,10 @@ class SubsetLoader:
 
     def refresh(self, epoch: int, selector: Selector | None = None) -> None:
         """Choose an epoch's rows, with the study's selector or this one."""
+        selector = self.usable(selector or self._selector)
+        selector, learner = within_sample(selector, self._learner, self.model.data.train.sampled)
         with self.clock:
-            select = partial(self.usable(selector or self._selector).select, self._learner, epoch)
+            select = partial(selector.select, learner, epoch)
             self.selection = self._ranks.from_first(select) or self.selection
         if epoch and self.model.scoring.task.has_classes:
             self.class_rows += np.bincount(
@@ -80,7 +83,7 @@ class SubsetLoader:
     def batches(self, augmentation: Augmentation) -> Iterator[Batch]:
         """Return this rank's batches. The last is topped up from the first, so no step is noisier."""
         rows, weights, data = self.selection.rows, self.selection.weights, self.model.data
-        order = np.resize(augmentation.rng.permutation(len(rows)), self.steps * self.batch_size)
+        order = np.resize(data.train.shuffled(rows, augmentation.rng), self.steps * self.batch_size)
         order, size = self._ranks.share_of_batches(order, self.batch_size, augmentation.rng)
         batches = self.model.batches(data.train, rows[order], size, augmentation)
         if weights is None:

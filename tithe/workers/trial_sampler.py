@@ -9,6 +9,7 @@ import numpy as np
 from torch import nn
 from torch.utils.data import Dataset, IterableDataset, Sampler
 
+from tithe.data.device import SplitDataset
 from tithe.data.transform_seeds import seeded
 from tithe.errors import TitheError
 from tithe.seeding import stream
@@ -17,6 +18,7 @@ from tithe.selectors.baselines import Full, Random
 from tithe.selectors.datasets import dataset_learner, unlabelled_learner
 from tithe.selectors.probe import UnreadableError
 from tithe.selectors.registry import SELECTORS
+from tithe.workers.sampled_subsets import within_sample
 from tithe.workers.stopwatch import Stopwatch
 from tithe.workers.trial import TrialContext
 
@@ -48,6 +50,11 @@ class TrialSampler(Sampler[int]):
         self._epoch, self._selected_for, self._counts_passes = trial.epoch, -1, True
         fields = {"batch_size": batch_size, "seed": recipe.selection_seed, "solver": trial.solver}
         self._learner: Learner = unlabelled_learner(size, **fields)
+        self._split = train_set.split if isinstance(train_set, SplitDataset) else None
+        self._sampled = self._split.sampled if self._split else size
+        self._size = min(
+            self._size, len(within_sample(self._selector, self._learner, self._sampled)[1].train_labels)
+        )
         if isinstance(self._selector, Full | Random):
             return
         if model is None or guide_set is None:
@@ -84,14 +91,15 @@ class TrialSampler(Sampler[int]):
         epoch = self._epoch
         self._epoch += self._counts_passes
         if epoch != self._selected_for:
+            selector, learner = within_sample(self._selector, self._learner, self._sampled)
             with self.clock:
-                select = partial(self._selector.select, self._learner, epoch)
+                select = partial(selector.select, learner, epoch)
                 self.selection = self._ranks.from_first(select) or self.selection
             self._selected_for = epoch
         self.rows += len(self.selection.rows)
-        order = self._ranks.share_of(
-            stream(self._seed, "order", epoch).permutation(self.selection.rows)
-        ).tolist()
+        rows, rng = self.selection.rows, stream(self._seed, "order", epoch)
+        shuffled = rows[self._split.shuffled(rows, rng)] if self._split else rng.permutation(rows)
+        order = self._ranks.share_of(shuffled).tolist()
         for first in range(0, len(order), ROWS_BETWEEN_THREAD_CHECKS):
             self._set_threads()
             yield from order[first : first + ROWS_BETWEEN_THREAD_CHECKS]

@@ -25,7 +25,12 @@ def locate(source: Source) -> list[Path]:
         if suffix_of(top) not in {".npz", *TABLES}:
             raise TitheError(f"data.{source.role}: {top} is of no known kind; Tithe reads {FORMATS}")
         return [top]
-    found = _visible_files(top, {Path(name).resolve() for name in source.without})
+    return data_files(source, _visible_files(top, {Path(name).resolve() for name in source.without}))
+
+
+def data_files(source: Source, found: list[Path]) -> list[Path]:
+    """Return those of a folder's files that hold its data."""
+    top = Path(source.name)
     for suffixes in PREFERRED:
         files = [path for path in found if suffix_of(path) in suffixes]
         if files and (suffixes is not IMAGES or any(path.parent != top for path in files)):
@@ -59,12 +64,17 @@ def read(source: Source, files: list[Path]) -> Decoded:
         return npz.read(source, files[0])
     from tithe.data.readers import tables
 
-    return tables.read(source, {"train": files} if source.like else _by_split(source, files))
+    return tables.read(source, by_split(source, files))
 
 
 def name_within(source: Source, path: Path) -> str:
     """Return a file's name in its source, without what depends on where that lies or on its format."""
     return str(path.relative_to(source.name).with_name(stem_of(path))) if path != Path(source.name) else ""
+
+
+def is_visible(name: str) -> bool:
+    """Return whether a file or folder may hold data. Excel marks an open workbook with one that begins ~$."""
+    return not name.startswith((".", "~$")) and name != "__MACOSX"
 
 
 def _visible_files(top: Path, left_out: set[Path]) -> list[Path]:
@@ -77,12 +87,9 @@ def _visible_files(top: Path, left_out: set[Path]) -> list[Path]:
             raise TitheError(f"{folder} links to {real}, whose files would be read twice")
         seen.add(real)
         subfolders[:] = [
-            name
-            for name in subfolders
-            if not name.startswith(".") and name != "__MACOSX" and (real / name).resolve() not in left_out
+            name for name in filter(is_visible, subfolders) if (real / name).resolve() not in left_out
         ]
-        # Excel marks an open workbook with a file that begins ~$.
-        visible = (name for name in names if not name.startswith((".", "~$")))
+        visible = filter(is_visible, names)
         found += [Path(folder, name) for name in visible if not left_out or real / name not in left_out]
     return sorted(found, key=str)
 
@@ -92,7 +99,10 @@ def _split_of(top: Path, path: Path, rules: Rules) -> str | None:
     return next(filter(None, (split_in(part, rules) for part in reversed(path.relative_to(top).parts))), None)
 
 
-def _by_split(source: Source, files: list[Path]) -> dict[str, list[Path]]:
+def by_split(source: Source, files: list[Path]) -> dict[str, list[Path]]:
+    """Return the table files of each split. A held-out source is all one."""
+    if source.like:
+        return {"train": files}
     top = Path(source.name)
     splits: dict[str | None, list[Path]] = {}
     for path in files:

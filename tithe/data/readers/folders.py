@@ -34,7 +34,9 @@ def read(source: Source, files: list[Path]) -> Decoded:
     for path in (path for part in parts.values() for path, names in part.items() if len(names) < 2):
         raise TitheError(f"{path} is in no class's folder; move it into one, or out of {source.name}")
     decoded = read_pictures(source, {split: partial(_pictures, part) for split, part in parts.items()})
-    named = {split: _with_names(decoded.parts[split], iter(part.values())) for split, part in parts.items()}
+    named = {
+        split: _with_names(decoded.parts[split], iter(part.items()), depth) for split, part in parts.items()
+    }
     return Decoded(decoded.layout, dict(named), notes)
 
 
@@ -42,17 +44,18 @@ def _pictures(part: dict[Path, Names]) -> list[tuple[str, Path, str]]:
     return [(str(path), path, unicodedata.normalize("NFC", names[0]).strip()) for path, names in part.items()]
 
 
-def _with_names(chunks: Iterable[Chunk], files: Iterator[Names]) -> Iterator[Chunk]:
+def _with_names(chunks: Iterable[Chunk], files: Iterator[tuple[Path, Names]], depth: int) -> Iterator[Chunk]:
     """Add each image's name, as a series of neighbours and its number in it. They decide its split."""
     for chunk in chunks:
-        series, numbers = [], []
-        for names in itertools.islice(files, len(chunk.labels)):
+        series, numbers, paths = [], [], []
+        for path, names in itertools.islice(files, len(chunk.labels)):
+            paths.append("/".join(path.parts[depth:]))
             name = "/".join(names).rpartition(".")[0]
             match = re.fullmatch(r"(.*?)(\d{1,9})([^\d/]*)", name, re.S)
             run, number = divmod(int(match[2]), SERIES_FILES) if match else (0, 0)
             series.append(f"{match[1]}{run}{match[3]}" if match else name)
             numbers.append(number)
-        yield replace(chunk, files=series, numbers=numbers)
+        yield replace(chunk, files=series, numbers=numbers, paths=paths)
 
 
 def _by_split(source: Source, files: dict[Path, Names]) -> dict[str, dict[Path, Names]]:

@@ -36,22 +36,23 @@ def blocks(path: Path) -> Iterator[Block]:
 def layout(source: Source, files: Sequence[Path]) -> Layout:
     """Choose the layout that suits all the files' pictures."""
     return picture_layout(
-        source, (each for path in files for block in blocks(path) for each in _pictures(path, block))
+        source, (each for path in files for block in blocks(path) for each in pictures(block))
     )
 
 
-def pixels(
-    path: Path, block: Block, rows: NDArray[np.bool_] | slice, layout: Layout, rules: Rules
-) -> NDArray[Any]:
+def pixels(block: Block, rows: NDArray[np.bool_] | slice, layout: Layout, rules: Rules) -> NDArray[Any]:
     """Decode the pictures in some of a block's rows."""
-    pictures = _pictures(path, block)
-    chosen = (pictures[row] for row in np.arange(block.rows)[rows])
+    encoded = pictures(block)
+    chosen = (encoded[row] for row in np.arange(block.rows)[rows])
     return np.stack([decode(picture, layout, place, rules) for place, picture in chosen])
 
 
-def _pictures(path: Path, block: Block) -> list[tuple[str, bytes]]:
+def pictures(block: Block) -> list[tuple[str, bytes]]:
+    """Return each row's place and encoded picture."""
     columns = [at for at in range(len(block.names)) if parquet.holds_images(block.at(at).array.type)]
     if len(columns) != 1:
-        raise TitheError(f"{path} needs one image column, a struct with `bytes`, and has {len(columns)}")
+        raise TitheError(
+            f"{block.origin} needs one image column, a struct with `bytes`, and has {len(columns)}"
+        )
     images = block.at(columns[0]).array.to_pylist()
     return [(block.place(row), (image or {}).get("bytes") or b"") for row, image in enumerate(images)]

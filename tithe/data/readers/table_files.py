@@ -21,7 +21,7 @@ Read = Callable[[Path, Wanted], Iterator[Block]]
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
+def reading(path: Path | str) -> Iterator[None]:
     """Name the file in whatever its library raises."""
     try:
         yield

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,6 @@ from tithe.data.cells import Block, folded
 from tithe.data.dataset import Column, Rules
 from tithe.data.labels import MAX_CLASSES, MAX_EVIDENT_CLASSES, MISSING_WORDS, names_as_written
 from tithe.data.readers import parquet
-from tithe.data.readers.suffixes import suffix_of
 from tithe.data.schema import Schema, distinct_values
 from tithe.data.sources import Layout, Source
 from tithe.data.tables import Encoder, Table
@@ -77,10 +75,10 @@ def _total_in_last_row(block: Block, label: str) -> str | None:
 
 
 def settle_label(
-    source: Source, schema: Schema, label: str, first: Path, training: Sequence[Table]
+    source: Source, schema: Schema, label: str, head: Block, training: Sequence[Table]
 ) -> tuple[Column, tuple[Any, ...]]:
     """Return the label's column and, unless it holds amounts, the classes of the training tables."""
-    named = _named_classes(source, first, label)
+    named = _named_classes(source, head, label)
     column = Column(name=label, categories=[]) if named else schema.target(label)
     if "categories" not in column:
         return column, ()
@@ -103,21 +101,21 @@ def settle_label(
     )
 
 
-def _named_classes(source: Source, path: Path, label: str) -> list[str]:
-    named = suffix_of(path) == ".parquet" and source.rules != Rules.LEGACY and source.task != "regression"
-    return parquet.class_names(path, label) if named else []
+def _named_classes(source: Source, block: Block, label: str) -> list[str]:
+    named = block.schema is not None and source.rules != Rules.LEGACY and source.task != "regression"
+    return parquet.class_names(block.schema, label) if named else []
 
 
 class LabelReader:
     """Reads one file's labels: amounts as numbers, and classes as they are written."""
 
-    def __init__(self, source: Source, layout: Layout, path: Path, encoder: Encoder) -> None:
+    def __init__(self, source: Source, layout: Layout, head: Block, encoder: Encoder) -> None:
         assert layout.label
         self._column, self._encoder, self._rules = layout.label, encoder, source.rules
         self._classes = set(layout.class_names)
         self._named = {
             str(number): name
-            for number, name in enumerate(_named_classes(source, path, layout.label["name"]))
+            for number, name in enumerate(_named_classes(source, head, layout.label["name"]))
         }
         self._hides_labels = layout.kind == "image" or bool(self._named)
 

@@ -15,8 +15,7 @@ from tithe.data.dataset import Column, Rules
 from tithe.data.readers import parquet, parquet_images
 from tithe.data.readers.files import name_within
 from tithe.data.readers.header import Wanted
-from tithe.data.readers.suffixes import suffix_of
-from tithe.data.readers.table_files import open_tables, reading
+from tithe.data.readers.table_files import open_tables
 from tithe.data.readers.table_labels import LabelReader, check_rows, has_labels, settle_label
 from tithe.data.readers.text_column import TextColumn
 from tithe.data.schema import Schema, distinct_values
@@ -34,14 +33,12 @@ MAX_SPLIT_NAMES = 6
 def read(source: Source, files: dict[str, list[Path]]) -> Decoded:
     """Decode each split's table files by one schema."""
     first, notes = files["train"][0], []
-    with reading(first):
-        images = _has_images(first)
     wanted = Wanted(
         [source.label] if source.label else USUAL_LABELS, [source.columns] if source.columns else []
     )
     tables = open_tables(files["train"], wanted)
     head = _first_block(first, tables[first])
-    label = parquet_images.label_column(head, source.label) if images else _label_column(head, wanted.names)
+    images, label = bool(parquet.image_columns(head.schema)), label_column(source, head)
     for split in list(files)[1:]:
         # By any of its names, since a competition's test file has no label.
         held_out = open_tables(files[split], replace(wanted, names=[name for name in head.names if name]))
@@ -54,21 +51,17 @@ def read(source: Source, files: dict[str, list[Path]]) -> Decoded:
         if source.rules != Rules.LEGACY:
             check_rows(table, label)
     training = [tables[path] for path in files["train"]]
-    parts = {split: _Part(paths) for split, paths in files.items()}
-    split_column = None
-    if (
-        not source.like
-        and source.rules != Rules.LEGACY
-        and (found := _split_column(source, head, label, training))
-    ):
-        split_column, splits = found
-        if len(files) == 1:
-            parts = {split: _Part(files["train"], split_column, split) for split in splits}
+    parts = {split: Part(paths) for split, paths in files.items()}
+    split_column, splits = find_split_column(source, head, label, training)
+    if splits and len(files) == 1:
+        parts = {split: Part(files["train"], split_column, split) for split in splits}
     text = TextColumn(source, head, label) if source.text and not images else None
     layout = source.like if source.like and source.like.label else None
     if layout is None or images != (layout.kind == "image"):
-        names = [] if images else _candidates(source, head, [label, source.group, split_column])
-        layout, more = _layout(source, tables, training, [] if text else names, label)
+        names = [] if images else candidates(source, head, [label, source.group, split_column])
+        layout, more = table_layout(
+            source, head, list(tables.values()), training, [] if text else names, label
+        )
         notes += text.notes(names) if text else more
         if images:
             pictures = parquet_images.layout(source, list(tables))
@@ -77,7 +70,7 @@ def read(source: Source, files: dict[str, list[Path]]) -> Decoded:
         assert layout.label
         layout = replace(layout, label=layout.label | {"name": label})
         for table in tables.values():
-            table.survey([column["name"] for column in _measured(layout)])
+            table.survey([column["name"] for column in measured(layout)])
     if text:
         layout = text.layout(layout, tables.values())
     return Decoded(
@@ -86,7 +79,7 @@ def read(source: Source, files: dict[str, list[Path]]) -> Decoded:
 
 
 @dataclass(frozen=True)
-class _Part:
+class Part:
     """A split's rows: all those of some files, or those that a column names for it."""
 
     files: Sequence[Path]
@@ -94,6 +87,7 @@ class _Part:
     split: str = ""
 
     def rows(self, block: Block) -> NDArray[np.bool_] | slice:
+        """Return which of a block's rows are the split's."""
         if not self.column:
             return slice(None)
         names, places = block.column(self.column).distinct
@@ -106,7 +100,11 @@ def _first_block(path: Path, table: Table) -> Block:
     return table.first
 
 
-def _label_column(block: Block, wanted: Sequence[str]) -> str:
+def label_column(source: Source, block: Block) -> str:
+    """Return the name of the label's column."""
+    if parquet.image_columns(block.schema):
+        return parquet_images.label_column(block, source.label)
+    wanted = [source.label] if source.label else USUAL_LABELS
     found = [name for name in block.names if folded(name) in set(map(folded, wanted))]
     if len(found) != 1:
         raise TitheError(
@@ -116,10 +114,12 @@ def _label_column(block: Block, wanted: Sequence[str]) -> str:
     return found[0]
 
 
-def _split_column(
+def find_split_column(
     source: Source, head: Block, label: str, tables: Sequence[Table]
-) -> tuple[str, list[str]] | None:
-    """The column whose values are the names of splits, and those splits."""
+) -> tuple[str | None, list[str]]:
+    """Return the main source's column whose values are the names of splits, if any, and those splits."""
+    if source.like or source.rules == Rules.LEGACY:
+        return None, []
     claimed = set(map(folded, [label, *source.ignore, *source.categorical, ""]))
     for name in head.names:
         if folded(name) not in claimed and re.fullmatch(SPLIT_FLAG, folded(name)):
@@ -145,11 +145,11 @@ def _split_column(
                     "Mend it, or list the column in data.categorical or data.ignore"
                 )
             return name, [split for split in SPLITS if split in splits]
-    return None
+    return None, []
 
 
-def _candidates(source: Source, head: Block, others: Sequence[str | None]) -> list[str]:
-    """The columns that may be inputs."""
+def candidates(source: Source, head: Block, others: Sequence[str | None]) -> list[str]:
+    """Return the columns that may be inputs."""
     for name in (*source.ignore, *source.categorical, *source.numeric):
         head.position(name)
     for position, name in enumerate(head.names):
@@ -159,26 +159,33 @@ def _candidates(source: Source, head: Block, others: Sequence[str | None]) -> li
     return [name for name in head.names if name and folded(name) not in left_out]
 
 
-def _layout(
-    source: Source, tables: dict[Path, Table], training: Sequence[Table], names: Sequence[str], label: str
+def table_layout(
+    source: Source,
+    head: Block,
+    tables: Sequence[Table],
+    training: Sequence[Table],
+    names: Sequence[str],
+    label: str,
 ) -> tuple[Layout, list[str]]:
-    """The schema of the main source, and a note on each column that is no input."""
-    for table in tables.values():
+    """Return the schema of the main source, and a note on each column that is no input."""
+    for table in tables:
         table.survey([*names, label, *filter(None, [source.time])])
     if source.rules == Rules.LEGACY:
         columns = legacy.columns(names, source.categorical, training)
         return Layout("table", (len(columns),), "float32", columns, label=legacy.target(label, training)), []
-    schema = Schema(source, list(tables.values()))
-    target, classes = settle_label(source, schema, label, next(iter(tables)), training)
+    schema = Schema(source, tables)
+    target, classes = settle_label(source, schema, label, head, training)
     inputs = schema.inputs(names, training)
     notes = [f"The column {name} is left out: {reason}" for name, reason in inputs.left_out.items()]
-    if not inputs.columns and not source.text and not _has_images(next(iter(tables))):
+    if not inputs.columns and not source.text and not parquet.image_columns(head.schema):
         raise TitheError(
             ". ".join([f"{source.name} has no columns to learn from, beside {label}", *notes[:5]])
         )
     time = schema.measure(source.time) if source.time else None
     shape = (len(inputs.columns),)
-    layout = Layout("table", shape, inputs.dtype, inputs.columns, label=target, time=time, class_names=classes)
+    layout = Layout(
+        "table", shape, inputs.dtype, inputs.columns, label=target, time=time, class_names=classes
+    )
     spelled = {str(name).lower() for name in classes} == {"false", "true"}
     return replace(layout, booleans=spelled and schema.profiles[label].sample.are_booleans), notes
 
@@ -188,38 +195,38 @@ def with_pictures(layout: Layout, pictures: Layout) -> Layout:
     return replace(layout, kind="image", shape=pictures.shape, dtype=pictures.dtype, bits=pictures.bits)
 
 
-def _has_images(path: Path) -> bool:
-    return suffix_of(path) == ".parquet" and bool(parquet.image_columns(path))
-
-
-def _measured(layout: Layout) -> list[Column]:
+def measured(layout: Layout) -> list[Column]:
+    """Return the layout's columns of numbers and dates."""
     return [
         each for each in (*layout.columns, layout.label, layout.time) if each and "categories" not in each
     ]
 
 
 def _chunks(
-    source: Source, layout: Layout, tables: dict[Path, Table], part: _Part, text: TextColumn | None
+    source: Source, layout: Layout, tables: dict[Path, Table], part: Part, text: TextColumn | None
 ) -> Iterator[Chunk]:
     for path in part.files:
-        encoder = Encoder(tables[path], _measured(layout), source.rules)
-        labels = LabelReader(source, layout, path, encoder)
+        encoder = Encoder(tables[path], measured(layout), source.rules)
+        labels = LabelReader(source, layout, _first_block(path, tables[path]), encoder)
+        name, last = str(path.relative_to(source.name)) if len(tables) > 1 else "", 0
         for block in parquet_images.blocks(path) if layout.kind == "image" else tables[path].blocks():
-            rows = part.rows(block)
-            groups = _groups(block, source.group)[rows] if source.group else None
-            times = _times(block, layout.time, encoder)[rows] if layout.time else None
+            rows, last = part.rows(block), last + block.rows
+            groups = group_hashes(block, source.group)[rows] if source.group else None
+            times = row_times(block, layout.time, encoder)[rows] if layout.time else None
             if not len(found := labels.read(block)[rows]):
                 continue
             if layout.kind == "image":
-                inputs = parquet_images.pixels(path, block, rows, layout, source.rules)
+                inputs = parquet_images.pixels(block, rows, layout, source.rules)
             elif text:
                 inputs = text.inputs(block, layout)[rows]
             else:
                 inputs = encoder.inputs(block, layout.columns, layout.dtype)[rows]
-            yield Chunk(inputs, found, [name_within(source, path)], None, groups, times)
+            places = np.arange(last - block.rows, last)[rows]
+            yield Chunk(inputs, found, [name_within(source, path)], None, groups, times, [name], places)
 
 
-def _groups(block: Block, name: str) -> NDArray[np.uint64]:
+def group_hashes(block: Block, name: str) -> NDArray[np.uint64]:
+    """Return a hash of each row's `data.group`."""
     cells = block.column(name)
     names, places = cells.written.to_numpy(zero_copy_only=False), cells.distinct[1]
     if (gaps := (names == "")[places]).any():
@@ -230,7 +237,8 @@ def _groups(block: Block, name: str) -> NDArray[np.uint64]:
     return hashes[places]
 
 
-def _times(block: Block, column: Column, encoder: Encoder) -> NDArray[np.float64]:
+def row_times(block: Block, column: Column, encoder: Encoder) -> NDArray[np.float64]:
+    """Return each row's `data.time`."""
     remedy = "data.time needs a date or a number in every row"
     times = encoder.numbers(block, column, remedy)
     if (gaps := np.isnan(times)).any():

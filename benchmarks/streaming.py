@@ -1,0 +1,138 @@
+"""A whole study on a Parquet source ten times its worker's memory cap.
+
+The cap is on a worker's private memory: all that it holds but mapped files, which the kernel can drop. It is
+read every 10 ms, and a worker that is over it is killed.
+"""
+
+import argparse
+import io
+import os
+import sys
+import tempfile
+import threading
+import time
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pyarrow as pa
+from PIL import Image
+from pyarrow.parquet import ParquetWriter
+
+import tithe
+
+TIMES_THE_CAP, SHARDS, CLASSES = 10, 20, 10
+SIDE, COLUMNS = 128, 500
+GROUP_ROWS = {"images": 100, "table": 10_000}  # the first as Hugging Face writes them
+BATCHES = {"images": 64, "table": 1024}
+MODEL = '''
+from torch import nn
+
+
+def build(config, data):
+    """A model that costs little beside the reading."""
+    if data.kind == "table":
+        return nn.Linear(data.shape[0], data.classes)
+    return nn.Sequential(nn.AvgPool2d(2, 16), nn.Flatten(), nn.Linear(3 * 8 * 8, data.classes))
+'''
+
+
+def pictures(label, rows, rng):
+    """A faint pattern for each class, under noise. They are uncompressed, to be as large when decoded."""
+    pattern = np.random.default_rng(label).integers(16, size=(SIDE, SIDE, 3), dtype=np.uint8)
+    Image.fromarray(pattern).save(file := io.BytesIO(), "PPM")
+    header = file.getvalue()[: -pattern.size]
+    pixels = (rng.bit_generator.random_raw(rows * pattern.size // 8).view(np.uint8) >> 1).reshape(rows, -1)
+    return {"image": [{"bytes": header + each.tobytes(), "path": None} for each in pixels + pattern.ravel()]}
+
+
+def numbers(label, rows, rng):
+    centres = np.random.default_rng(label).random((COLUMNS, 1), np.float32) / 8
+    return {f"x{at}": each for at, each in enumerate(rng.random((COLUMNS, rows), np.float32) + centres)}
+
+
+def write_source(folder, kind, size):
+    """Sorted by class, with two shards for each."""
+    rng, rows, make = np.random.default_rng(0), GROUP_ROWS[kind], {"images": pictures, "table": numbers}[kind]
+    groups = -(-size // (SHARDS * rows * (3 * SIDE**2 if kind == "images" else 4 * COLUMNS)))
+    folder.mkdir()
+    for shard in range(SHARDS):
+        label, path = shard * CLASSES // SHARDS, folder / f"train-{shard:05}-of-{SHARDS:05}.parquet"
+        schema = pa.table(make(label, 1, rng) | {"label": [label]}).schema
+        with ParquetWriter(
+            path, schema, compression="none", use_dictionary=False, write_statistics=False
+        ) as file:
+            for _ in range(groups):
+                file.write_table(pa.table(make(label, rows, rng) | {"label": [label] * rows}))
+    return SHARDS * groups * rows, sum(path.stat().st_size for path in folder.iterdir())
+
+
+def disk_bytes(cache, workers):
+    """The cache's files, and the workers' temporary ones, which have no names."""
+    paths = [
+        *cache.rglob("*"),
+        *(path for each in workers for path in Path(f"/proc/{each.pid}/fd").iterdir()),
+    ]
+    stats = {(stat := path.stat()).st_ino: stat for path in paths if str(cache) in os.path.realpath(path)}
+    return sum(512 * stat.st_blocks for stat in stats.values())
+
+
+def watch(cap, cache, peaks):
+    workers, looked = [], 0
+    while True:
+        with suppress(psutil.Error, OSError):
+            if time.monotonic() - looked > 0.5:
+                children = psutil.Process().children(recursive=True)
+                workers = [each for each in children if "TitheTrial" in " ".join(each.cmdline())]
+                looked, peaks["disk"] = time.monotonic(), max(peaks["disk"], disk_bytes(cache, workers))
+            for worker in workers:
+                memory = worker.memory_info()
+                peaks |= Counter(private=memory.rss - memory.shared, resident=memory.rss)
+                if memory.rss - memory.shared > cap:
+                    worker.kill()
+        time.sleep(0.01)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("kind", choices=GROUP_ROWS)
+    parser.add_argument("--cap", type=int, default=640, help="in MB")
+    options, peaks = parser.parse_args(), Counter()
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, cap = Path(scratch), options.cap * 10**6
+        rows, size = write_source(folder / "source", options.kind, TIMES_THE_CAP * cap)
+        (folder / "code").mkdir()
+        (folder / "code/small.py").write_text(MODEL)
+        os.environ |= {"TITHE_HOME": str(folder / "home"), "TITHE_CACHE_GB": "0"}
+        threading.Thread(target=watch, args=(cap, folder / "home/cache", peaks), daemon=True).start()
+        space = {"optimizer": "adam", "lr": {"low": 1e-3, "high": 1e-2, "log": True}}
+        study = tithe.run(
+            {
+                "data": str(folder / "source"),
+                "code": str(folder / "code"),
+                "model": "small:build",
+                "search": {
+                    "trials": 4,
+                    "max_epochs": 1,
+                    "space": space | {"batch_size": BATCHES[options.kind]},
+                },
+                "final": {"top": 1, "epochs": 1},
+                "resources": {"parallel": 1},
+            }
+        )
+        print(study, *study.data.notes, sep="\n")
+    sizes = [
+        f"{each / 1e6:,.0f} MB" for each in (size, cap, peaks["private"], peaks["resident"], peaks["disk"])
+    ]
+    header = ["Source", "Rows", "Files", "Cap", "Private", "With mapped files", "Disk", "Test accuracy"]
+    row = [options.kind, f"{rows:,}", *sizes, f"{study.final.test_score:.3f}"]
+    for each in (header, ["---"] * len(header), row):
+        print("| " + " | ".join(each) + " |")
+    if not 0 < peaks["private"] <= cap:
+        sys.exit("a worker passed the cap, or none was seen")
+
+
+if __name__ == "__main__":
+    main()

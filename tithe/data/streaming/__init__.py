@@ -1,0 +1,1 @@
+"""Parquet sources too large to decode whole. One worker scans them, and all read rows as they need them."""
