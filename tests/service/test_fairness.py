@@ -32,6 +32,11 @@ def test_a_share_is_of_the_resource_that_an_owner_has_most_of():
     assert allocate([Node(16, 4)], [small, Demand(1, 1, math.inf, owner="gpu")]) == [13, 3]
 
 
+def test_a_trials_workers_are_placed_together_and_all_count():
+    nodes, wide = [Node(4, 0)] * 2, Demand(1, 0, math.inf, owner="ann", workers=3)
+    assert (allocate(nodes, [wide]), allocate(nodes, [wide, Demand(1, 0, math.inf)])) == ([2], [1, 5])
+
+
 def test_a_large_study_that_waits_holds_back_other_owners_too():
     running, large, small = (
         Demand(1, 0, 1, True, "ann"),

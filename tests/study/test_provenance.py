@@ -11,13 +11,14 @@ from packaging.version import Version
 
 from tests.specs import spec_of
 from tithe.cli.history_views import provenance_report
+from tithe.data.dataset import DataInfo, Examples, Split
 from tithe.git_state import git_state
 from tithe.records.provenance import GitState, Software
 from tithe.reports.comparison import compare
 from tithe.store.studies import Store
 from tithe.store.writer import StudyWriter
 from tithe.study.data import checked_splits, describe_data
-from tithe.study.provenance import installed_packages
+from tithe.study.provenance import digest_rows, installed_packages
 
 
 def git(folder, *arguments):
@@ -67,6 +68,14 @@ def test_a_resume_on_other_software_keeps_what_the_earlier_launches_ran(either_e
     provenance = store.provenance(study := store.get(study_id))
     assert (study.commit, provenance.attempt, len(provenance.earlier)) == ("b" * 40, 3, 1)
     assert f"launch 1 had commit {'a' * 12}, torch 1" in provenance_report(study, provenance)
+
+
+def test_texts_are_the_same_however_far_their_source_pads_them():
+    def digest(*rows):
+        split = Split(Examples(np.array(rows, np.int32), np.zeros(2)), np.arange(2))
+        return digest_rows(split, DataInfo((), 1, kind="text", task="regression")).content
+
+    assert digest([5, 0], [7, -1]) == digest([7, -1, -1], [5, 0, -1]) != digest([5, -1], [7, -1])
 
 
 def table(seed, rows=200, towns="bcd", labels=("no", "yes")):

@@ -36,11 +36,11 @@ def differences(columns: Sequence[Mapping[str, Any]]) -> Differences:
 def _flat_spec(study: Study) -> dict[str, Any]:
     """Each parameter of the space stays one value."""
     plan = {key: study.plan.get(key) for key in StudySpec.model_fields if key != "name"}
-    space = study.plan["search"]["space"]
-    if not isinstance(space, dict):
-        return dotted(plan)
-    flat = dotted(plan | {"search": study.plan["search"] | {"space": None}})
-    return flat | {f"search.space.{name}": _as_written(each) for name, each in space.items()}
+    space, parameters = study.plan["search"]["space"], {}
+    if isinstance(space, dict):
+        plan["search"] = study.plan["search"] | {"space": None}
+        parameters = {f"search.space.{name}": _as_written(each) for name, each in space.items()}
+    return {key: value for key, value in dotted(plan).items() if value != {}} | parameters
 
 
 def _as_written(parameter: dict[str, Any]) -> Any:

@@ -17,11 +17,12 @@ ROUNDING = 1e-9
 class Demand:
     """What one study asks of the cluster."""
 
-    cpus: int  # per trial
+    cpus: int  # of each worker
     gpus: float
     wanted: float  # trials at once; infinite for as many as fit
     running: bool = False
     owner: str = ADMIN
+    workers: int = 1  # of each trial
 
     @classmethod
     def of(
@@ -39,6 +40,16 @@ class Demand:
         whole_cards, part = divmod(node.gpus + ROUNDING, 1)
         gpus = node.gpus - self.gpus if part >= self.gpus or self.gpus == 1 else whole_cards - self.gpus
         return replace(node, cpus=node.cpus - self.cpus, gpus=max(gpus, 0))
+
+    def placed_among(self, nodes: Sequence[Node]) -> list[Node] | None:
+        """What is left of the nodes beside one more trial, if all its workers fit."""
+        left = list(nodes)
+        for _ in range(self.workers):
+            place = next((place for place, node in enumerate(left) if self.fits(node)), None)
+            if place is None:
+                return None
+            left[place] = self.placed_on(left[place])
+        return left
 
 
 def allocate(nodes: Sequence[Node], demands: Sequence[Demand]) -> list[int]:
@@ -58,12 +69,11 @@ def allocate(nodes: Sequence[Node], demands: Sequence[Demand]) -> list[int]:
 
     def grant(index: int) -> bool:
         demand = demands[index]
-        place = next((place for place, node in enumerate(free) if demand.fits(node)), None)
-        if place is None or slots[index] >= demand.wanted:
+        if slots[index] >= demand.wanted or not (left := demand.placed_among(free)):
             return False
-        free[place] = demand.placed_on(free[place])
+        free[:] = left
         slots[index] += 1
-        held.update({(demand.owner, kind): getattr(demand, kind) for kind in totals})
+        held.update({(demand.owner, kind): demand.workers * getattr(demand, kind) for kind in totals})
         return True
 
     running = [index for index, demand in enumerate(demands) if demand.running]
