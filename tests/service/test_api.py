@@ -129,7 +129,7 @@ def test_odd_text_in_stored_rows_breaks_no_route(http, either_engine, home, text
         summary["data"]["classes"][0] = text
         connection.execute(studies.update().values(summary=summary))
     assert 'tithe_trials{state="succeeded"} 2.0' in http.get("/metrics").text
-    routes = ["", *(f"/{bench.id}{each}" for each in ("", "/trials", "/insights", "/report"))]
+    routes = ["", *(f"/{bench.id}{each}" for each in ("", "/trials", "/insights", "/labels", "/report"))]
     routes.append(f"/{bench.id}/export?model=false")
     assert {http.get(f"/v1/studies{route}").status_code for route in routes} == {200}
 

@@ -141,7 +141,7 @@ def test_defaults_are_filled_in():
         BASE + "search: {max_epochs: 2, space: {dropout: {low: 0, high: 0.5}}}\nlimits: {time: 1h30m}"
     )
     assert (spec.search.trials, spec.final.epochs, spec.limits.time) == (20, 2, 5400)
-    assert (spec.subset.selector, spec.subset.fraction) == ("glister", 0.1)
+    assert (spec.subset.selector, spec.subset.fraction) == ("auto", 0.1)
     assert (spec.search.space["lr"].value, spec.search.space["channels"].value) == (0.05, 16)
 
 

@@ -63,7 +63,7 @@ def exported(bench):
 def test_a_loop_pays_for_no_epoch_twice_and_its_plan_shows_the_subset_that_it_took(
     bench, parts, selector, epochs
 ):
-    study, trials = (made := bench(parts=parts)).finish()
+    study, trials = (made := bench(parts=parts, sections={"subset": {"selector": "glister"}})).finish()
     assert (study.state, study.plan["subset"]["selector"], len(loops.EPOCHS)) == (
         "succeeded",
         selector,
@@ -141,7 +141,8 @@ AUTO = {"algorithm": "auto", "min_epochs": None, "max_epochs": 30, "trials": 8}
 def test_the_default_search_fits_its_runs_to_what_a_loop_asks_for(bench, function, space, lengths):
     study, trials = bench(function, AUTO, **space).finish()
     assert [(each.epochs, each.max_epochs, each.fraction) for each in trials[:-1]] == lengths
-    assert (study.final.phase, study.final.epochs, study.cost.trainings > 1) == ("final", 30, True)
+    assert (trials[-1].phase, study.final.epochs, study.cost.trainings > 1) == ("final", 30, True)
+    assert study.final.validation_score == min(each.validation_score for each in trials)
     assert len(loops.EPOCHS) == sum(each.epochs for each in trials) + (function == "counting")
 
 
@@ -177,7 +178,7 @@ def test_a_loaders_persistent_workers_end_with_each_job(bench):
 
 
 def test_a_loop_can_take_the_specs_model_and_data(bench):
-    sections = {"data": "digits", "model": "mlp"}
+    sections = {"data": "digits", "model": "mlp", "subset": {"selector": "glister"}}
     study, _ = bench("on_the_specs_data", objective="accuracy", sections=sections).finish()
     assert (study.plan["subset"]["selector"], study.final.validation_score > 0.8) == ("glister", True)
 

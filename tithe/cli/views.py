@@ -132,6 +132,12 @@ def study_report(study: Study, insights: Insights | None = None) -> str:
         lines.append(
             f"Guess   the baseline of a constant guess is {tested}validation {score(study.baseline, study)}"
         )
+    if study.selector:
+        lines.append(f"Subsets {study.selector.name}: {study.selector.reason}")
+    if study.wrong_labels:
+        lines.append(
+            f"Labels  about {study.wrong_labels:.0%} may be wrong; the export's suspects.csv lists them"
+        )
     notes = study.data.notes if study.data else []
     lines += [f"Data    {printable(note)}" for note in notes[:MAX_NOTES]]
     lines += [f"        and {len(notes) - MAX_NOTES} more, in `tithe logs`"] if notes[MAX_NOTES:] else []
@@ -185,6 +191,7 @@ def _effort(best: Best, study: Study) -> str:
         share = 100 * (best.fraction or subset["fraction"])
         return f"{best.epochs} epochs on {subset['selector']} {share:.3g}% subsets"
     ratio = f" (Q {best.q:.3g})" if best.q and best.phase == "final" else ""
+    ratio += ", corrected for wrong labels" if best.corrected_for else ""
     if not (before := best.pretraining):
         return f"{best.epochs} epochs on all the data{ratio}"
     return (

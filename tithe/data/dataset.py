@@ -17,6 +17,7 @@ Task = Literal["classification", "regression", "multi-label", "multi-output", "p
 ROW_TASKS = ("classification", "regression")  # whose targets are one value for each row
 IGNORED = -100  # the label of a pixel or token that has none
 TARGET_BANDS = 10
+RARE_RATIO = 0.2  # of the largest class's rows
 
 
 class Rules(IntEnum):

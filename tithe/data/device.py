@@ -133,7 +133,7 @@ class SplitDataset(Dataset[tuple[Tensor, Tensor]]):
     """A split as a torch Dataset, for a loop that makes its own batches."""
 
     def __init__(self, split: DeviceSplit) -> None:
-        self.split, self.targets = split, split.labels
+        self.split, self.targets, self.classes = split, split.labels, list(split._info.class_names)
 
     def __len__(self) -> int:
         return len(self.split)
@@ -158,6 +158,7 @@ class DeviceData:
     def __init__(self, splits: Splits, device: torch.device) -> None:
         self.info = splits.info
         self.device = device
+        self.guide_is_spare = splits.guide_is_spare
         uploaded: dict[int, Tensor] = {}
 
         def place(split: Split) -> DeviceSplit:

@@ -19,6 +19,7 @@ TRIAL_FIELDS = (
     "start_epoch",
     "bracket",
     "fraction",
+    "corrected_for",
 )
 
 
@@ -53,6 +54,7 @@ class Job:
     start_epoch: Epochs = 0
     bracket: int | None = None
     fraction: float | None = None  # of the rows in each epoch, in place of the plan's
+    corrected_for: float | None = None  # a share of wrong labels
     action: Literal["train", "measure", "test"] = "train"
     time_limit: float | None = None  # seconds, after which it has failed
     deadline: float | None = None  # the time at which it saves its progress and stops

@@ -33,6 +33,9 @@ class Best(BaseModel):
     parameters: int | None = None
     q: float | None = None
     pretraining: Pretrained | None = None
+    corrected_for: float | None = Field(
+        None, description="The share of wrong labels that its loss allowed for."
+    )
 
 
 class Final(Best):
@@ -53,6 +56,13 @@ class DataSummary(BaseModel):
     fingerprint: str
     digests: dict[str, RowsDigest] = Field({}, description="Of the `validation` and `test` rows.")
     notes: list[str] = Field([], description="Columns and rows that were left out, and why.")
+
+
+class SelectorChoice(BaseModel):
+    """The selector that a study came to, where its spec named none or another."""
+
+    name: str
+    reason: str
 
 
 class Cost(BaseModel):
@@ -103,6 +113,8 @@ class Summary(BaseModel):
     warning: str | None = Field(None, description="Why the scores mean less than they seem to.")
     starts: list[Best] = Field([], description="How far each of search.start got.")
     pareto: list[Best] = Field([], description="With several objectives, the trials that none dominates.")
+    selector: SelectorChoice | None = None
+    wrong_labels: float | None = Field(None, description="The search's estimate of their share. 0 if few.")
     data: DataSummary | None = None
     cost: Cost = Cost()
     progress: Progress = Progress()

@@ -88,10 +88,15 @@ class Outcome(BaseModel, frozen=True):
     pack_room: int | None = Field(None, description="The trials like it that its GPU could run at once.")
     subset_classes: list[int] = Field([], description="Rows of each class, over its subsets but the first.")
     selector: str | None = Field(None, description="The one that it used, where that may not be the spec's.")
+    guide_difference: str | None = Field(None, description="What GLISTER's check found, if anything.")
+    wrong_labels: float | None = Field(
+        None, description="The share of training labels that it found to be wrong, if it looked. 0 if few."
+    )
     stopped_itself: bool = Field(
         False, description="Its loop ended on its own, and more epochs would change nothing."
     )
     reads_length: bool = Field(True, description="Its loop asked how many epochs it had.")
+    reads_final: bool = Field(False, description="Its loop asked whether it was a finalist.")
     as_final: bool = Field(False, description="It ran just as a finalist of the same length would.")
     error: str | None = None
     failure: Failure | None = Field(None, description="The kind of `error`.")
@@ -130,13 +135,16 @@ class _Assigned(BaseModel, frozen=True):
     config_id: int
     config: Config
     origin: str = Field(
-        description="How it was proposed: centre, random, model, evolved, start, earlier or supernet."
+        description="One of centre, random, model, evolved, start, earlier, supernet and corrected."
     )
     bracket: int | None = None
     start_epoch: Epochs = Field(0, description="Above 0 when the trial continued from a checkpoint.")
     epochs: Epochs
     max_epochs: Epochs = Field(description="The length of its schedule, of which it may run only a part.")
     fraction: float | None = Field(None, description="Of the rows in each epoch, if the search chose it.")
+    corrected_for: float | None = Field(
+        None, description="The share of wrong labels that its loss allows for."
+    )
     attempt: int = Field(description="Which launch of the study ran it; 1 unless the study was resumed.")
     retries: int = Field(0, description="Times that its worker died, and it carried on.")
     validation_score: float | None = Field(None, description="The objective's value.")

@@ -10,11 +10,12 @@ from pydantic_core import to_json
 from tithe.records.studies import Study
 from tithe.records.trials import Trial
 from tithe.reports.insights import insights
+from tithe.reports.labels import review_tables
 from tithe.reports.pages import report_page
 from tithe.reports.trial_table import as_csv
 from tithe.store.files import Files
 from tithe.store.model_files import model_folder
-from tithe.store.names import exported_path
+from tithe.store.names import LABEL_REVIEW, exported_path
 from tithe.store.studies import ConflictError, Store
 
 ESSENTIAL_FILES = {"model.json", "weights.safetensors"}
@@ -46,6 +47,10 @@ def export_archive(store: Store, files: Files, study_id: str, with_model: bool =
             archive.writestr("config.json", json.dumps(winner.config, indent=2))
         archive.writestr("trials.csv", as_csv(trials))
         archive.writestr("report.html", report(study, trials))
+        tables = review_tables(model.pop(LABEL_REVIEW)) if LABEL_REVIEW in model else {}
+        for name, table in tables.items():
+            if name not in model:  # a loop's own file comes first
+                archive.writestr(name, table)
         # A loop's own files stay together, as save_pretrained needs its config.json beside the weights.
         folder = "files/" if model.keys() & set(archive.namelist()) else ""
         for name, file in model.items():

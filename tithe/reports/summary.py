@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 
-from tithe.records.studies import Cost, Progress, Summary
+from tithe.records.studies import Cost, Progress, SelectorChoice, Summary
 from tithe.records.trials import Trial, TrialState
 from tithe.search.ranking import as_best, contenders, pareto_front, ranking
 from tithe.search.schedulers.brackets import Bracket
@@ -58,12 +58,15 @@ def summarise(trials: Sequence[Trial], spec: StudySpec, brackets: Sequence[Brack
         selection_seconds=sum(trial.selection_seconds for trial in search),
         trainings=_trainings(search, finals, (finalists or ranked)[:1], spec),
     )
+    reason = getattr(spec, "selector_reason", None)
     furthest = {trial.config_id: trial for trial in ranked + finalists if trial.origin == "start"}
     return Summary(
         best=next(map(as_best, ranked or finalists or [each for each in finals if each.measurements]), None),
         starts=[as_best(furthest[config_id]) for config_id in sorted(furthest)],
         pareto=list(map(as_best, pareto_front(trials, spec))),
         baseline=next((trial.baseline for trial in trials if trial.baseline is not None), None),
+        selector=SelectorChoice(name=spec.subset.selector, reason=reason) if reason else None,
+        wrong_labels=ranked[0].wrong_labels if ranked else None,
         cost=cost,
         progress=progress,
     )

@@ -88,3 +88,13 @@ def checked_selection(
     if notes["mismatch"] > 0:  # just enough to replace the wrong labels: more would push out hard rows too
         size = min(size, math.ceil(budget / (1 - notes["mismatch"])))
     return Selection(choose(drawn(learner, turn, size), budget))
+
+
+def guide_difference(learner: Learner) -> str | None:
+    """Say how the check has found the training rows to differ from the guide rows, if it has."""
+    found = learner.notes.get("mismatch", 0)
+    if found > 0:
+        return f"about {found:.0%} of the training labels fit worse than the guide rows' do"
+    if len(learner.guide_labels) and class_weights(learner.train_labels, learner.guide_labels) is not None:
+        return "the classes have other shares among the guide rows"
+    return "the guide rows are harder than the training rows" if found else None

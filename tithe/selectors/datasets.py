@@ -48,9 +48,13 @@ def dataset_learner(
     guide: Dataset[Any],
     last_layer: str | None = None,
     collate_fn: Collate | None = None,
+    reads_labels: bool = True,
     **fields: Any,
 ) -> Learner:
-    """A learner that runs the model on Datasets whose items are dicts, or tuples that end in the target."""
+    """A learner that runs the model on Datasets whose items are dicts, or tuples that end in the target.
+
+    Reading their labels may take a pass over every row, which a learner that only scores can do without.
+    """
     learner, datasets = unlabelled_learner(0, **fields), {"train": train, "guide": guide}
     size, reader = max(learner.batch_size, 2), _Reader.of(train, collate_fn)
 
@@ -71,7 +75,7 @@ def dataset_learner(
             raise UnreadableError("this selector needs one tensor for each row's inputs")
         return torch.cat([each.flatten(1) for each in found]).float().cpu().numpy()  # type: ignore[union-attr]
 
-    labels = {f"{name}_labels": reader.row_labels(each) for name, each in datasets.items()}
+    labels = {f"{name}_labels": reader.row_labels(each) for name, each in datasets.items() if reads_labels}
     return replace(learner, **labels, score=score, inputs=inputs)  # type: ignore[arg-type]
 
 

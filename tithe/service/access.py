@@ -28,6 +28,7 @@ RULES: dict[str, Literal["anyone", "viewer", "member", "owner", "admin"]] = {
     "GET /v1/studies/{study_id}/insights": "viewer",
     "GET /v1/studies/{study_id}/logs": "viewer",
     "GET /v1/studies/{study_id}/provenance": "viewer",
+    "GET /v1/studies/{study_id}/labels": "viewer",
     "GET /v1/studies/{study_id}/report": "viewer",
     "GET /v1/studies/{study_id}/trials": "viewer",
     "POST /v1/studies": "member",

@@ -10,10 +10,12 @@ from pydantic import BaseModel, ValidationError
 from tithe.executors.job_log import read_log
 from tithe.logs import as_text
 from tithe.records.insights import Insights
+from tithe.records.labels import LabelReview
 from tithe.records.provenance import GitState
 from tithe.records.studies import Study
 from tithe.reports.export import export_archive, report
 from tithe.reports.insights import insights
+from tithe.reports.labels import shown_review
 from tithe.service.access import Caller
 from tithe.service.from_studies import earlier_findings, training_of
 from tithe.service.resuming import Extension, resume
@@ -148,6 +150,12 @@ def study_routes(store: Store, storage: str, controller: str, wake_launcher: Cal
     def get_insights(study_id: StudyId, importance: bool = True) -> Insights:
         """Where the time went, the estimated saving, and what the selector and the parameters did."""
         return insights(store.get(study_id), store.all_trials(study_id), importance)
+
+    @router.get("/{study_id}/labels", responses=refusals(404))
+    def review_labels(study_id: StudyId) -> LabelReview | None:
+        """The hundred likeliest wrong labels, and how each class fares. Null without a kept classifier."""
+        study = store.get(study_id)
+        return shown_review(study_files(storage, study.id), study)
 
     @router.get("/{study_id}/report", response_class=HTMLResponse, responses=refusals(404))
     def get_report(study_id: StudyId) -> Response:

@@ -36,6 +36,7 @@ from tithe.spec.space_rules import (
     space_problems,
 )
 from tithe.spec.study import StudySpec, is_logged, model_name, unknown_objective
+from tithe.spec.subset import GlisterSubset
 from tithe.spec.workers import check_workers
 
 MAX_SPEC_BYTES = 64 * 1024
@@ -249,11 +250,10 @@ def _with_defaults(spec: StudySpec) -> StudySpec:
         final["race"] = False  # they train side by side, so stopping one would save no time
     data = spec.data and spec.data.model_copy(update={"augment": augment or []})
     subset = spec.subset
-    if (
-        isinstance(search, SupernetSearch)
-        and subset.selector == "glister"
-        and "check" not in subset.model_fields_set
-    ):
+    if isinstance(search, SupernetSearch) and subset.selector == "auto":
+        subset = GlisterSubset(fraction=subset.fraction)
+    glister = isinstance(subset, GlisterSubset) and "check" not in subset.model_fields_set
+    if isinstance(search, SupernetSearch) and glister:
         subset = subset.model_copy(update={"check": False})  # Adaptive-DPT selects at every refresh
     return spec.model_copy(
         update={"search": search, "final": FinalSpec(**final), "data": data, "subset": subset}

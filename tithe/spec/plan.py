@@ -33,6 +33,7 @@ class DataFacts:
     lightning: LightningData | None = None
     training_rows: int | None = None
     choices: Choices = field(default_factory=dict)
+    guide_is_alike: bool = False  # it was drawn at random from the training rows
 
 
 class AddedTrials(Section):
@@ -51,6 +52,8 @@ class Plan(StudySpec):
     earlier: list[EarlierStudy] = Field([], exclude=True, description="Kept in the study's files.")
     choices: Choices = unless_empty({}, "Those in the model, by name.")
 
+    selector_reason: str | None = unless_empty(None, "Why it has this selector, if the spec did not name it.")
+
     @staticmethod
     def of(spec: StudySpec) -> "Plan":
         """The plan of a study that has not started."""
@@ -60,10 +63,11 @@ class Plan(StudySpec):
         """A copy with other values in one section."""
         return self.model_copy(update={section: getattr(self, section).model_copy(update=values)})
 
-    def with_selector(self, name: str) -> "Plan":
-        """A copy that shows the selector which trials fell back to, at the same fraction."""
+    def with_selector(self, name: str, reason: str) -> "Plan":
+        """A copy with another selector, at the same fraction."""
         section = {"selector": name, "fraction": self.subset.fraction}
-        return self.model_copy(update={"subset": TypeAdapter(Subset).validate_python(section)})
+        subset: Subset = TypeAdapter(Subset).validate_python(section)
+        return self.model_copy(update={"subset": subset, "selector_reason": reason})
 
 
 def make_plan(spec: StudySpec, data: DataFacts | None, gpu: bool) -> Plan:
@@ -79,7 +83,12 @@ def make_plan(spec: StudySpec, data: DataFacts | None, gpu: bool) -> Plan:
     if data and data.training_rows:
         plan = _with_batches_for(plan, data.training_rows)
     facts = {name: data and getattr(data, name) for name in ("lightning", "training_rows")}
-    return plan.model_copy(update=facts | {"choices": data.choices if data else {}})
+    plan = plan.model_copy(update=facts | {"choices": data.choices if data else {}})
+    if plan.subset.selector == "auto" and data and data.guide_is_alike and not plan.train:
+        return plan.with_selector(
+            "random", "the guide rows are drawn from the training rows, and so are like them"
+        )
+    return plan
 
 
 def _with_batches_for(plan: Plan, rows: int) -> Plan:

@@ -37,7 +37,7 @@ from tithe.spec.own_code import Function, HooksSpec, Package, check_function
 from tithe.spec.problems import suggestion
 from tithe.spec.search import ConfigSearch, OverCells, Search
 from tithe.spec.space import unless_empty
-from tithe.spec.subset import GlisterSubset, Subset
+from tithe.spec.subset import AutoSubset, Subset
 
 
 def model_name(model: Any) -> Any:
@@ -146,7 +146,7 @@ class StudySpec(Section):
         {}, "By metric."
     )
     search: Search = ConfigSearch()
-    subset: Subset = GlisterSubset()
+    subset: Subset = AutoSubset()
     final: FinalSpec = FinalSpec()
     resources: ResourcesSpec = ResourcesSpec()
     limits: LimitsSpec = LimitsSpec()

@@ -16,6 +16,7 @@ from tithe.spec.fields import AnyCase, Count, Epochs, Number, Section, Whole, ex
 from tithe.spec.problems import suggestion
 
 Fraction = Annotated[Number, Field(gt=0, le=1)]
+NAMES = ["auto", *SELECTORS]
 
 
 class SubsetSection(Section):
@@ -131,6 +132,21 @@ class GlisterSubset(AdaptiveSubset):
         return rounds
 
 
+class AutoSubset(SubsetSection):
+    """GLISTER where the training rows differ from the guide rows, and otherwise rows drawn at random."""
+
+    selector: Literal["auto"] = "auto"
+    fraction: Fraction = Glister.fraction
+
+    @property
+    def check(self) -> bool:
+        """Until the plan has settled it, trials run GLISTER's check."""
+        return True
+
+    def build(self) -> Selector:
+        return Glister(self.fraction)
+
+
 class _MisspeltSubset(GlisterSubset):
     """Checks the other keys of a section whose selector is unknown, and never passes."""
 
@@ -138,28 +154,28 @@ class _MisspeltSubset(GlisterSubset):
     @classmethod
     def _refuse(cls, selector: Any) -> None:
         raise ValueError(
-            f"unknown selector; {suggestion(selector if isinstance(selector, str) else '', SELECTORS)}"
+            f"unknown selector; {suggestion(selector if isinstance(selector, str) else '', NAMES)}"
         )
 
 
 def _with_selector(section: Any) -> Any:
     if not isinstance(section, dict):
         return section
-    section = section | {"selector": lower_case(section.get("selector", "glister"))}
-    if section["selector"] not in list(SELECTORS):
+    implied = "glister" if section.keys() - AutoSubset.model_fields.keys() else "auto"
+    section = section | {"selector": lower_case(section.get("selector", implied))}
+    if section["selector"] not in NAMES:
         _MisspeltSubset.model_validate(section)
     return section
 
 
 def _tag(section: Any) -> str:
-    selector = (
-        section.get("selector") if isinstance(section, dict) else getattr(section, "selector", "glister")
-    )
+    selector = section.get("selector") if isinstance(section, dict) else getattr(section, "selector", "auto")
     return f"<{selector}>"
 
 
 Subset = Annotated[
-    Annotated[GlisterSubset, Tag("<glister>")]
+    Annotated[AutoSubset, Tag("<auto>")]
+    | Annotated[GlisterSubset, Tag("<glister>")]
     | Annotated[GradMatchSubset, Tag("<gradmatch>")]
     | Annotated[FacilityLocationSubset, Tag("<facility-location>")]
     | Annotated[EntropySubset, Tag("<entropy>")]

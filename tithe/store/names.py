@@ -3,6 +3,8 @@
 import re
 from urllib.parse import unquote
 
+LABEL_REVIEW = "label-review.json"  # among the model's files
+
 
 def stored_name(path: str) -> str:
     """The name that stands for a relative path."""

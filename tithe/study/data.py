@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tithe.data.dataset import Splits
+from tithe.data.dataset import RARE_RATIO, Splits
 from tithe.data.sources import DataModuleError, is_function
 from tithe.data.streaming.splits import without_reading
 from tithe.errors import TitheError
@@ -18,8 +18,6 @@ from tithe.store.files import shared_files
 from tithe.study.provenance import digest_rows, software_of
 from tithe.user_code import explain
 from tithe.workers.study_data import enter_code, load_splits
-
-RARE_RATIO = 0.2  # of the largest class's rows
 
 
 @dataclass(frozen=True)
@@ -87,7 +85,10 @@ def data_facts(plan: Plan, splits: Splits | None) -> DataFacts:
             f"training_step that could log it; {suggestion(plan.objective, OBJECTIVES)}"
         )
     rows = len(splits.train.rows)
-    return DataFacts(splits.info.task, has_rare_class(splits), "splits" if lightning else None, rows, choices)
+    alike = bool(splits.guide_is_spare and plan.data and not (plan.data.time or plan.data.group))
+    return DataFacts(
+        splits.info.task, has_rare_class(splits), "splits" if lightning else None, rows, choices, alike
+    )
 
 
 def has_rare_class(splits: Splits) -> bool:

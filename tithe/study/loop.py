@@ -22,6 +22,7 @@ from tithe.store.model_files import label_staged, publish
 from tithe.store.writer import StudyWriter
 from tithe.study.checkpoints import delete_unneeded
 from tithe.study.endings import early_failure, extension_failure, study_failure
+from tithe.study.selector_choice import replanned
 
 logger = logging.getLogger(__name__)
 
@@ -219,9 +220,8 @@ class StudyLoop:
             if trial.is_unshortened:
                 trial = trial.model_copy(update={"max_epochs": getattr(self._plan.search, "max_epochs", 0)})
         self._packs.observe(trial)
-        fell_back = trial.phase == "search" and trial.selector not in (None, self._plan.subset.selector)
-        if fell_back and not any(each.succeeded for each in self._trials):
-            self._replan(self._plan.with_selector(str(trial.selector)))
+        if plan := replanned(self._plan, self._trials, trial):
+            self._replan(plan)
         self._update(trial.model_copy(update={"retries": min(self._deaths.pop(job.trial, 0), RETRIES)}))
         result = (
             trial.error

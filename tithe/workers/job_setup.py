@@ -46,6 +46,7 @@ def recipe_for(spec: StudySpec, job: Job, rules: Rules | None) -> Recipe:
         augment=(spec.data and spec.data.augment) or (),
         precision="float32" if job.action == "test" else spec.resources.precision,  # as the export runs
         hooks=Hooks(**hooks, last_layer=spec.last_layer),
+        reviews_labels=job.action == "test",
         objective=spec.objective,
         datamodule=find_function(spec.sources[0]) if has_datamodule else None,
         objective_is_logged=has_datamodule or spec.objective_is_logged,
@@ -54,7 +55,9 @@ def recipe_for(spec: StudySpec, job: Job, rules: Rules | None) -> Recipe:
         return replace(recipe, augment=())
     if job.phase == "final":
         fields: dict[str, Any] = dict(spec.final.pretrain or {}) | {"epochs": spec.final.pretraining_epochs}
-        return replace(recipe, is_final=True, pretraining=Pretraining(**fields))
+        recipe = replace(recipe, is_final=True, reviews_labels=True, pretraining=Pretraining(**fields))
+        wrong = job.corrected_for or 0
+        return replace(recipe, corrected_for=wrong, averaged=bool(wrong) and not spec.hooks.optimizer)
     if isinstance(spec.search, SupernetSearch):
         return replace(recipe, model=spec.model or str(spec.search.space), config=spec.search.method())
     if job.fraction and spec.subset.selector != "full":
@@ -62,7 +65,8 @@ def recipe_for(spec: StudySpec, job: Job, rules: Rules | None) -> Recipe:
     # The user's optimiser may keep an average of its own.
     averaged = job.epochs < job.max_epochs and not spec.hooks.optimizer
     first_rung = None if spec.search.algorithm == "auto" else spec.search.min_epochs
-    return replace(recipe, first_rung=first_rung, averaged=averaged)
+    longest = job.epochs == spec.search.max_epochs
+    return replace(recipe, first_rung=first_rung, averaged=averaged, checks_labels=longest)
 
 
 def _class_shares(spec: StudySpec, job: Job, rules: Rules | None) -> ClassShares | None:

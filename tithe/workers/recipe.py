@@ -31,6 +31,9 @@ class Recipe:
     cuda_graph: bool = True  # where a step can be recorded, and would gain
     first_rung: Epochs | None = None  # the epochs after which it may first be ranked, if before the end
     averaged: bool = False  # whether it is scored by a running average of its weights
+    checks_labels: bool = False  # whether it ends by estimating how many are wrong
+    corrected_for: float = 0  # a share of wrong labels, to correct the loss for and to stop early
+    reviews_labels: bool = False  # whether it keeps what it predicts for each row
     objective: str = "loss"
     is_final: bool = False
     datamodule: Callable[..., Any] | None = None  # returns a LightningDataModule, in place of the splits

@@ -242,7 +242,7 @@ class JobRunner:
         longest = isinstance(spec.search, ConfigSearch) and job.epochs == spec.search.max_epochs
         return longest and (job.phase, spec.final.top, self._device.type) == ("search", "auto", "cpu")
 
-    def _export(self, job: Job, model: DeviceModel) -> None:
+    def _export(self, job: Job, model: DeviceModel, files: dict[str, bytes]) -> None:
         form, task, train = model.behaviour.form, model.scoring.task, model.data.train
         rows = np.linspace(0, train.sampled - 1, CHECKED_ROWS).astype(np.int64)
         alone = rows[: LENGTHS_CHECKED if task.info.is_padded else 1, None]
@@ -251,9 +251,8 @@ class JobRunner:
             folder = Path(scratch)
             fault = write_model(folder, model.module, form, self._spec.network, job.config, task, samples)
             model.module.to(self._device)  # where its optimiser's state is
-            self._files.replace_folder(
-                UNVERIFIED if fault else STAGED, {path.name: path.read_bytes() for path in folder.iterdir()}
-            )
+            files = files | {path.name: path.read_bytes() for path in folder.iterdir()}
+            self._files.replace_folder(UNVERIFIED if fault else STAGED, files)
         if fault:
             raise TitheError(
                 "its export does not predict as the trained model does. The weights are in the study's "
@@ -274,7 +273,7 @@ def _facts(trial: TrialContext) -> dict[str, Any]:
         "peak_memory_bytes": peak if sys.platform == "darwin" else peak * 1024,
     }
     if subset:
-        facts["selection_seconds"] = subset.clock.seconds
+        facts |= {"selection_seconds": subset.clock.seconds, "guide_difference": subset.guide_difference}
         if subset.model.scoring.task.has_classes and len(subset.class_rows) <= MAX_CLASSES_COUNTED:
             facts["subset_classes"] = subset.class_rows.tolist()
     return facts

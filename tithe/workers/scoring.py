@@ -17,6 +17,10 @@ from tithe.tasks.threshold import ACCURACIES
 from tithe.workers.errors import RefusedError
 from tithe.workers.hooks import Hooks
 
+SUREST_SHARE, FEWEST_SUREST = 0.02, 60
+OWN_MISSES = 0.12  # of a weak model's surest predictions, on clean labels
+LEAST_CALIBRATION = 0.7
+
 
 @dataclass(frozen=True)
 class Scores:
@@ -26,6 +30,7 @@ class Scores:
     metrics: dict[str, float]
     own: float | None = None
     threshold: float | None = None  # that the metrics were taken at
+    disputed: float = 0  # the share of labels that are wrong, if the surest predictions are right
 
     @property
     def accuracy(self) -> float | None:
@@ -52,16 +57,29 @@ class Scoring:
         self._hooks = hooks
 
     def loss(
-        self, returned: Any, labels: Tensor, weights: Tensor | None = None, offsets: Tensor | None = None
+        self,
+        returned: Any,
+        labels: Tensor,
+        weights: Tensor | None = None,
+        offsets: Tensor | None = None,
+        transitions: Tensor | None = None,
     ) -> Tensor:
-        """Return a batch's loss. `weights` are the rows', and `offsets` are added to the logits."""
+        """Return a batch's loss. `weights` are the rows', and `offsets` are added to the logits.
+
+        With `transitions`, the outputs are for true classes, which become labels with those probabilities
+        (the forward correction of Patrini et al., 2017).
+        """
         if isinstance(returned, WithAuxiliary):
             main, auxiliary = (
-                self.loss(each, labels, weights, offsets) for each in (returned.logits, returned.auxiliary)
+                self.loss(each, labels, weights, offsets, transitions)
+                for each in (returned.logits, returned.auxiliary)
             )
             return main + returned.weight * auxiliary
         if offsets is not None:
             returned = as_rows(returned, self._info.outputs) + offsets
+        if transitions is not None:
+            with torch.autocast(labels.device.type, enabled=False):
+                returned = (self._rows(returned).float().softmax(dim=1) @ transitions).log()
         losses = self._losses(returned, labels, "mean" if weights is None else "none")
         if weights is None:
             return losses.mean() if losses.ndim else losses
@@ -109,4 +127,20 @@ class Scoring:
         metrics = {
             name: each for name, each in task.metrics(predictions, targets).items() if math.isfinite(each)
         }
-        return Scores(loss, metrics, float(own(predictions, targets)) if own else None, task.threshold)
+        own_score = float(own(predictions, targets)) if own else None
+        disputed = _disputed(predictions, targets) if task.has_classes else 0
+        return Scores(loss, metrics, own_score, task.threshold, disputed)
+
+
+def _disputed(logits: Tensor, labels: Tensor) -> float:
+    """The share of the surest predictions that miss, if a weak model would not explain it."""
+    count = min(max(round(SUREST_SHARE * len(labels)), FEWEST_SUREST), len(labels) // 4)
+    if count < FEWEST_SUREST // 2:
+        return 0
+    chances, guesses = logits.softmax(dim=1).max(dim=1)
+    confidence, surest = chances.topk(count)
+    share = (guesses != labels)[surest].float().mean().item()
+    # A model that is far less sure than it could be has not yet learnt enough to judge by.
+    has_learnt = confidence.mean() > LEAST_CALIBRATION * (1 - share) and 1 - share > 1.1 / logits.shape[1]
+    many = share > OWN_MISSES + 2 * math.sqrt(OWN_MISSES * (1 - OWN_MISSES) / count)
+    return share if has_learnt and many else 0

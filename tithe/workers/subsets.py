@@ -14,6 +14,7 @@ from tithe.data.dataset import Indices, row_labels
 from tithe.selectors.adaptive import Adaptive
 from tithe.selectors.base import Floats, Learner, Selection, Selector, Solver
 from tithe.selectors.baselines import Random
+from tithe.selectors.checking import guide_difference
 from tithe.workers.device_model import DeviceModel
 from tithe.workers.ranks import ALONE, Ranks
 from tithe.workers.recipe import Recipe
@@ -36,6 +37,7 @@ class SubsetLoader:
     ) -> None:
         self.model = model
         self.selection = Selection(np.arange(0))
+        self._shuffled = self.selection.rows
         self.clock = Stopwatch()  # runs while it selects
         self.class_rows = np.zeros(model.data.info.classes, np.int64)  # after the first epoch
         self._selector, self._ranks = recipe.selector, ranks
@@ -62,6 +64,15 @@ class SubsetLoader:
         """The batches in an epoch."""
         return math.ceil(len(self.selection.rows) / self.model.batch_size)
 
+    @property
+    def guide_difference(self) -> str | None:
+        """What GLISTER's check has found, if it is on."""
+        return guide_difference(self._learner) if getattr(self._selector, "check", False) else None
+
+    def rows_of(self, step: int) -> Indices:
+        """Return the rows of this epoch's whole batch, without those that top it up."""
+        return self._shuffled[step * self.batch_size :][: self.batch_size]
+
     def usable(self, selector: Selector) -> Selector:
         """Return the selector or, if it needs a last layer that the model lacks, a random one."""
         if isinstance(selector, Adaptive) and not self.model.has_last_layer:
@@ -84,6 +95,7 @@ class SubsetLoader:
         """Return this rank's batches. The last is topped up from the first, so no step is noisier."""
         rows, weights, data = self.selection.rows, self.selection.weights, self.model.data
         order = np.resize(data.train.shuffled(rows, augmentation.rng), self.steps * self.batch_size)
+        self._shuffled = rows[order[: len(rows)]]
         order, size = self._ranks.share_of_batches(order, self.batch_size, augmentation.rng)
         batches = self.model.batches(data.train, rows[order], size, augmentation)
         if weights is None:

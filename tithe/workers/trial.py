@@ -51,7 +51,7 @@ class Controls:
     threads: Callable[[], int] | None = None  # how many it may use now
     between_steps: Callable[[], None] | None = None  # lets the other members of a pack run
     save_progress: Callable[[dict[str, Any]], None] | None = None
-    export: Callable[[DeviceModel], None] | None = None
+    export: Callable[[DeviceModel, dict[str, bytes]], None] | None = None  # with files to keep beside it
     export_files: Callable[[dict[str, bytes]], None] | None = None  # by relative path
     footprint: Footprint = field(default_factory=Footprint)
 

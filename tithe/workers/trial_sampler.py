@@ -1,6 +1,7 @@
 """The study's subset as a torch Sampler, for a loop with its own Dataset."""
 
 import logging
+import math
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -15,11 +16,14 @@ from tithe.errors import TitheError
 from tithe.seeding import stream
 from tithe.selectors.base import Learner, Selection, Selector, subset_size
 from tithe.selectors.baselines import Full, Random
+from tithe.selectors.checking import guide_difference
 from tithe.selectors.datasets import dataset_learner, unlabelled_learner
 from tithe.selectors.probe import UnreadableError
 from tithe.selectors.registry import SELECTORS
+from tithe.workers.dataset_review import review_dataset
 from tithe.workers.sampled_subsets import within_sample
 from tithe.workers.stopwatch import Stopwatch
+from tithe.workers.suspects import Files
 from tithe.workers.trial import TrialContext
 
 logger = logging.getLogger(__name__)
@@ -48,7 +52,11 @@ class TrialSampler(Sampler[int]):
         self._fraction: float = getattr(self._selector, "fraction", 1)
         self._size, self._seed = subset_size(self._fraction, size), trial.seed
         self._epoch, self._selected_for, self._counts_passes = trial.epoch, -1, True
-        fields = {"batch_size": batch_size, "seed": recipe.selection_seed, "solver": trial.solver}
+        fields: dict[str, Any] = {
+            "batch_size": batch_size,
+            "seed": recipe.selection_seed,
+            "solver": trial.solver,
+        }
         self._learner: Learner = unlabelled_learner(size, **fields)
         self._split = train_set.split if isinstance(train_set, SplitDataset) else None
         self._sampled = self._split.sampled if self._split else size
@@ -62,6 +70,13 @@ class TrialSampler(Sampler[int]):
             return
         if isinstance(model, nn.parallel.DistributedDataParallel):  # only the first rank selects
             model = model.module
+        self.keep: Callable[[Files], None] | None = None  # takes the review of the labels
+        # Half-way, a model has learnt the classes but few of the wrong labels.
+        self._review, self._review_epoch = None, math.ceil(trial.max_epochs / 2) - 1
+        if model is not None and trial.is_final and trial.ranks.is_first:
+            self._review = partial(
+                review_dataset, model, train_set, recipe.hooks.last_layer, batch_size, collate_fn
+            )
         try:
             with self.clock, seeded(recipe.selection_seed):
                 learner = dataset_learner(
@@ -79,6 +94,11 @@ class TrialSampler(Sampler[int]):
     def selector_name(self) -> str:
         """The selector that it really uses."""
         return next(name for name, kind in SELECTORS.items() if type(self._selector) is kind)
+
+    @property
+    def guide_difference(self) -> str | None:
+        """What GLISTER's check has found, if it is on."""
+        return guide_difference(self._learner) if getattr(self._selector, "check", False) else None
 
     def set_epoch(self, epoch: int) -> None:
         """Say which epoch the next passes belong to. Until this is called, each pass is one."""
@@ -103,6 +123,8 @@ class TrialSampler(Sampler[int]):
         for first in range(0, len(order), ROWS_BETWEEN_THREAD_CHECKS):
             self._set_threads()
             yield from order[first : first + ROWS_BETWEEN_THREAD_CHECKS]
+        if self.keep and self._review and epoch == self._review_epoch:
+            self.keep(self._review())
 
     def state_dict(self) -> dict[str, Any]:
         """Return the current selection, and the selector's notes."""

@@ -123,15 +123,15 @@ class UserTrial:
 
         Args:
             train_set: What the DataLoader reads.
-            model, guide_set: The model in training, and held-out rows that it is to do well on. With both,
-                the study's selector chooses the rows. Without them, they are drawn at random.
+            model: The model in training. A classifier's final training then lists the suspect labels.
+            guide_set: Held-out rows that it is to do well on. With these and the model, the study's selector
+                chooses the rows. Without them, they are drawn at random.
             batch_size, collate_fn: For the batches on which the selector runs the model.
         """
-        if (model is None) != (guide_set is None):
-            raise TitheError("trial.sampler needs both the model and guide_set to select rows, or neither")
+        if model is None and guide_set is not None:
+            raise TitheError("trial.sampler needs the model too, to select rows by guide_set")
         sampler = TrialSampler(self._context, train_set, model, guide_set, batch_size, collate_fn)
-        self._state.register(f"tithe.sampler.{len(self._samplers)}", sampler)
-        self._samplers.append(sampler)
+        sampler.keep = None if self._samplers else self._keep
         self._footprint.watch(model)
         return sampler
 
@@ -176,6 +176,10 @@ class UserTrial:
     def _objective(self) -> str:
         return self._context.recipe.objective
 
+    def _keep(self, files: dict[str, bytes]) -> None:
+        for name, content in files.items():
+            (self.folder / name).write_bytes(content)
+
     def _record(self, values: Mapping[str, Any]) -> None:
         curve = self._state.measurements
         metrics = (curve[-1].metrics if curve else {}) | {
@@ -214,6 +218,8 @@ class UserTrial:
         state.ended_at = math.inf if stopped_itself else context.stop_epoch
         state.facts |= {"selector": selector, "stopped_itself": stopped_itself}
         state.facts["reads_length"] = self._asked_for_length or self._takes_epochs
+        state.facts["reads_final"] = self._asked_if_final
+        state.facts["guide_difference"] = self._samplers[0].guide_difference if self._samplers else None
         state.facts["as_final"] = whole and selector == "full" and not self._asked_if_final
 
 

@@ -1,6 +1,8 @@
 """A whole study's scheduler: its algorithm's jobs, then the finalists'; and which model wins."""
 
+import heapq
 import pkgutil
+from dataclasses import replace
 
 from tithe.hyperparameters import Config, merged
 from tithe.records.jobs import Job
@@ -13,8 +15,11 @@ from tithe.search.schedulers.race import Stage, open_stages, stops
 from tithe.search.trials import Trials
 from tithe.spec.algorithms import ALGORITHMS
 from tithe.spec.plan import Plan
+from tithe.spec.search import MAX_TRIALS
 
 MAX_STAND_INS = 2  # for finalists that fail, as a rate that suits a subset may on all the data
+CORRECTED_IDS = 100 * MAX_TRIALS  # added to the id of the configuration that a corrected finalist repeats
+TIE = 1e-6  # more than the objective's tie-break
 
 
 class StudyScheduler(Scheduler):
@@ -36,9 +41,11 @@ class StudyScheduler(Scheduler):
             if (stage.config_id, stage.epochs) not in begun:
                 origin, config = self._entrants(trials)[stage.config_id]
                 config, length = merged(config, self.plan.final.config), self.plan.final.total_epochs
-                return Job(
+                job = Job(
                     len(trials), "final", config=config, origin=origin, max_epochs=length, **vars(stage)
                 )
+                wrong = contenders(trials, self.plan)[0].wrong_labels if origin == "corrected" else None
+                return replace(job, corrected_for=wrong)
         return None
 
     def brackets(self, trials: Trials) -> list[Bracket]:
@@ -48,7 +55,7 @@ class StudyScheduler(Scheduler):
         """The leaders' are among them, to be the model if time runs out."""
         finalists = ranking(trials.group("final"), "final", self.plan)
         kept = self._search.needed(trials) + finalists[:1]
-        kept += contenders(trials, self.plan)[: min(self.plan.final.places, 1)]
+        kept += [*contenders(trials, self.plan)[:1], *self._best_held(trials)] if self.plan.final.top else []
         if finalists and (stages := self.open_stages(trials)):
             begun = min(stage.start_epoch for stage in stages)
             reached = {(stage.config_id, stage.start_epoch) for stage in stages}
@@ -64,18 +71,25 @@ class StudyScheduler(Scheduler):
         ended = [trial for trial in trials.group("final") if trial.ended]
         losses = {(trial.config_id, int(trial.epochs)): objective_loss(trial, self.plan) for trial in ended}
         entrants = self._entrants(trials)
-        starts = [config_id for config_id, (origin, _) in entrants.items() if origin == "start"]
-        return open_stages(list(entrants), starts, stops(final.total_epochs, final.race), losses)
+        exempt = [
+            config_id for config_id, (origin, _) in entrants.items() if origin in ("start", "corrected")
+        ]
+        return open_stages(list(entrants), exempt, stops(final.total_epochs, final.race), losses)
 
     def winner(self, trials: Trials) -> Trial | None:
-        """The best finalist or, if time ran out, the best model that there is, however little trained."""
+        """The best finalist, unless the search held a better model. If time ran out, the best there is."""
         if not self.plan.final.top:
             return None
         models = ranking(trials.group("final"), "final", self.plan)[:1]
         models = models or self.final_in_search(trials)
         finished = any(trial.length == trial.max_epochs for trial in models)
         if self.is_complete(trials):
-            return models[0] if finished else None
+            if not finished:
+                return None
+            bar = objective_loss(models[0], self.plan) - TIE
+            return next(
+                (each for each in self._best_held(trials) if objective_loss(each, self.plan) < bar), models[0]
+            )
         models += [trial for trial in trials.unfinished() if trial.measurements]
         if not finished:  # a DARTS-PT search ends with a supernet, which is no model
             leaders = contenders(trials, self.plan)[:1]
@@ -90,6 +104,12 @@ class StudyScheduler(Scheduler):
             return []
         leaders = contenders(trials, self.plan)[:1]
         return [trial for trial in leaders if trial.as_final and trial.max_epochs == final.total_epochs]
+
+    def _best_held(self, trials: Trials) -> list[Trial]:
+        """The search's best model of any length, among those that could stand for a finalist."""
+        held = (each for each in trials if each.phase == "search" and each.succeeded and not each.reads_final)
+        held = (each for each in held if each.origin != "supernet" and not self.plan.final.config)
+        return heapq.nsmallest(1, held, key=lambda trial: objective_loss(trial, self.plan))
 
     def _skips_search(self, trials: Trials) -> bool:
         return self._needs_no_search and len(trials.group("final")) == len(trials)
@@ -106,4 +126,7 @@ class StudyScheduler(Scheduler):
         places = self.plan.final.places + min(failures, MAX_STAND_INS)
         best = [trial for trial in ranked if trial.origin != "start"][:places]
         best += [trial for trial in ranked if trial.origin == "start"]
-        return {trial.config_id: (trial.origin, found_config(trial)) for trial in best}
+        entrants = {trial.config_id: (trial.origin, found_config(trial)) for trial in best}
+        if ranked and ranked[0].wrong_labels:
+            entrants[CORRECTED_IDS + ranked[0].config_id] = "corrected", found_config(ranked[0])
+        return entrants

@@ -9,6 +9,7 @@ from tithe.hyperparameters import Config
 from tithe.selectors.base import Solver
 from tithe.workers.device_model import DeviceModel
 from tithe.workers.recipe import Recipe
+from tithe.workers.scoring import Scores
 from tithe.workers.stopwatch import Stopwatch
 from tithe.workers.trial import TrialContext
 
@@ -30,7 +31,7 @@ class BuiltIn(ABC):
         """Begin a trial outside any study, with no limits and no storage."""
         return cls(recipe.config, TrialContext(recipe, data, solver))
 
-    def report(self) -> None:
+    def report(self) -> Scores:
         """Report the model's metrics on the job's held-out rows, and export it if the job asks for that."""
         trial, objective, clock = self.trial, self.trial.recipe.objective, Stopwatch()
         with clock:
@@ -38,9 +39,14 @@ class BuiltIn(ABC):
                 self.device_model.settle_threshold()
             scores = self.device_model.evaluate(trial.held_out)
         if trial.controls.export:
-            trial.controls.export(self.device_model)
+            trial.controls.export(self.device_model, self._further_files())
         metrics = scores.metrics | {"loss": scores.loss}
         if trial.controls.action != "test" or objective in metrics or scores.own is not None:
             metrics[objective] = scores.of(objective)  # a winner is kept, though its test rows have no score
         trial.report(**metrics | ({} if scores.threshold is None else {"threshold": scores.threshold}))
         trial.facts["validation_seconds"] = clock.seconds
+        return scores
+
+    def _further_files(self) -> dict[str, bytes]:
+        """What to keep beside an exported model."""
+        return {}

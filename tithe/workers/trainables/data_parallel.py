@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+import torch
 from torch import Tensor, nn
 from torch.jit import ScriptModule
 from torch.nn.parallel import DistributedDataParallel
@@ -52,7 +53,14 @@ class ParallelTraining(Training):
         trial.ranks.seed_apart(trial.device, trial.seed, trial.epoch, trial.step)
         with global_batch_norm():
             self._loss_sum += self._optimizer.step(partial(self._backward, inputs, labels, weights, outputs))
-        return outputs[0]
+        if not self._noise:
+            return outputs[0]
+        whole: Tensor = outputs[0].new_zeros(
+            (self.subset.batch_size, *outputs[0].shape[1:]), dtype=torch.float32
+        )
+        whole[trial.ranks.rank :: trial.ranks.size] = outputs[0]
+        torch.distributed.all_reduce(whole)  # every rank keeps every row's predictions
+        return whole
 
     def _backward(
         self, inputs: Inputs, labels: Tensor, weights: Tensor | None, outputs: list[Tensor]

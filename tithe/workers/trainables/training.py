@@ -17,7 +17,7 @@ from tithe.hyperparameters import Config, with_defaults
 from tithe.models.build import build_model
 from tithe.models.catalog import BUILTIN_MODELS, settings_of
 from tithe.models.cell_networks import DartsNetwork
-from tithe.models.outputs import main_output
+from tithe.models.outputs import as_rows, main_output
 from tithe.records.measurements import Epochs
 from tithe.seeding import derive_seed, stream
 from tithe.selectors.base import Floats
@@ -25,9 +25,11 @@ from tithe.selectors.baselines import Full
 from tithe.workers.averaging import AveragedWeights
 from tithe.workers.class_shares import LogitOffsets
 from tithe.workers.device_model import DeviceModel
+from tithe.workers.early_stopping import BestEpoch
 from tithe.workers.errors import DivergedError, UnusableModelError
 from tithe.workers.graphs import GraphedStep
 from tithe.workers.hooks import Hooks
+from tithe.workers.label_noise import LabelNoise, has_row_classes, wrong_share
 from tithe.workers.model_checks import check_lightning
 from tithe.workers.optimizers import ScheduledOptimizer
 from tithe.workers.packs import room_for_members
@@ -36,12 +38,16 @@ from tithe.workers.random_state import seed_globals
 from tithe.workers.recipe import Recipe
 from tithe.workers.replay_check import repeats_itself
 from tithe.workers.row_limit import RowLimit
+from tithe.workers.row_predictions import RowPredictions
+from tithe.workers.scoring import Scores
 from tithe.workers.second_order import minimise
+from tithe.workers.suspects import review_splits
 from tithe.workers.trainables.base import BuiltIn
 from tithe.workers.trial import TrialContext
 from tithe.workers.tuning import Precision
 
 RESTART_EPOCHS = 50  # a second-order method's memory cannot be saved, so it starts afresh this often
+FEWEST_STEPS_TO_JUDGE = 80  # the labels
 
 
 def run(config: Config, trial: TrialContext) -> None:
@@ -82,6 +88,7 @@ class Training(BuiltIn):
             self.device_model.use_default_layout()
         own_loss = recipe.hooks.loss or self.device_model.behaviour.label_parameter
         self._offsets = LogitOffsets(data, None if own_loss else recipe.class_shares)
+        self._can_correct = has_row_classes(data.info) and not own_loss
         self._loss_sum = torch.zeros((), device=trial.device)
         self._rows_at_once = RowLimit("training, by gradient accumulation,", config["batch_size"])
         self._built_in, own_code = built_in, replace(recipe.hooks, last_layer=None, metric=None) != Hooks()
@@ -92,6 +99,14 @@ class Training(BuiltIn):
         self._averaged = AveragedWeights(self.model) if recipe.averaged else None
         if self._averaged:
             trial.checkpoint(averaged=self._averaged)
+        self._noise = self._best = None
+        if has_row_classes(data.info) and (recipe.reviews_labels or recipe.corrected_for):
+            predictions = RowPredictions(data.train.labels, data.info.classes, trial.device)
+            self._noise = LabelNoise(predictions, recipe.corrected_for)
+            trial.checkpoint(noise=self._noise)
+        if recipe.corrected_for:
+            self._best = BestEpoch(self.device_model)
+            trial.checkpoint(best=self._best)
 
         trial.facts |= {"parameters": parameters, "q": self.q}
         if self.subset.usable(recipe.selector) is not recipe.selector:
@@ -104,6 +119,20 @@ class Training(BuiltIn):
 
     def evaluating(self) -> AbstractContextManager[None]:
         """Return the context in which to score or export the model."""
+        return self._best.in_model() if self._best else self._latest_weights()
+
+    def report(self) -> Scores:
+        """Also estimate the share of wrong labels, if the recipe asks for that."""
+        trial, scores = self.trial, super().report()
+        checks = trial.recipe.checks_labels and self._can_correct and trial.controls.action == "train"
+        if checks and self.subset.steps * trial.max_epochs >= FEWEST_STEPS_TO_JUDGE:
+            trial.facts["wrong_labels"] = wrong_share(self.device_model, scores)
+        return scores
+
+    def _further_files(self) -> dict[str, bytes]:
+        return review_splits(self._noise, self.device_model) if self._noise else {}
+
+    def _latest_weights(self) -> AbstractContextManager[None]:
         return self._averaged.in_model() if self._averaged else self._optimizer.evaluating()
 
     def train_until(self, epochs: Epochs) -> None:
@@ -117,6 +146,18 @@ class Training(BuiltIn):
                 self._train_full_batch(min(math.ceil(epochs), self._pretraining.epochs) - epoch)
             elif self.subset.steps:
                 self._train_epoch()
+            if not pretraining and self.trial.step == self.subset.steps:
+                self._end_epoch(epoch + 1 - self._pretraining.epochs)
+
+    def _end_epoch(self, done: int) -> None:
+        """Follow the labels' noise, after so many epochs on all the rows."""
+        length = self.trial.max_epochs - self._pretraining.epochs
+        half = math.ceil(length / 2)
+        if self._noise and (done == half or (done < half and self._best)):
+            self._noise.estimate()
+        if self._best:
+            with self._latest_weights():
+                self._best.observe(is_last=done >= length)
 
     def _progress(self, epochs: float) -> float:
         """The share of the schedule's steps that so many epochs take."""
@@ -142,11 +183,18 @@ class Training(BuiltIn):
         for batch in trial.batches(subset.batches(self._begin_pass()), steps, subset.batch_size):
             self._optimizer.set_progress(self._progress(trial.epoch + trial.step / steps))
             if self._graph:
-                self._graph.run(self._step, *batch, can_record=partial(self._can_record, batch[0]))
+                outputs = self._graph.run(self._step, *batch, can_record=partial(self._can_record, batch[0]))
             else:
-                self._step(*batch)
+                outputs = self._step(*batch)
+            if self._noise:
+                logits, offsets = as_rows(outputs, trial.data.info.classes), self._offsets.values
+                self._noise.predictions.record(
+                    subset.rows_of(trial.step), logits if offsets is None else logits + offsets
+                )
             if self._averaged:
                 self._averaged.update()
+        if self._noise:
+            self._noise.predictions.flush()
         self._check(self._loss_sum.item())  # the epoch's only wait for the device
         if self._graph and self._graph.replays and not trial.is_final:
             trial.facts["pack_room"] = room_for_members()
@@ -191,7 +239,8 @@ class Training(BuiltIn):
         return sum(losses[1:], losses[0])
 
     def _loss(self, returned: Any, labels: Tensor, weights: Tensor | None) -> Tensor:
-        return self.device_model.scoring.loss(returned, labels, weights, self._offsets.values)
+        transitions = self._noise.transitions if self._noise and self._best else None
+        return self.device_model.scoring.loss(returned, labels, weights, self._offsets.values, transitions)
 
     def _chunk_losses(self) -> Iterator[Tensor]:
         """In float32: a line search cannot work with a rounded loss."""
