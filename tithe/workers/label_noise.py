@@ -79,7 +79,8 @@ class LabelNoise:
     def doubts(self, predictions: RowPredictions) -> Tensor:
         """Return the probability that each row's label is wrong, given its mean predictions."""
         labels, transitions = predictions.labels, self.transitions
-        own, other = (predictions.sums[:, 1:] / predictions.sums[:, :1]).unbind(1)
+        logs, other = (predictions.sums[:, 1:] / predictions.sums[:, :1]).unbind(1)
+        own = logs.exp()  # a geometric mean, which stays low for a label that was learnt only late
         usual = (transitions.sum(dim=0) - transitions.diag()) / (len(transitions) - 1)
         wrong = other * transitions[predictions.latest[:, 2].long(), labels]
         wrong += (1 - own - other).clamp(min=0) * usual[labels]

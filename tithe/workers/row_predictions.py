@@ -9,6 +9,7 @@ from torch import Tensor
 
 from tithe.data.dataset import Indices, Labels
 
+LEAST_CHANCE = 1e-9
 PENDING_VALUES = 2**20  # logits are summarised in blocks, so that a step only copies them
 
 
@@ -16,8 +17,9 @@ class RowPredictions:
     """Keeps a few numbers for each row, however many classes there are.
 
     Attributes:
-        sums: For each row, how often it was seen, its label's probability and the likeliest other class's.
-        latest: For each row, those two probabilities and that class, when it was last seen.
+        sums: For each row, how often it was seen, its label's log-probability, and the probability of
+            the likeliest other class.
+        latest: For each row, both probabilities and that class, when it was last seen.
     """
 
     def __init__(self, labels: Labels, classes: int, device: torch.device) -> None:
@@ -43,7 +45,9 @@ class RowPredictions:
         chances, labels = torch.cat(logits).softmax(dim=1), self.labels[at, None]
         own = chances.gather(1, labels)[:, 0]
         other_chance, other = chances.scatter_(1, labels, -1).max(dim=1)
-        self.sums[at] += torch.stack([torch.ones_like(own), own, other_chance], dim=1)
+        self.sums[at] += torch.stack(
+            [torch.ones_like(own), own.clamp(min=LEAST_CHANCE).log(), other_chance], dim=1
+        )
         self.latest[at] = torch.stack([own, other_chance, other.float()], dim=1)
 
     def complete(self, logits_of: Callable[[Indices], Tensor]) -> None:

@@ -63,11 +63,6 @@ class TrialSampler(Sampler[int]):
         self._size = min(
             self._size, len(within_sample(self._selector, self._learner, self._sampled)[1].train_labels)
         )
-        if isinstance(self._selector, Full | Random):
-            return
-        if model is None or guide_set is None:
-            self._selector = Random(self._fraction)
-            return
         if isinstance(model, nn.parallel.DistributedDataParallel):  # only the first rank selects
             model = model.module
         self.keep: Callable[[Files], None] | None = None  # takes the review of the labels
@@ -77,6 +72,11 @@ class TrialSampler(Sampler[int]):
             self._review = partial(
                 review_dataset, model, train_set, recipe.hooks.last_layer, batch_size, collate_fn
             )
+        if isinstance(self._selector, Full | Random):
+            return
+        if model is None or guide_set is None:
+            self._selector = Random(self._fraction)
+            return
         try:
             with self.clock, seeded(recipe.selection_seed):
                 learner = dataset_learner(
