@@ -11,7 +11,7 @@ from tithe.records.trials import Trial
 from tithe.search.schedulers.brackets import count_configurations
 from tithe.spec.fields import LONGEST_SECONDS, Seconds, Section, Whole
 from tithe.spec.plan import AddedTrials, Plan
-from tithe.spec.search import MAX_REPEATS, MAX_TRIALS, ConfigSearch, DartsPtSearch, budget_key
+from tithe.spec.search import MAX_REPEATS, MAX_TRIALS, ConfigSearch, SupernetSearch, budget_key
 from tithe.store.studies import ConflictError, Store
 
 
@@ -91,7 +91,7 @@ def _time_limit(plan: Plan, study: Study, more: float | None, added_before: floa
 def _check_room(plan: Plan, study: Study, trials: int) -> None:
     search = plan.search
     so_far: Any = getattr(search, budget_key(search))
-    most = MAX_REPEATS if isinstance(search, DartsPtSearch) else MAX_TRIALS
+    most = MAX_REPEATS if isinstance(search, SupernetSearch) else MAX_TRIALS
     if so_far == "auto":
         raise ConflictError(f"study {study.id} has not begun, so there is nothing to extend")
     if so_far + trials > most:
