@@ -37,6 +37,15 @@ def test_a_trials_workers_are_placed_together_and_all_count():
     assert (allocate(nodes, [wide]), allocate(nodes, [wide, Demand(1, 0, math.inf)])) == ([2], [1, 5])
 
 
+def test_a_study_whose_workers_can_never_fit_says_so_and_holds_back_none(engine, home):
+    store, cluster = Store(engine), Scripted()
+    cluster.alive = [Node(2, 0)] * 2
+    wide, _ = (store.add(spec_of(resources={"workers": workers}), "test") for workers in (5, 2))
+    Launcher(store, cluster, Settings(home=home.root), "test")._round()
+    assert "each of its 5 workers" in store.get(wide.id).status
+    assert store.open_studies()[1].slots == 2
+
+
 def test_a_large_study_that_waits_holds_back_other_owners_too():
     running, large, small = (
         Demand(1, 0, 1, True, "ann"),

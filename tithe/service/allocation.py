@@ -30,7 +30,7 @@ class Demand:
     ) -> "Demand":
         gpus = auto_gpus if resources.gpus == "auto" else resources.gpus
         wanted = math.inf if resources.parallel == "auto" else resources.parallel
-        return cls(resources.cpus, gpus, wanted, running, owner)
+        return cls(resources.cpus, gpus, wanted, running, owner, resources.workers)
 
     def fits(self, node: Node) -> bool:
         whole_cards, part = divmod(node.gpus + ROUNDING, 1)  # a trial cannot straddle two cards

@@ -187,7 +187,7 @@ class Launcher:
                 self._store.fail(study.id, study.attempt, str(error))
             return
         demands = {study.id: self._demand(study) for study in studies}
-        met = [study for study in studies if any(map(demands[study.id].fits, self._nodes))]
+        met = [study for study in studies if demands[study.id].placed_among(self._nodes)]
         shares = dict(
             zip(
                 [study.id for study in met],
@@ -230,7 +230,8 @@ class Launcher:
         """The study's status, or None if it has waited too long and failed."""
         sizes = sorted({f"{node.cpus:g} CPUs and {node.gpus:g} GPUs" for node in self._nodes})
         reason = (
-            f"a trial needs {demand.cpus} CPUs and {demand.gpus:g} GPUs on one node; "
+            f"a trial needs {demand.cpus} CPUs and {demand.gpus:g} GPUs on one node"
+            f"{f' for each of its {demand.workers} workers' if demand.workers > 1 else ''}; "
             f"nodes have {'; '.join(sizes)}"
         )
         patience, since = study.spec["limits"]["wait"], study.unmet_since or time.time()
