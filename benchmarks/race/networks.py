@@ -9,13 +9,13 @@ def convolution(inputs, outputs, stride=1):
     return nn.Sequential(nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False), nn.BatchNorm2d(outputs))
 
 
-def cnn(config, data):
+def cnn(config, data, width=8, features=128):
     layers = []
-    for inputs, outputs in ((data.shape[0], 8), (8, 16)):
+    for inputs, outputs in ((data.shape[0], width), (width, 2 * width)):
         layers += [nn.Conv2d(inputs, outputs, 3, padding=1, bias=False), nn.MaxPool2d(2)]
         layers += [nn.BatchNorm2d(outputs), nn.ReLU()]
-    hidden = nn.Linear(16 * (data.shape[1] // 4) * (data.shape[2] // 4), 128)
-    head = [hidden, nn.ReLU(), nn.Dropout(config["dropout"]), nn.Linear(128, data.classes)]
+    hidden = nn.Linear(2 * width * (data.shape[1] // 4) * (data.shape[2] // 4), features)
+    head = [hidden, nn.ReLU(), nn.Dropout(config["dropout"]), nn.Linear(features, data.classes)]
     return nn.Sequential(*layers, nn.Flatten(), *head)
 
 
@@ -98,3 +98,8 @@ class LanguageModel(Transformer):
 
 def transformer(config, data):
     return Classifier(data.tokens, data.shape[0], data.classes, config["dropout"])
+
+
+def wide_cnn(config, data):
+    """Large enough to learn wrong labels by heart."""
+    return cnn(config, data, width=32, features=256)

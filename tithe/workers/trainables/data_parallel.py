@@ -60,7 +60,7 @@ class ParallelTraining(Training):
         )
         whole[trial.ranks.rank :: trial.ranks.size] = outputs[0]
         torch.distributed.all_reduce(whole)  # every rank keeps every row's predictions
-        return whole  # type: ignore[no-any-return]
+        return whole
 
     def _backward(
         self, inputs: Inputs, labels: Tensor, weights: Tensor | None, outputs: list[Tensor]
