@@ -244,7 +244,7 @@ def parents_first(space: Space) -> list[str]:
 def active_only(space: Space, values: Mapping[str, Any]) -> dict[str, Any]:
     """The values of the parameters whose conditions hold, by name."""
     active: dict[str, Any] = {}
-    for name in parents_first(space):
+    for name in parents_first(space) if any(each.when for each in space.values()) else space:
         if matches(active, space[name].when):
             active[name] = values[name]
     return {name: active[name] for name in space if name in active}

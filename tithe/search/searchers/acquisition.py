@@ -12,7 +12,7 @@ from tithe.search.ranking import criteria, loss_table, scaled, search_loss
 from tithe.search.searchers.earlier import Earlier
 from tithe.search.searchers.encoding import Point
 from tithe.search.searchers.history import comparable
-from tithe.search.searchers.surrogate import Fitted, Posterior, Surrogate, standard_gaps
+from tithe.search.searchers.surrogate import Fitted, Posterior, Surrogate, no_trend, standard_gaps
 from tithe.spec import StudySpec
 from tithe.spec.objectives import FOOTPRINT
 
@@ -29,6 +29,7 @@ class Beliefs:
         points: Of the results that it was fitted to.
         known: Its means there.
         length: Theirs.
+        is_foretold: Whether earlier studies agree with them, and so shape `score`.
     """
 
     def __init__(
@@ -39,7 +40,7 @@ class Beliefs:
         earlier: Earlier,
         ended: list[Trial],
     ) -> None:
-        self.ended, self._spec = ended, spec
+        self.ended, self._spec, self.is_foretold = ended, spec, False
         compared = comparable([trial for trial in ended if not trial.refused])
         scored = [trial for trial in compared if trial.succeeded]
         self.points, self.score = points_of(compared), None
@@ -66,7 +67,8 @@ class Beliefs:
                 continue
             if not self.score:
                 gaps = standard_gaps(losses)
-                self.score = surrogate.fit(self.points, gaps, earlier.trend(self.points, gaps))
+                self.is_foretold = (trend := earlier.trend(self.points, gaps)) is not no_trend
+                self.score = surrogate.fit(self.points, gaps, trend)
                 self.known = self.score.mean(self.points)
             elif name in FOOTPRINT and name in self._metrics:
                 self._others[name] = _signed(self._metrics[name], spec.objectives[name])

@@ -15,9 +15,9 @@ from tithe.spec.plan import Plan
 from tithe.spec.search import BracketSearch, CellSearch
 from tithe.spec.space import Range, as_config, by_name
 
-MOST_WINNERS, TRIALS_A_WINNER = 3, 6
+WINNERS_A_STUDY, TRIALS_A_WINNER = 3, 4
 FEWEST_RESULTS = 4
-PRIOR_AGREEMENT, PRIOR_RESULTS = 0.7, 3  # a correlation, and how many results it is worth
+STANDARD_ERRORS = 1.6  # by which a study must agree with the results before it is trusted
 LEAST_SPREAD = 0.5  # in an earlier study's deviations
 
 
@@ -33,7 +33,8 @@ class Earlier:
         search = self._plan.search
         assert isinstance(search, BracketSearch)
         ranked = (self._best_first(study) for study in self._plan.earlier)
-        count = min(max(search.trials // TRIALS_A_WINNER, 1), MOST_WINNERS + len(self._plan.earlier) - 1)
+        each = 1 if search.algorithm == "auto" else WINNERS_A_STUDY  # whose model finds the rest
+        count = min(max(search.trials // TRIALS_A_WINNER, 1), each * len(self._plan.earlier))
         found: list[Config] = []
         for result in filter(None, chain.from_iterable(zip_longest(*ranked))):
             point = self._point(result.config)
@@ -116,7 +117,6 @@ def _correlation(first: Point, second: Point) -> float:
 
 
 def _agreement(foretold: Point, results: Point) -> float:
-    """A correlation that begins high, follows the results as they come, and is never below 0."""
-    evidence = len(results) - 1
-    total = PRIOR_AGREEMENT * PRIOR_RESULTS + _correlation(foretold, results) * evidence
-    return max(total / (PRIOR_RESULTS + evidence), 0)
+    """Their correlation, or 0 if chance could well have given it."""
+    correlation = _correlation(foretold, results)
+    return correlation if correlation * len(results) ** 0.5 >= STANDARD_ERRORS else 0

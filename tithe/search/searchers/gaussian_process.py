@@ -50,11 +50,14 @@ class GaussianProcess(Searcher):
         # Caches
         self._history = History([], plan)
         self._beliefs: Beliefs | None = None
-        self._batch: Iterator[Point] | None = None
+        self._batch: Iterator[Config] | None = None
 
     def suggest(self, trials: Sequence[Trial], request: Request) -> Suggestion:
         if request.confirming is not None:
             self._advance(trials, len(trials))
+            winner = next(filter(request.is_open, self._earlier.winners[:1]), None)
+            if winner and self._is_foretold():  # longer runs than these have chosen it
+                return Suggestion(winner, "earlier")
             return self._first_open(self._confirming(request), request, "model") or self.at_random(
                 request.rng
             )
@@ -64,12 +67,14 @@ class GaussianProcess(Searcher):
             self._advance(trials, start)
         place = self._history.begun + len(trials) - start - len(self._earlier.winners)
         found = None
-        if 0 <= place <= self._strata:
+        if 0 <= place <= self._strata - len(self._earlier.winners) and not self._is_foretold():
             found = self._first_open([self._spread(place)], request, "random" if place else "centre")
-        if not found and self._has_results(FEWEST_RESULTS):
-            rng = request.rng if size == 1 else stream(self.plan.seed, "batch", start)
-            found = self._from_batch(request, rng, len(trials) - start)
-        if not found and place > self._strata:
+        if not found:
+            if not self._batch:
+                rng = request.rng if size == 1 else stream(self.plan.seed, "batch", start)
+                self._batch = map(self.encoding.decode, self._exploring(rng))
+            found = self._from_batch(self._batch, request, len(trials) - start)
+        if not found and place > 0:
             found = self._first_open([self._spread(place)], request, "random")
         return found or self.at_random(request.rng)
 
@@ -84,9 +89,10 @@ class GaussianProcess(Searcher):
         self._history.advance(count)
         self._batch = None
 
-    def _has_results(self, count: int) -> bool:
-        history = self._history
-        return max(sum(trial.succeeded for trial in history.results), len(history.refused)) >= count
+    def _is_foretold(self) -> bool:
+        """Whether earlier studies have ranked the results so far well enough to stand in for the first points."""
+        scored = sum(trial.succeeded for trial in self._history.results) if self.plan.earlier else 0
+        return scored >= FEWEST_RESULTS and self._fitted().is_foretold
 
     def _fitted(self) -> Beliefs:
         ended = self._history.refused + self._history.results
@@ -110,25 +116,23 @@ class GaussianProcess(Searcher):
         strata = np.array([rng.permutation(self._strata) for _ in self._counts]).T
         return np.asarray((strata + rng.random(strata.shape))[row] / self._strata)
 
-    def _from_batch(self, request: Request, rng: np.random.Generator, given: int) -> Suggestion | None:
-        """The batch's first open point. That stays in the batch, since the scheduler may not use it."""
-        self._batch = self._batch or self._exploring(rng)
-        for point in islice(self._batch, given + CANDIDATES_OFFERED):
-            if self._may_run(config := self.encoding.decode(point), request):
-                self._batch = chain([point], self._batch)
+    def _from_batch(self, batch: Iterator[Config], request: Request, given: int) -> Suggestion | None:
+        """The batch's first open configuration. That stays in the batch, since the scheduler may not use it."""
+        for config in islice(batch, given + CANDIDATES_OFFERED):
+            if self._may_run(config, request):
+                self._batch = chain([config], batch)
                 return Suggestion(config, "model")
         return None
 
     def _exploring(self, rng: np.random.Generator) -> Iterator[Point]:
-        beliefs = self._fitted()
-        if beliefs.score and sum(trial.succeeded for trial in beliefs.ended) >= FEWEST_RESULTS:
-            running = self._points_of(self._history.running[-LARGEST_BATCH:])
-            return beliefs.picks(self._candidates(beliefs, rng), running, rng)
-        # Only the refusals say anything yet.
-        candidates = rng.random((2 * CANDIDATES, len(self._counts)))
-        return (
-            candidates[row] for row in np.argsort(-beliefs.chances(candidates) * rng.random(len(candidates)))
-        )
+        """Points to try, best first. There are none until a few results, or a few refusals, say something."""
+        history = self._history
+        if sum(trial.succeeded for trial in history.results) >= FEWEST_RESULTS and self._fitted().score:
+            beliefs, running = self._fitted(), self._points_of(history.running[-LARGEST_BATCH:])
+            yield from beliefs.picks(self._candidates(beliefs, rng), running, rng)
+        elif len(history.refused) >= FEWEST_RESULTS:
+            candidates = rng.random((2 * CANDIDATES, len(self._counts)))
+            yield from _cheapest(candidates, -self._fitted().chances(candidates) * rng.random(len(candidates)))
 
     def _confirming(self, request: Request) -> Point:
         """The best guesses for a full training, best first. They take the values that suit that length."""
