@@ -8,6 +8,7 @@ from torch.nn.functional import cross_entropy
 from torch.utils.data import DataLoader
 
 from benchmarks.race.networks import LanguageModel
+from benchmarks.race.optimizers import optimizer_and_schedule
 
 CONTEXT, LETTERS, HELD_OUT = 32, 128, 0.05
 
@@ -38,11 +39,10 @@ def held_out_loss(model, rows):
 
 def train(config, trial):
     data, model = windows(config["text"]), build(config)
-    optimizer = torch.optim.AdamW(
-        model.parameters(), config["lr"], weight_decay=config["weight_decay"], fused=True
-    )
     loader = DataLoader(range(len(data["train"])), config["batch_size"], sampler=trial.sampler(data["train"]))
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, trial.max_epochs * len(loader))
+    optimizer, schedule = optimizer_and_schedule(
+        config["optimizer"], model, config, trial.max_epochs * len(loader)
+    )
     trial.checkpoint(model=model, optimizer=optimizer, schedule=schedule)
     for _ in trial.epochs():
         model.train()

@@ -20,6 +20,7 @@ PACE, FULL = "No search", "Optuna"  # the first is timed beside every other run
 PEERS = {
     PACE: ("with_no_search", 1.0),
     FULL: ("with_optuna", 1.0),
+    "Optuna, the recipe": ("with_optuna", 1.0),
     "Optuna, a tenth": ("with_optuna", 1 / 10),
     "Optuna, a thirtieth": ("with_optuna", 1 / 30),
     "Optuna, GP": ("with_optuna_gp", 1 / 30),
@@ -27,7 +28,7 @@ PEERS = {
     "Ray Tune": ("with_ray_tune", 1.0),
 }
 RAY_TUNES_TASKS = ("fashion", "housing")
-STUDIES = {"Tithe": {}, "Tithe, 3x": {"trials": 40}, "Tithe, 10x": {"trials": 120}}
+STUDIES = {"Tithe": {}, "Tithe, 3x": {"trials": 40}, "Tithe, 10x": {"trials": 120}, "Tithe, the recipe": {}}
 
 
 def timed(command, environment):
@@ -43,7 +44,7 @@ def study_document(entry, search=None):
     task = entry.task
     document = {"seed": entry.seed, "objective": task.objective, "code": str(ROOT)}
     document["resources"] = {"gpus": 0, "parallel": CORES}
-    space = task.space | {"batch_size": task.batch_size}
+    space = task.space | {"batch_size": task.batch_size, "optimizer": task.optimizer}
     if entry.name == "shakespeare":
         document["train"], space["text"] = "benchmarks.race.characters:train", entry.path
     else:
@@ -52,7 +53,8 @@ def study_document(entry, search=None):
             "banking": {"source": "benchmarks.race.words:load", "version": "1"},
         }
         document["data"] = sources.get(entry.name, {"source": entry.path}) | task.data
-        document["model"], space["optimizer"] = f"benchmarks.race.networks:{task.model}", task.optimizer
+        document["model"] = f"benchmarks.race.networks:{task.model}"
+        space |= {"schedule": "linear"} if entry.recipe else {}
     return document | {"search": {"space": space, "max_epochs": task.epochs} | (search or {})}
 
 
@@ -76,7 +78,7 @@ def run_entrant(name, task, path, seed, home):
     """Decoding the data is nobody's time."""
     module, share = PEERS.get(name, (None, 1.0))
     with tempfile.TemporaryDirectory() as scratch:
-        entry = Entry(task, path, seed, scratch, share)
+        entry = Entry(task, path, seed, scratch, share, recipe=name.endswith("the recipe"))
         if (spec := parse_spec(study_document(entry), ROOT)).data:
             Path(scratch, "splits.pickle").write_bytes(pickle.dumps(load_splits(spec, home, "race")))
         return run_peer(entry, module, home) if module else run_study(entry, STUDIES[name], home)

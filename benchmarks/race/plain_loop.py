@@ -11,6 +11,7 @@ import torch
 from torch.nn import functional
 
 from benchmarks.race import characters, networks
+from benchmarks.race.optimizers import optimizer_and_schedule
 from benchmarks.race.tasks import CORES
 from tithe.data.augment import Augmentation
 from tithe.data.device import DeviceData
@@ -30,7 +31,7 @@ def load(entry):
 
 
 class PlainTraining:
-    """One configuration, on a cosine schedule that spans `share` of a full training."""
+    """One configuration, on a schedule that spans `share` of a full training."""
 
     def __init__(self, entry, config, share=1.0, threads=1):
         self.task, self.data, self.is_text = entry.task, load(entry), entry.name == "shakespeare"
@@ -42,11 +43,10 @@ class PlainTraining:
             self.model = getattr(networks, self.task.model)(config, self.data.info)
             self.model.to(memory_format=torch.channels_last)
             self.rows = len(self.data.train)
-        settings = {name: value for name, value in config.items() if name != "dropout"}
-        optimizer = {"sgd": torch.optim.SGD, "adamw": torch.optim.AdamW}[self.task.optimizer]
-        self.optimizer = optimizer(self.model.parameters(), fused=True, **settings)
         self.steps = math.ceil(share * self.task.epochs * self.rows / self.task.batch_size)
-        self.schedule = torch.optim.lr_scheduler.CosineAnnealingLR(self.optimizer, self.steps)
+        self.optimizer, self.schedule = optimizer_and_schedule(
+            self.task.optimizer, self.model, config, self.steps
+        )
         self.losses = self._losses()
 
     def _losses(self):

@@ -12,7 +12,7 @@ from benchmarks.race.tasks import TASKS
 
 OURS = "Tithe"
 COLOURS = {"Tithe": "#d1495b", "Optuna": "#00798c", "Ray Tune": "#7a6c00"}
-MARKERS = {"": "o", "3x": "s", "10x": "D", "a tenth": "^", "a thirtieth": "v", "GP": "P"}
+MARKERS = {"": "o", "3x": "s", "10x": "D", "a tenth": "^", "a thirtieth": "v", "GP": "P", "the recipe": "h"}
 BASELINE_MARKERS = {"No search": "X", "One epoch": "*"}
 UNITS = {
     "accuracy": ("Test error, %", 100, ".2f"),
@@ -101,5 +101,5 @@ def plot(results, path):
         axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
         axes.xaxis.set(major_formatter=ScalarFormatter(), minor_formatter=NullFormatter())
         axes.grid(alpha=0.25)
-    figure.legend(handles.values(), handles, loc="outside lower center", ncols=len(handles), frameon=False)
+    figure.legend(handles.values(), handles, loc="outside lower center", ncols=6, frameon=False)
     figure.savefig(path, dpi=100)

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 CORES = 2
 TRIALS, ETA = 40, 3  # of a peer's Hyperband
@@ -28,7 +28,12 @@ ADAMW_SPACE = {
     "weight_decay": log_range(1e-3, 1.0),
     "dropout": even_range(0.0, 0.5),
 }
-SPACES = {"sgd": SGD_SPACE, "adamw": ADAMW_SPACE}
+MUON_SPACE = {
+    "lr": log_range(3e-3, 3e-2),
+    "weight_decay": log_range(0.03, 1.0),
+    "dropout": even_range(0.0, 0.2),
+}
+SPACES = {"sgd": SGD_SPACE, "adamw": ADAMW_SPACE, "muon": MUON_SPACE}
 USUAL = {  # what someone who does not search would write
     "sgd": {"lr": 0.05, "momentum": 0.9, "weight_decay": 5e-4, "dropout": 0.2},
     "adamw": {"lr": 1e-3, "weight_decay": 1e-2, "dropout": 0.1},
@@ -78,10 +83,12 @@ class Entry:
     seed: int
     scratch: str
     share: float = 1.0  # of a training, for each run of the search
+    recipe: bool = False  # Tithe's: Muon on a linear schedule, for half the epochs
 
     @property
     def task(self):
-        return TASKS[self.name]
+        task = TASKS[self.name]
+        return replace(task, optimizer="muon", epochs=-(-task.epochs // 2)) if self.recipe else task
 
     @classmethod
     def from_arguments(cls):

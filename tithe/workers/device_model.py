@@ -21,6 +21,7 @@ from tithe.models.outputs import WithLoss, as_rows, carried_loss, main_output, t
 from tithe.seeding import stream
 from tithe.selectors.base import LastLayer
 from tithe.selectors.probe import UnreadableError, inference, read_last_layer
+from tithe.workers.dropout import quicken_dropout
 from tithe.workers.errors import DivergedError
 from tithe.workers.hooks import Hooks
 from tithe.workers.model_checks import Behaviour, examine
@@ -58,6 +59,8 @@ class DeviceModel:
     ) -> None:
         self.module = model.to(data.device)
         model.train()
+        if data.device.type == "cpu":
+            quicken_dropout(model)
         self.data = data
         self.batch_size = batch_size
         self.scoring = Scoring(data.info, hooks, objective)
