@@ -4,7 +4,7 @@ import json
 import logging
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import UTC, datetime
 from functools import cache
 from typing import Any, TextIO
@@ -30,21 +30,25 @@ def as_text(entry: Entry) -> str:
 class EntryFormatter(logging.Formatter):
     """Writes log records as masked entries, in JSON or as text."""
 
-    def __init__(self, as_json: bool) -> None:
+    def __init__(self, as_json: bool, secrets: Collection[str] | None = None) -> None:
         super().__init__()
         self._write = json.dumps if as_json else as_text
+        self._secrets = secrets
 
     def format(self, record: logging.LogRecord) -> str:
         """Write one record."""
         entry = {"time": now(), "level": record.levelname.lower()}
         entry |= {key: getattr(record, key) for key in ("study", "trial") if hasattr(record, key)}
-        return self._write(entry | {"message": mask(super().format(record))})
+        return self._write(entry | {"message": mask(super().format(record), self._secrets)})
 
 
-def configure_logging(as_json: bool, level: int = logging.INFO) -> None:
-    """Send Tithe's log to stderr. A logging call gives its study and trial as `extra`."""
+def configure_logging(as_json: bool, level: int = logging.INFO, secrets: Collection[str] | None = None) -> None:
+    """Send Tithe's log to stderr. A logging call gives its study and trial as `extra`.
+
+    Without `secrets`, they are looked for again at every line.
+    """
     handler, logger = logging.StreamHandler(), logging.getLogger("tithe")
-    handler.setFormatter(EntryFormatter(as_json))
+    handler.setFormatter(EntryFormatter(as_json, secrets))
     logger.handlers, logger.propagate = [handler], False
     logger.setLevel(level)
 

@@ -15,6 +15,7 @@ from tithe.masking import MASK, mask
 from tithe.settings import is_loopback
 
 TIMEOUT_SECONDS = 30
+INSTALL_SECONDS = 1800  # for a study's packages
 DRIVER_VARIABLES = {"RAY_DEDUP_LOGS": "0"}  # Ray reads them when it is imported
 
 

@@ -12,6 +12,7 @@ from typing import Any
 import ray
 
 from tithe.executors.ray_worker import STOPPING_SECONDS
+from tithe.executors.selection_pool import SelectionPool
 from tithe.executors.watchdog import HEARTBEAT_SECONDS
 from tithe.executors.worker_pool import Replies, Worker, WorkerPool
 from tithe.records.jobs import Job
@@ -44,7 +45,8 @@ class Dispatcher:
     """Keeps a queue of requests, and gives the oldest to the next worker that is free."""
 
     def __init__(self, launch: Launch) -> None:
-        self.pool = WorkerPool(launch.study.id, self._failed_to_start)
+        self._actors, self._selects = SelectionPool(launch.study.id), False
+        self.pool = WorkerPool(self._failed_to_start, self._actors.release)
         self._launch = launch
         self._loop: StudyLoop | None = None  # once the data is prepared
         self._assignment: Any = None  # in Ray's object store
@@ -102,6 +104,8 @@ class Dispatcher:
         if not jobs:
             self.pool.call(workers, "prepare", [[self._launch.data_deadline]], partial(self._begin, request))
         elif not all(each.loaded for each in workers):
+            for worker in workers if self._selects else ():
+                self._actors.assign(worker, worker.node)
             arguments = [[self._assignment, jobs]] * size
             self.pool.call(workers, "load", arguments, partial(self._loaded, request, workers))
         elif request.unsized:
@@ -115,7 +119,7 @@ class Dispatcher:
         if len(workers) > 1:
             logger.info("it trains in %d processes", size, extra={"trial": jobs[0].trial})
         rendezvous = first.ranks[0].open_rendezvous.remote() if size > 1 else None
-        arguments = [[jobs, first.actor, rank, size, rendezvous] for rank in range(size)]
+        arguments = [[jobs, self._actors.actor_of(first), rank, size, rendezvous] for rank in range(size)]
         on_end = partial(self._ran, request, time.monotonic() + (jobs[0].time_limit or math.inf))
         self.pool.call(workers, "run", arguments, on_end, collective=True)
 
@@ -124,6 +128,8 @@ class Dispatcher:
             self._open.remove(request)
             self._loop, assignment = self._launch.begin(reply.data)
             self._assignment = ray.put(assignment)
+            plan = assignment.plan
+            self._selects = plan.subset.selector not in ("random", "full") or bool(plan.final.pretrain)
         else:
             self._died(request)
 

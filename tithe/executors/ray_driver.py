@@ -15,6 +15,7 @@ import sqlalchemy as sa
 
 from tithe.executors.ray_tune import run_tune
 from tithe.logs import configure_logging, mask_streams
+from tithe.masking import known_secrets
 from tithe.settings import Settings
 from tithe.store.schema import connect
 from tithe.store.studies import NotFoundError, Store
@@ -45,7 +46,7 @@ def main() -> None:
     parser.add_argument("attempt", type=int)
     parser.add_argument("gpus", type=float)
     args, settings = parser.parse_args(), Settings()
-    configure_logging(as_json=True)
+    configure_logging(as_json=True, secrets=known_secrets())  # it runs no code that could add one
     mask_streams()
     gc.freeze()  # what the imports made never needs collecting
     store = Store(engine := connect(settings))

@@ -4,12 +4,10 @@ import shlex
 from importlib.metadata import version
 from typing import Any
 
-from tithe.executors.cluster import DRIVER_VARIABLES, Cluster
+from tithe.executors.cluster import DRIVER_VARIABLES, INSTALL_SECONDS, Cluster
 from tithe.settings import Settings
 from tithe.spec import StudySpec
 from tithe.store.schema import database_url
-
-INSTALL_SECONDS = 1800
 
 
 def driver_command(

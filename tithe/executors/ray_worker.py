@@ -22,6 +22,7 @@ from tithe.records.jobs import Assignment, Job
 from tithe.records.studies import Study
 from tithe.records.trials import Failure, Outcome
 from tithe.selectors.actor import ActorSolver
+from tithe.selectors.base import LocalSolver
 from tithe.settings import Settings
 from tithe.store.files import shared_files
 from tithe.study.data import PreparedData, prepare_data
@@ -87,21 +88,22 @@ class Rank:
             return Reply(useful_ranks=self._runner.useful_ranks(job), usable=device_is_usable())
 
     def run(
-        self, jobs: list[Job], actor: int, rank: int = 0, size: int = 1, rendezvous: str | None = None
+        self, jobs: list[Job], actor: int | None, rank: int = 0, size: int = 1, rendezvous: str | None = None
     ) -> Reply:
         """Run the jobs, as one of the `size` ranks that meet at the rendezvous."""
         from tithe.workers.ranks import Ranks
         from tithe.workers.tuning import device_is_usable
 
         assert self._runner
-        solver, job = ActorSolver(actor), jobs[0]
+        solver, job = LocalSolver() if actor is None else ActorSolver(actor), jobs[0]
         self._announce(job, f", rank {rank}" if rendezvous else "")
         host = ray.util.get_node_ip_address()
         ranks = Ranks(rank, size, rendezvous, host, own_gpu=self._assignment.gpus == 1)
         with limited_to(_seconds_allowed(job)):
             threads = None if rendezvous else self._threads(job)
             first, *others = self._runner.run_all(jobs, solver, threads, ranks)
-            first = first.updated(selections=solver.calls, selection_actor=solver.answered_by)
+            if isinstance(solver, ActorSolver):
+                first = first.updated(selections=solver.calls, selection_actor=solver.answered_by)
             return Reply([first, *others], device_is_usable())
 
     def open_rendezvous(self) -> str:

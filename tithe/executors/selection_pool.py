@@ -30,22 +30,30 @@ class SelectionPool:
     def __init__(self, study_id: str) -> None:
         self._study_id = study_id
         self._members: dict[int, _Member] = {}
+        self._serving: dict[object, int] = {}  # by worker
         self._numbers = count()
-        self._start(ray.get_runtime_context().get_node_id())
 
-    def assign(self, node: str) -> int:
-        """Return the number of the actor for a new worker on this node."""
+    def assign(self, worker: object, node: str) -> None:
+        """Give a worker an actor on its node, unless it has one."""
+        if worker in self._serving:
+            return
+        if not self._members:
+            self._start(ray.get_runtime_context().get_node_id())
         members = self._members.items()
         free = [number for number, each in members if each.node == node and each.workers < WORKERS_PER_ACTOR]
-        number = free[0] if free else self._start(node)
+        number = self._serving[worker] = free[0] if free else self._start(node)
         self._members[number].workers += 1
-        return number
 
-    def release(self, number: int) -> None:
-        """Note that one of this actor's workers has gone."""
-        self._members[number].workers -= 1
-        if number and not self._members[number].workers:
-            ray.kill(self._members.pop(number).handle)
+    def actor_of(self, worker: object) -> int | None:
+        """Return the number of a worker's actor, if it has one."""
+        return self._serving.get(worker)
+
+    def release(self, worker: object) -> None:
+        """Note that a worker has gone, and end an actor that has none left."""
+        if (number := self._serving.pop(worker, None)) is not None:
+            self._members[number].workers -= 1
+            if number and not self._members[number].workers:
+                ray.kill(self._members.pop(number).handle)
 
     def _start(self, node: str) -> int:
         number, actor = next(self._numbers), ray.remote(SelectionActor)

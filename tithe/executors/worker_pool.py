@@ -29,7 +29,7 @@ class Worker:
 
     trial: Trial
     ranks: Sequence[Any] = ()  # their handles, once they are up
-    actor: int = 0  # the number of its selection actor
+    node: str = ""
     loaded: bool = False  # whether its ranks have the study's data
     call: "Call | None" = None
     needed_at: float = field(default_factory=time.monotonic)
@@ -61,14 +61,13 @@ class WorkerPool(FIFOScheduler):
     Tune's callbacks only take notes, which `poll` acts on: Tune would wrap or swallow an exception.
     """
 
-    def __init__(self, study_id: str, on_failed_start: Callable[[], None]) -> None:
+    def __init__(self, on_failed_start: Callable[[], None], on_removal: Callable[[Worker], None]) -> None:
         super().__init__()
         self.idle: deque[Worker] = deque()  # the one that was used last comes first
         self._workers: dict[Trial, Worker] = {}
         self._calls: dict[Call, None] = {}  # that may have ended: those of one rank only once they have
         self._news: deque[tuple[Trial, Reply | None]] = deque()
-        self._actors = SelectionPool(study_id)
-        self._on_failed_start = on_failed_start
+        self._on_failed_start, self._on_removal = on_failed_start, on_removal
         self._tune: Any = None
 
     @property
@@ -146,8 +145,7 @@ class WorkerPool(FIFOScheduler):
             worker.call.answer(0, reply)
             self._calls[worker.call] = None
         elif reply:
-            if not worker.ranks:
-                worker.ranks, worker.actor = reply.ranks, self._actors.assign(reply.node)
+            worker.ranks, worker.node = reply.ranks, reply.node
             self.idle.append(worker)
         else:
             self._remove(worker)
@@ -174,8 +172,7 @@ class WorkerPool(FIFOScheduler):
         del self._workers[worker.trial]
         if worker in self.idle:
             self.idle.remove(worker)
-        if worker.ranks:
-            self._actors.release(worker.actor)
+        self._on_removal(worker)
         self._tune.stop_trial(worker.trial)
 
 

@@ -235,11 +235,12 @@ class Launcher:
             f"nodes have {'; '.join(sizes)}"
         )
         patience, since = study.spec["limits"]["wait"], study.unmet_since or time.time()
+        has_asked = study.job in self._silences  # an autoscaler sees no demand until the driver runs
         if self._cluster.private or time.time() - since >= patience:  # a private Ray never grows
             waited = "" if self._cluster.private else f". None joined within limits.wait ({patience:g} s)"
             self._store.fail(study.id, study.attempt, f"resources: {reason}{waited}")
             return None
-        if not study.unmet_since:
+        if has_asked and not study.unmet_since:
             self._store.set_unmet(study.id, since)
         return f"waiting up to {patience:g} s for a node: {reason}"
 

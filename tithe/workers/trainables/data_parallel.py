@@ -75,7 +75,7 @@ class ParallelTraining(Training):
 
         task = self.device_model.scoring.task
         count = (task.targets(labels) != IGNORED).sum() if task.is_dense else len(labels)
-        (loss,), _ = global_mean(self._replica(own_loss), count if weights is None else weights.sum())
+        loss = global_mean(self._replica(own_loss), count if weights is None else weights.sum())[0][0]
         loss.backward()
         return loss.detach()
 
