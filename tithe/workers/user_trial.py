@@ -132,6 +132,8 @@ class UserTrial:
             raise TitheError("trial.sampler needs the model too, to select rows by guide_set")
         sampler = TrialSampler(self._context, train_set, model, guide_set, batch_size, collate_fn)
         sampler.keep = None if self._samplers else self._keep
+        self._state.register(f"tithe.sampler.{len(self._samplers)}", sampler)
+        self._samplers.append(sampler)
         self._footprint.watch(model)
         return sampler
 
