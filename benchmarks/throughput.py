@@ -67,9 +67,13 @@ def selections(_):
     for sizes in PROBLEMS:
         problem = glister_problem(*sizes)
         rate = calls_a_second(lambda solver, problem=problem: solver.solve(problem), WORKERS_PER_ACTOR)
-        rows.append(["Selects {} rows, of {} features and {} classes".format(*sizes), WORKERS_PER_ACTOR, rate])
+        rows.append(
+            ["Selects {} rows, of {} features and {} classes".format(*sizes), WORKERS_PER_ACTOR, rate]
+        )
     rate = calls_a_second(lambda solver: solver.share("key", problem), CALLERS)
-    print_table(["One actor", "Callers", "Calls a second"], [*rows, ["Hands out a shared selection", CALLERS, rate]])
+    print_table(
+        ["One actor", "Callers", "Calls a second"], [*rows, ["Hands out a shared selection", CALLERS, rate]]
+    )
     actors.release("worker")
 
 
@@ -112,7 +116,10 @@ def trials(options):
         def run(self, jobs, *_):
             (job,) = jobs
             self.files.write(job.save_to, bytes(CHECKPOINT_BYTES))
-            metrics = {"loss": (job.config["x"] - job.config["y"]) ** 2, "cpu": sum(self.driver.cpu_times()[:2])}
+            metrics = {
+                "loss": (job.config["x"] - job.config["y"]) ** 2,
+                "cpu": sum(self.driver.cpu_times()[:2]),
+            }
             times = {"started_at": datetime.now(UTC), "seconds": 1e-3, "training_seconds": 1e-3}
             return Reply([Outcome(measurements=[Measurement(metrics, job.epochs)], **times)])
 
@@ -134,7 +141,9 @@ def trials(options):
         profile.dump_stats(options.profile)
     else:
         run_tune(launch, Instant)
-    marks = np.array(sorted((each.started_at.timestamp(), each.metrics["cpu"]) for each in store.all_trials(study.id)))
+    marks = np.array(
+        sorted((each.started_at.timestamp(), each.metrics["cpu"]) for each in store.all_trials(study.id))
+    )
     cells = [f"`{options.part}`", len(marks)]
     for quarter in np.array_split(marks, 4)[1::2]:  # every worker has started by the second
         seconds, cpu = (quarter[-1] - quarter[0]) / (len(quarter) - 1)
@@ -147,7 +156,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--trials", type=int, default=4000)
-    parser.add_argument("--profile", type=os.path.abspath, help="a file for the driver's profile, by CPU time")
+    parser.add_argument(
+        "--profile", type=os.path.abspath, help="a file for the driver's profile, by CPU time"
+    )
     parser.add_argument("--part", help=argparse.SUPPRESS)
     if (options := parser.parse_args()).part:
         import ray

@@ -42,7 +42,9 @@ class EntryFormatter(logging.Formatter):
         return self._write(entry | {"message": mask(super().format(record), self._secrets)})
 
 
-def configure_logging(as_json: bool, level: int = logging.INFO, secrets: Collection[str] | None = None) -> None:
+def configure_logging(
+    as_json: bool, level: int = logging.INFO, secrets: Collection[str] | None = None
+) -> None:
     """Send Tithe's log to stderr. A logging call gives its study and trial as `extra`.
 
     Without `secrets`, they are looked for again at every line.

@@ -4,6 +4,7 @@ metadata:
   name: tithe-ray
 spec:
   rayVersion: "2.61.0" # as in constraints.txt, and so in the image
+  upgradeStrategy: {type: Recreate} # or KubeRay would leave the pods of the old image running
   authOptions: {mode: token, secretName: tithe-ray-token}
   enableInTreeAutoscaling: true
   autoscalerOptions:

@@ -27,7 +27,7 @@ from tithe import Client, load
 HERE, HEAD, CONTROLLER = "10.77.0.1", "10.77.0.2", "10.77.0.3"
 MODEL = """
 import os, socket, time
-from torch import nn
+from torch import distributed, nn
 
 assert not os.environ.get("PGPASSWORD")
 
@@ -39,6 +39,19 @@ class Slow(nn.Sequential):
 def build(config, data):
     print("building on", socket.gethostname(), flush=True)
     return Slow(nn.Flatten(), nn.Linear(192, data.classes))
+
+def shared(config, data):
+    model, nodes = nn.Sequential(nn.Flatten(), nn.BatchNorm1d(192), nn.Linear(192, data.classes)), [None] * 2
+
+    def hold(module, _):
+        if distributed.get_rank() and module[1].num_batches_tracked == 4 and "worker4" not in nodes:
+            print("holding rank 1 on", nodes[1], "beside", nodes[0], flush=True)
+            time.sleep(3600)
+
+    if distributed.is_initialized():
+        distributed.all_gather_object(nodes, socket.gethostname())
+        model.register_forward_pre_hook(lambda *call: hold(*call) if distributed.is_initialized() else None)
+    return model
 """
 
 
@@ -164,7 +177,7 @@ def rehearse(folder, password):
         r"building on (\w+)", " ".join(entry["message"] for entry in client.logs(study_id, victim.number))
     )
     workers[node].kill()
-    worker(3)
+    workers["worker3"] = worker(3)
     print(f"killed {node} in trial {victim.number}", flush=True)
 
     (serve,) = (each for each in controller.children(recursive=True) if "tithe serve" in command_line(each))
@@ -195,10 +208,49 @@ def rehearse(folder, password):
     client.delete(study_id)
     assert not s3.get_file_info(f"tithe/studies/{study_id}/code.zip").is_file
 
+    def lose(node):
+        workers[node].kill()
+        worker(4)
+
+    rehearse_ranks(client, spec | {"model": "slow:shared"}, lose)
+
     unshared = {name: value for name, value in settings.items() if name != "TITHE_STORAGE"}
     assert pod("refused", "10.77.0.4", command, unshared, folder).wait(60) == 2
     assert "TITHE_STORAGE" in (folder / "refused.log").read_text()
     print("nodes:", [trial.worker.node for trial in trials])
+
+
+def rehearse_ranks(client, spec, lose):
+    """Each node has one CPU, so a trial's two ranks are on two nodes. One goes in a promoted trial."""
+
+    def submit(workers):
+        space = spec["search"]["space"] | {"optimizer": "sgd", "batch_size": 64}
+        search = {"algorithm": "hyperband", "trials": 2, "min_epochs": 1, "max_epochs": 2, "eta": 2}
+        sections = {"search": search | {"space": space}, "subset": {"selector": "glister", "fraction": 0.25}}
+        sections |= {"resources": {"gpus": 0, "workers": workers, "parallel": 1}, "final": {"top": 0}}
+        return client.submit(spec | sections).id
+
+    def ended(study_id):
+        assert (study := client.wait(study_id, 300)).state == "succeeded", study.error
+        return list(client.trials(study_id))
+
+    def held():
+        assert (study := client.study(study_id)).active, study.error
+        return re.search(r"holding rank 1 on (\w+) beside (\w+)", str(client.logs(study_id)))
+
+    study_id = submit(workers=2)
+    second, first = eventually(held, 300).groups()
+    assert second != first
+    lose(second)
+    shared, alone = ended(study_id), ended(submit(workers=1))
+    assert [(each.worker.ranks, each.start_epoch, each.retries) for each in shared] == [
+        (2, 0, 0),
+        (2, 0, 0),
+        (2, 1, 1),
+    ]
+    np.testing.assert_allclose(
+        *([each.validation_loss for each in run] for run in (shared, alone)), rtol=1e-3
+    )
 
 
 def main(folder):

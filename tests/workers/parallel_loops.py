@@ -62,6 +62,15 @@ def counting_its_own_epochs(config, trial):
             trial.report(val_loss=loss)
 
 
+def own_trainer(config, trial):
+    from tests.workers.trainers import QUIET, Callback, Lit, lightning
+
+    ranks = {"strategy": "ddp", "devices": 1, "num_nodes": trial.workers}
+    options = QUIET | {"logger": False, "enable_checkpointing": False, "callbacks": [Callback(trial)]}
+    trainer = lightning.Trainer(max_epochs=trial.max_epochs, **ranks, **options)
+    trainer.fit(Lit(config["lr"]), DataLoader(rows(), BATCH), DataLoader(rows(), BATCH))
+
+
 def linear(config, data):
     return nn.Sequential(nn.Flatten(), nn.BatchNorm1d(64), nn.Linear(64, data.classes))
 

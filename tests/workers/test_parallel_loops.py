@@ -44,7 +44,7 @@ def bench(engine, home, pool):
         usual |= {
             "code": str(ROOT),
             "objective": "val_loss",
-            "subset": {"fraction": 0.5},
+            "subset": {"selector": "glister", "fraction": 0.5},
             "final": {"top": 1},
         }
         return (TwoRanks if workers > 1 else Bench)(engine, home, **usual | sections)
@@ -75,6 +75,12 @@ def test_lightning_gives_each_rank_half_of_the_rows(bench, data):
     for trial in made.store.all_trials(made.id):
         rows = trial.measurements[-1].rows / (trial.epochs - trial.start_epoch)
         assert rows / 2 - 16 < trial.metrics["seen"] <= rows / 2 + 1  # a loader may drop its last batch
+
+
+def test_a_trainer_that_the_user_builds_joins_the_ranks(bench):
+    made = bench(2, data=None, model=None, train=f"{LOOPS}:own_trainer", final={"top": 0})
+    succeeded(made)
+    assert {trial.metrics["seen"] for trial in made.store.all_trials(made.id)} == {128 / 2}
 
 
 def test_a_lightning_loader_that_cannot_be_shared_out_is_refused(bench):

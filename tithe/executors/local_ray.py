@@ -14,8 +14,15 @@ from typing import Any
 
 from filelock import FileLock
 
-from tithe.executors.cluster import DRIVER_VARIABLES, TIMEOUT_SECONDS, Cluster, ClusterError, JobState, Node
-from tithe.executors.cluster import INSTALL_SECONDS
+from tithe.executors.cluster import (
+    DRIVER_VARIABLES,
+    INSTALL_SECONDS,
+    TIMEOUT_SECONDS,
+    Cluster,
+    ClusterError,
+    JobState,
+    Node,
+)
 from tithe.masking import mask
 from tithe.settings import Home, stored_token
 
@@ -42,7 +49,9 @@ def private_environment(home: Home) -> dict[str, str]:
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # keeps every listener on loopback, on Linux too
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "",  # or a Ray from `ray start` still reports that they are off
-        "RAY_JOB_START_TIMEOUT_SECONDS": str(2 * INSTALL_SECONDS),  # Ray's own would cut an installation short
+        "RAY_JOB_START_TIMEOUT_SECONDS": str(
+            2 * INSTALL_SECONDS
+        ),  # Ray's own would cut an installation short
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN_PATH": str(ray_home / "token"),
     }

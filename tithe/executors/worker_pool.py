@@ -14,7 +14,6 @@ from ray.tune.schedulers import FIFOScheduler
 
 from tithe.executors.ray_private import start_iteration
 from tithe.executors.ray_worker import Reply
-from tithe.executors.selection_pool import SelectionPool
 
 IDLE_SECONDS = 60  # without a job, after which an autoscaler should have the worker's node back
 STARTING_SECONDS = 5  # that a worker may go on starting, or waiting for a node, when no job needs it
