@@ -136,7 +136,8 @@ class JobRunner:
                 self._run_trainable(job, trial)
             if chosen and choices_of(self._spec):
                 trial.facts["architecture"] = chosen
-            outcome |= self._results(job, trial)
+            if ranks.is_first:
+                outcome |= self._results(job, trial)
         except DeadlineError:
             outcome["state"] = TrialState.CANCELLED
         except (Exception, SystemExit) as error:  # user code may raise anything
@@ -228,7 +229,7 @@ class JobRunner:
     def _results(self, job: Job, trial: TrialContext) -> dict[str, Any]:
         check_metrics(self._spec, job, trial)
         results: dict[str, Any] = {"measurements": trial.measurements}
-        if trial.subset and trial.ranks.is_first:
+        if trial.subset:
             model, split = trial.subset.model, trial.held_out
             if split not in self._baselines:
                 self._baselines[split] = constant_score(model, split, self._spec.objective)
