@@ -1,7 +1,7 @@
 PYTHON ?= $(shell command -v python3.11 || command -v python3.12 || echo python3)
 BIN := .venv/bin
 
-.PHONY: install demo test test-cluster test-install lint
+.PHONY: install demo test test-cluster test-install gpu-check lint
 
 install: .venv/installed
 
@@ -25,6 +25,10 @@ test-cluster: install
 # A plain install, with no compiler on the path. docs/install.md says more.
 test-install:
 	$(PYTHON) -m tests.plain_install $(ENVIRONMENT)
+
+# Needs only torch and NumPy, so it takes the Python on the path and installs nothing.
+gpu-check:
+	python3 -m benchmarks.gpu
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,18 +1,20 @@
-"""Checks CUDA against the CPU, then times the loop, selection and a search against plain eager PyTorch.
+"""Checks CUDA's gradients against the CPU's, then times the loop, packs and selection against plain PyTorch.
 
-It needs torch, NumPy, pytest and Hypothesis, and no data.
+It needs only torch and NumPy, and no data. Without a GPU it times small versions on the CPU.
 """
 
 import argparse
-import subprocess
 import sys
 import time
-from pathlib import Path
 
+import numpy as np
 import torch
 
-from benchmarks import loop, supernet
+from benchmarks import loop, packs, supernet
 from benchmarks.common import hardware, median_seconds, noise_data, print_table
+from tithe.models.catalog import BUILTIN_MODELS
+from tithe.models.cell_spaces import CELL_SPACES
+from tithe.selectors.baselines import Full
 from tithe.selectors.glister import Glister
 from tithe.workers.recipe import Recipe
 from tithe.workers.trainables.darts_pt import DartsPt
@@ -20,6 +22,36 @@ from tithe.workers.trainables.training import Training
 from tithe.workers.tuning import prepare_process
 
 SPACE = "nas-bench-201"
+NETWORKS = [*((Training, each) for each in BUILTIN_MODELS), *((DartsPt, each) for each in CELL_SPACES)]
+TOLERANCE = 0.01
+
+
+def gradient_error(trainable, name):
+    """How far one batch's gradient on the GPU is from the CPU's, as a share of that one's norm."""
+
+    def gradient(device):
+        config = {"channels": 8, "cells": 3} | (
+            {"tune_epochs": 1} if trainable is DartsPt else {"dropout": 0.0}
+        )
+        data = noise_data(32, (16, 16, 3), torch.device(device))
+        model = trainable.of(Recipe(name, config, Full(), 1, seed=1, precision="float32"), data).device_model
+        inputs, labels = next(model.batches(data.train, np.arange(32), 32))
+        model.scoring.loss(model.forward(inputs), labels).backward()
+        return torch.cat(
+            [each.grad.flatten() for each in model.module.parameters() if each.grad is not None]
+        ).cpu()
+
+    on_gpu, on_cpu = gradient("cuda"), gradient("cpu")
+    return float((on_gpu - on_cpu).norm() / on_cpu.norm())
+
+
+def check_gradients():
+    errors = {
+        f"{name}{' supernet' * (kind is DartsPt)}": gradient_error(kind, name) for kind, name in NETWORKS
+    }
+    print_table(["Network", "Its gradient's error"], [[name, f"{each:.0e}"] for name, each in errors.items()])
+    if not all(each < TOLERANCE for each in errors.values()):
+        sys.exit("CUDA's gradients are wrong, so its times would mean nothing")
 
 
 def time_selection(rows, device):
@@ -57,20 +89,21 @@ def time_search(device, rows, epochs, tune_epochs, plain_step):
 
 def main():
     argparse.ArgumentParser(description=__doc__).parse_args()
-    if not torch.cuda.is_available():
-        sys.exit(f"torch {torch.__version__} finds no CUDA device")
-    if subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", Path(__file__).parents[1] / "tests/test_gpu.py"]
-    ).returncode:
-        sys.exit("CUDA results are wrong, so their times would mean nothing")
     prepare_process(threads=1)
-    device = torch.device("cuda")
-    print(hardware("cuda"), "\n")
-    loop.compare_loops(noise_data(48_000, loop.SHAPE, device))
-    loop.compare_precisions(noise_data(12_800, loop.SHAPE, device))
-    seconds = [f"{time_selection(48_000, each):.3f} s" for each in (torch.device("cpu"), device)]
-    print_table(["Selection", "One core", "GPU"], [["4,800 of 9,600 rows", *seconds]])
-    time_search(device, 25_000, epochs=100, tune_epochs=5, plain_step=supernet.compare_steps(SPACE, device))
+    device = torch.device("cuda" if (on_gpu := torch.cuda.is_available()) else "cpu")
+    print(hardware(device.type), "" if on_gpu else "\nThere is no GPU, so no gradients are compared.", "\n")
+    if on_gpu:
+        check_gradients()
+    rows = 48_000 if on_gpu else 4_800
+    loop.compare_loops(noise_data(rows, loop.SHAPE, device))
+    packs.compare_packs(device)
+    seconds = [f"{time_selection(rows, each):.3f} s" for each in (torch.device("cpu"), device)]
+    print_table(["Selection", "One core", device.type], [[f"{rows // 10:,} of {rows // 5:,} rows", *seconds]])
+    if on_gpu:
+        loop.compare_precisions(noise_data(12_800, loop.SHAPE, device))
+        time_search(
+            device, 25_000, epochs=20, tune_epochs=1, plain_step=supernet.compare_steps(SPACE, device)
+        )
 
 
 if __name__ == "__main__":

@@ -93,9 +93,13 @@ def compare_packs(device):
     print_table(["Trials an hour", *ARMS], rows)
 
 
-if __name__ == "__main__":
+def main():
     argparse.ArgumentParser(description=__doc__).parse_args()
     prepare_process(threads=1)
     kind = "cuda" if torch.cuda.is_available() else "cpu"
     print(hardware(kind), "\n")
     compare_packs(torch.device(kind))
+
+
+if __name__ == "__main__":
+    main()

@@ -42,8 +42,12 @@ def main():
     args = parser.parse_args()
     measure(10, 1)  # for its imports
     with threadpool_limits(1):
-        rows = [[count, *(f"{each:.2f} ms" for each in measure(args.trials, count))] for count in args.workers]
-    print_table(["Workers", *(f"To {args.trials * (part + 1) // PARTS:,}" for part in range(PARTS)), "Mean"], rows)
+        rows = [
+            [count, *(f"{each:.2f} ms" for each in measure(args.trials, count))] for count in args.workers
+        ]
+    print_table(
+        ["Workers", *(f"To {args.trials * (part + 1) // PARTS:,}" for part in range(PARTS)), "Mean"], rows
+    )
 
 
 if __name__ == "__main__":

@@ -35,9 +35,14 @@ RANGES = {  # as the configurations were drawn
     "linear_decay": (1e-7, 1e-4),
     "exponential_decay": (1e-6, 1e-3),
 }
-SPACE = {name: {"low": low, "high": high, "log": True, "type": "float"} for name, (low, high) in RANGES.items()}
+SPACE = {
+    name: {"low": low, "high": high, "log": True, "type": "float"} for name, (low, high) in RANGES.items()
+}
 # The earlier study's has two keys fixed, and has narrower rates.
-EARLIER_SPACE = SPACE | {"learning_rate": SPACE["learning_rate"] | {"low": 1e-6, "high": 1}, "linear_decay": 3e-6}
+EARLIER_SPACE = SPACE | {
+    "learning_rate": SPACE["learning_rate"] | {"low": 1e-6, "high": 1},
+    "linear_decay": 3e-6,
+}
 EARLIER_SPACE |= {"exponential_decay": 3e-5}
 EPOCHS, WORST_LOSS, TASKS, WORKERS = 50, 1.0, 4, 2
 EARLIER_TRIALS = 40
@@ -62,7 +67,9 @@ def curves(path, task):
     """A function from a point to its curve."""
     table = pandas.read_csv(path)
     table = table[table.task == sorted(set(table.task))[task]]
-    losses = table.pivot(index="config", columns="epoch", values="loss").fillna(WORST_LOSS).clip(upper=WORST_LOSS)
+    losses = (
+        table.pivot(index="config", columns="epoch", values="loss").fillna(WORST_LOSS).clip(upper=WORST_LOSS)
+    )
     configs = table[table.epoch == 0].eval("one_minus_beta1 = 1 - beta1\none_minus_beta2 = 1 - beta2")
     points = [ENCODING.encode(each) for each in configs.sort_values("config").to_dict("records")]
     trees = ExtraTreesRegressor(20, random_state=0).fit(np.array(points), losses.to_numpy()).estimators_
@@ -84,7 +91,10 @@ def compare(path, source, target, seed):
         source_curve, target_curve = curves(path, source), curves(path, target)
         rng, plan = np.random.default_rng(seed), plan_of(EARLIER_SPACE, EARLIER_TRIALS, 1000 + seed)
         axes, mirrored = rng.permutation(len(SPACE)), rng.random(len(SPACE)) < 0.5
-        sources = {"related": source_curve, "unrelated": lambda point: source_curve(abs(mirrored - point[axes]))}
+        sources = {
+            "related": source_curve,
+            "unrelated": lambda point: source_curve(abs(mirrored - point[axes])),
+        }
         earlier = {kind: [findings(run_study(plan, curve), plan)] for kind, curve in sources.items()}
         results = []
         for kind, trials in ARMS:
@@ -103,14 +113,23 @@ def main():
     args = parser.parse_args()
     pairs = list(itertools.permutations(range(TASKS), 2)) * args.seeds
     runs = [(args.table, *pair, seed) for seed, pair in enumerate(pairs, args.first_seed)]
-    costs, losses = np.array(list(resumable(RUNS / "transfer.jsonl", compare, runs, args.processes).values())).T
+    costs, losses = np.array(
+        list(resumable(RUNS / "transfer.jsonl", compare, runs, args.processes).values())
+    ).T
     rows = []
     for (kind, trials), cost, own in zip(ARMS, costs, losses, strict=True):
         rows.append([kind, trials, f"{cost.mean():.2f}", f"{own.mean():.3f}"])
         for cold in (20, 40):
             gaps = own - losses[ARMS.index(("cold", cold))]
             rows[-1].append(f"{gaps.mean():+.3f} ± {statistics.stdev(gaps) / len(gaps) ** 0.5:.3f}")
-    header = ["Start", "Trials", "Search, in trainings", "Winner's loss", "Against cold, 20", "Against cold, 40"]
+    header = [
+        "Start",
+        "Trials",
+        "Search, in trainings",
+        "Winner's loss",
+        "Against cold, 20",
+        "Against cold, 40",
+    ]
     print_table(header, rows)
 
 

@@ -10,12 +10,11 @@ from torch import nn
 from torch.nn.functional import cross_entropy
 from torch.utils.data import DataLoader, Subset, TensorDataset
 
+from benchmarks import gpu
 from tests.synthetic import pattern_data, same_weights, through_a_file
 from tests.workers import replayed
 from tests.workers.test_packs import check_packed_members
 from tithe.data.augment import Augmentation
-from tithe.models.catalog import BUILTIN_MODELS
-from tithe.models.cell_spaces import CELL_SPACES
 from tithe.selectors.baselines import Full
 from tithe.selectors.glister import Glister
 from tithe.selectors.gradmatch import GradMatch
@@ -63,25 +62,9 @@ def test_training_follows_the_cpus(optimizer):
     assert (on_gpu - on_cpu).norm() < 0.02 * (on_cpu - untrained).norm()
 
 
-@pytest.mark.parametrize(
-    ("trainable", "model"),
-    [*((Training, each) for each in BUILTIN_MODELS), *((DartsPt, each) for each in CELL_SPACES)],
-)
-def test_gradients_equal_the_cpus(trainable, model):
-    def gradients(device):
-        config = {"channels": 8, "cells": 3} | (
-            {"tune_epochs": 1} if trainable is DartsPt else {"dropout": 0.0}
-        )
-        recipe = Recipe(model, config, Full(), 1, seed=1, precision="float32")
-        device_model = trainable.of(recipe, pattern_data(device)).device_model
-        inputs, labels = next(device_model.batches(device_model.data.train, np.arange(32), 32))
-        device_model.scoring.loss(device_model.forward(inputs), labels).backward()
-        return torch.cat(
-            [each.grad.flatten() for each in device_model.module.parameters() if each.grad is not None]
-        ).cpu()
-
-    on_gpu, on_cpu = gradients("cuda"), gradients("cpu")
-    assert (on_gpu - on_cpu).norm() < 0.01 * on_cpu.norm()
+@pytest.mark.parametrize(("trainable", "name"), gpu.NETWORKS)
+def test_gradients_equal_the_cpus(trainable, name):
+    assert gpu.gradient_error(trainable, name) < gpu.TOLERANCE
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])

@@ -132,7 +132,9 @@ class GaussianProcess(Searcher):
             yield from beliefs.picks(self._candidates(beliefs, rng), running, rng)
         elif len(history.refused) >= FEWEST_RESULTS:
             candidates = rng.random((2 * CANDIDATES, len(self._counts)))
-            yield from _cheapest(candidates, -self._fitted().chances(candidates) * rng.random(len(candidates)))
+            yield from _cheapest(
+                candidates, -self._fitted().chances(candidates) * rng.random(len(candidates))
+            )
 
     def _confirming(self, request: Request) -> Point:
         """The best guesses for a full training, best first. They take the values that suit that length."""
