@@ -14,6 +14,7 @@ import httpx
 
 from tithe.code_archive import pack
 from tithe.errors import TitheError
+from tithe.extras import require_extra
 from tithe.files import filling
 from tithe.git_state import git_state
 from tithe.logs import Entry
@@ -208,12 +209,17 @@ class Client:
         entries: list[Entry] = self._call("GET", _path(study_id, "logs"), params=query).json()["items"]
         return entries
 
-    def download(self, study_id: str, folder: str | Path, *, model: bool = True) -> Path:
+    def download(self, study_id: str, folder: str | Path, *, model: bool = True, onnx: bool = False) -> Path:
         """Export the study into a new or empty folder, which `tithe.load` then takes.
 
         A study without a model is refused. With `model=False`, only the result, trials and report are saved.
+        With `onnx`, the model is then loaded here, and saved as model.onnx too.
         """
         folder = Path(folder)
+        if onnx and not model:
+            raise TitheError("an export without the model has nothing to save as ONNX")
+        if onnx:
+            require_extra("onnx")
         try:
             if folder.exists() and any(folder.iterdir()):
                 raise TitheError(f"{folder} is not empty")
@@ -224,6 +230,10 @@ class Client:
             raise TitheError(f"cannot write to {folder}: {error.strerror}") from None
         except zipfile.BadZipFile as error:
             raise TitheError(f"the export arrived damaged: {error}") from None
+        if onnx:
+            from tithe.predictor import add_onnx  # torch, which a client otherwise does without
+
+            add_onnx(folder)
         return folder
 
     def me(self) -> User:

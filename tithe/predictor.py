@@ -26,8 +26,9 @@ from tithe.data.sources import Layout
 from tithe.data.tables import Encoder, Table
 from tithe.data.text import Tokenizer, as_block_of_ids
 from tithe.errors import TitheError
+from tithe.extras import require_extra
 from tithe.models.exported import data_info, load_pipeline
-from tithe.models.pipeline import DESCRIPTION, MODEL_FORMAT, TOKENIZER
+from tithe.models.pipeline import DESCRIPTION, MODEL_FORMAT, ONNX, TOKENIZER
 from tithe.tasks.registry import task_of
 
 BATCH_ROWS = 64
@@ -56,6 +57,14 @@ def load(folder: str | Path) -> "Predictor":
         Tokenizer.from_json((folder / TOKENIZER).read_text("utf-8"), info.padding) if info.text else None
     )
     return Predictor(pipeline, info, kept["config"], tuple(raw_shape), kept.get("threshold"), tokenizer)
+
+
+def add_onnx(folder: Path) -> None:
+    """Save an export's model as model.onnx, beside its other files."""
+    try:
+        load(folder).to_onnx(folder / ONNX)
+    except Exception as error:  # loading may run the user's code
+        raise TitheError(f"{error}. The rest of the export is in {folder}") from error
 
 
 class Predictor:
@@ -111,6 +120,18 @@ class Predictor:
         for first in range(0, len(inputs), BATCH_ROWS):
             places = range(first, min(first + BATCH_ROWS, len(inputs)))
             yield np.stack([self._row(inputs[place], f"input {place}") for place in places])
+
+    def to_onnx(self, path: str | Path) -> Path:
+        """Write the model and its preprocessing as an ONNX file, which onnxruntime checks against torch.
+
+        Raises:
+            TitheError: If the `onnx` extra is missing, or the model cannot be converted or fails the check.
+        """
+        require_extra("onnx")
+        from tithe.onnx_export.writing import write_onnx
+
+        write_onnx(Path(path), self.pipeline, self._task, self._layout.shape)
+        return Path(path)
 
     def _each(self, result: Callable[[torch.Tensor], NDArray[Any]], inputs: Any) -> NDArray[Any]:
         if self.data.is_padded:

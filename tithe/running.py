@@ -36,9 +36,9 @@ class Result(Study):
         """Return the trials as a DataFrame, with a column for each parameter and metric."""
         return self._client.trials_frame(self.id)
 
-    def export(self, folder: str | Path, *, model: bool = True) -> Path:
-        """Save the result, its report and, unless `model` is false, the winner into a new or empty folder."""
-        return self._client.download(self.id, folder, model=model)
+    def export(self, folder: str | Path, *, model: bool = True, onnx: bool = False) -> Path:
+        """Save the result, its report and the winner into a new or empty folder, as `Client.download` does."""
+        return self._client.download(self.id, folder, model=model, onnx=onnx)
 
     def compare(self, *others: Study | str) -> Comparison:
         """Set this study beside others, given as results or by their ids."""

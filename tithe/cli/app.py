@@ -240,11 +240,13 @@ def export(
         Path | None, typer.Argument(help="A new or empty folder; the study's id by default.")
     ] = None,
     model: Annotated[bool, typer.Option(help="Without it, a study that has none can be saved too.")] = True,
+    onnx: Annotated[bool, typer.Option("--onnx", help="Add model.onnx, with the preprocessing inside.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Save a study's result, its trials and the winning model."""
     with _reader() as client:
-        files = sorted(map(str, client.download(study_id, folder or study_id, model=model).iterdir()))
+        folder = client.download(study_id, folder or study_id, model=model, onnx=onnx)
+    files = sorted(map(str, folder.iterdir()))
     emit({"files": files}, "\n".join(files), as_json)
 
 

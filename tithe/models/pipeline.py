@@ -16,7 +16,7 @@ BUILDER = "builder.pickle"  # of a model that has neither a program nor a module
 MODEL_FORMAT = 3
 DESCRIPTION, WEIGHTS, PROGRAM = "model.json", "weights.safetensors", "model.pt2"
 EXTRA_STATE = "extra_state.pt"  # what of a state dict safetensors cannot hold
-TOKENIZER = "tokenizer.json"
+TOKENIZER, ONNX = "tokenizer.json", "model.onnx"
 
 
 class Pipeline(nn.Module):

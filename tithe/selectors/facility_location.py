@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tithe.data.dataset import Indices
-from tithe.errors import TitheError
-from tithe.extras import missing_extra
+from tithe.extras import require_extra
 from tithe.seeding import stream
 from tithe.selectors.base import Floats, Learner, Selection, class_budgets, divide, subset_size
 
@@ -36,8 +35,7 @@ def representatives(inputs: Floats, budget: int) -> Indices:
     """Return the positions of `budget` rows that lie nearest to all the others."""
     if budget == len(inputs):  # which submodlib refuses
         return np.arange(budget)
-    if advice := missing_extra("facility-location"):
-        raise TitheError(advice)
+    require_extra("facility-location")
     from submodlib import FacilityLocationFunction
 
     products = inputs @ inputs.T

@@ -81,9 +81,13 @@ class Task(ABC):
         """Return the labels as selectors take them: class numbers, values, or booleans for sigmoids."""
         return labels
 
+    def decisions(self, predictions: Tensor) -> Tensor:
+        """Return the classes' numbers, the labels or the values that these predictions come to."""
+        return predictions
+
     def answers(self, predictions: Tensor) -> NDArray[Any]:
         """Return what `predict` gives for these predictions."""
-        return predictions.numpy()
+        return self.decisions(predictions).numpy()
 
     def probabilities(self, predictions: Tensor) -> Tensor:
         """Return a probability for each row and class."""

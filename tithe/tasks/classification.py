@@ -39,7 +39,7 @@ class Classification(Task):
         return functional.cross_entropy(outputs, labels, reduction=reduction)
 
     def metrics(self, predictions: Tensor, targets: Tensor) -> dict[str, float]:
-        right, predicted, true = class_counts(self._decisions(predictions), targets, self.info.classes)
+        right, predicted, true = class_counts(self.decisions(predictions), targets, self.info.classes)
         f1, positive = f1_scores(right, predicted, true), self.info.positive
         found = {
             "accuracy": int(right.sum()) / len(targets),
@@ -64,12 +64,12 @@ class Classification(Task):
         return (torch.bincount(labels, minlength=self.info.classes) / len(labels)).clamp(min=1e-12).log()
 
     def answers(self, predictions: Tensor) -> NDArray[Any]:
-        return np.asarray(np.array(self.classes)[self._decisions(predictions).numpy()])
+        return np.asarray(np.array(self.classes)[self.decisions(predictions).numpy()])
 
     def probabilities(self, predictions: Tensor) -> Tensor:
         return predictions.softmax(dim=1)
 
-    def _decisions(self, predictions: Tensor) -> Tensor:
+    def decisions(self, predictions: Tensor) -> Tensor:
         if self.threshold is None:
             return predictions.argmax(dim=1)
         positive = self.info.positive

@@ -84,8 +84,8 @@ class PerPixel(Task):
     def repeated(self, constant: Tensor, labels: Tensor) -> Tensor:
         return constant.expand(*labels.shape, -1).movedim(-1, self.class_axis)
 
-    def answers(self, predictions: Tensor) -> NDArray[Any]:
-        return predictions.argmax(self.class_axis).numpy()
+    def decisions(self, predictions: Tensor) -> Tensor:
+        return predictions.argmax(self.class_axis)
 
     def probabilities(self, predictions: Tensor) -> Tensor:
         return predictions.softmax(self.class_axis)

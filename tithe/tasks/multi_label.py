@@ -47,8 +47,8 @@ class MultiLabel(Task):
             return (shares >= falling[scores.argmax()]).float() - 0.5
         return shares.logit(1e-7)
 
-    def answers(self, predictions: Tensor) -> NDArray[Any]:
-        return (predictions > 0).numpy().astype(np.int64)
+    def decisions(self, predictions: Tensor) -> Tensor:
+        return (predictions > 0).long()
 
     def probabilities(self, predictions: Tensor) -> Tensor:
         return predictions.sigmoid()
