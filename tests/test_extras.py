@@ -59,10 +59,10 @@ def test_check_gives_the_line_to_run(uninstall, tmp_path, line, key, extra):
 
 def test_a_study_whose_extra_has_gone_is_neither_submitted_nor_run_nor_resumed(uninstall, home):
     settings, spec = Settings(home=home.root), spec_of(search={"algorithm": "dehb"})
-    with private_client(settings, launching=False) as (client, store):
+    with private_client(settings, launching=False) as (client, controller):
         queued = client.submit(spec)
         uninstall()
-        run_inline(store, settings, queued.id)
+        run_inline(controller.store, settings, queued.id)
         assert "tithe[dehb]" in client.study(queued.id).error
         for refused in (lambda: client.submit(spec), lambda: client.resume(queued.id)):
             with pytest.raises(SpecError, match=r"tithe\[dehb\]"):

@@ -22,6 +22,8 @@ from tithe.settings import Settings
 if TYPE_CHECKING:
     import pandas
 
+    from tithe.tracking.mirror import Mirror
+
 
 class Result(Study):
     """A study that has ended, with the means to look into it, export it and carry it on."""
@@ -104,6 +106,7 @@ def _until_ended(client: Client, begin: Callable[[], Study]) -> Result:
             client.cancel(study.id)
         study = client.study(study.id)
         say(f"Stopped. `.resume()` on the result, or `tithe resume {study.id}`, carries on")
+    _LOCAL.catch_up()
     result = Result(**dict(study))
     result._client = client
     if result.error:
@@ -131,6 +134,7 @@ class _LocalService:
     def __init__(self) -> None:
         self._stack, self._lock = ExitStack(), threading.Lock()
         self._running: tuple[Settings, Client] | None = None
+        self._mirror: Mirror | None = None
 
     def client(self, settings: Settings) -> Client:
         from tithe.cli.local import private_client  # the server's imports, which a remote study does without
@@ -139,12 +143,17 @@ class _LocalService:
         with self._lock:
             if not self._running or self._running[0] != settings:
                 self.stop()
-                client, _ = self._stack.enter_context(private_client(settings, launching=True))
-                self._running = settings, client
+                client, controller = self._stack.enter_context(private_client(settings, launching=True))
+                self._running, self._mirror = (settings, client), controller.mirror
             return self._running[1]
 
+    def catch_up(self) -> None:
+        """Wait until MLflow has the studies that name it, unless it fails."""
+        if self._mirror:
+            self._mirror.catch_up()
+
     def stop(self) -> None:
-        self._running = None
+        self._running = self._mirror = None
         self._stack.close()
 
 

@@ -22,7 +22,7 @@ from tithe.records.studies import Study
 from tithe.settings import Settings, stored_token
 
 if TYPE_CHECKING:
-    from tithe.store.studies import Store
+    from tithe.service.controller import Controller
 
 RETRY_SECONDS = 3
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -42,7 +42,7 @@ def _interrupt_once() -> None:
 
 
 @contextmanager
-def private_client(settings: Settings, launching: bool) -> Iterator[tuple[Client, "Store"]]:
+def private_client(settings: Settings, launching: bool) -> Iterator[tuple[Client, "Controller"]]:
     """A controller of this command's own and, if it is `launching`, a Ray too."""
     token, name = secrets.token_hex(32), f"run-{secrets.token_hex(6)}"
     settings.paths.create()
@@ -52,7 +52,7 @@ def private_client(settings: Settings, launching: bool) -> Iterator[tuple[Client
         from tithe.service.controller import running_controller  # only now, so that Ray starts meanwhile
 
         with running_controller(settings, token, name, launching=launching, local_ray=ray) as controller:
-            yield Client(controller.url, token), controller.store
+            yield Client(controller.url, token), controller
 
 
 def run_privately(
@@ -74,14 +74,14 @@ def run_privately(
     say("Running in this process" if inline else "Starting a local Ray")
     with (
         ThreadPoolExecutor(1) as background,
-        private_client(settings, launching=not inline) as (client, store),
+        private_client(settings, launching=not inline) as (client, controller),
     ):
         study = begin(client)
         try:
             if inline:
                 from tithe.executors.inline import run_inline  # torch, which a controller does without
 
-                run_inline(store, settings, study.id)
+                run_inline(controller.store, settings, study.id)
                 study = client.study(study.id)
             else:
                 study = follow(client, study.id, prepare_report)

@@ -17,17 +17,19 @@ from tithe.service.launcher import SERVICE, Launcher, check_shared, fail_abandon
 from tithe.settings import Settings
 from tithe.store.schema import connect, migrate
 from tithe.store.studies import Store
+from tithe.tracking.mirror import Mirror
 
 STOP_WAIT_SECONDS = 5
 
 
 @dataclass(frozen=True)
 class Controller:
-    """Where a running controller and its Ray listen, and its store."""
+    """Where a running controller and its Ray listen, its store, and its mirror to MLflow."""
 
     url: str
     ray_url: str | None
     store: Store
+    mirror: Mirror
 
 
 @contextmanager
@@ -67,7 +69,14 @@ def running_controller(
             else stack.enter_context(closing(local_ray or LocalRay(home)))
         )
         launcher = Launcher(store, cluster, settings, name)
-        app = create_app(store, settings.storage_root, token, name, launcher.wake)
+        mirror = stack.enter_context(closing(Mirror(store, settings, name, shared=name == SERVICE)))
+        threading.Thread(target=mirror.run, daemon=True).start()
+
+        def wake() -> None:
+            launcher.wake()
+            mirror.wake()
+
+        app = create_app(store, settings.storage_root, token, name, wake)
         ray_url = _launch(stack, store, settings, cluster, launcher) if launching else None
         server = uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2))
         _start(stack, threading.Thread(target=server.run, args=([listener],), daemon=True))
@@ -75,7 +84,8 @@ def running_controller(
 
         address, port = listener.getsockname()[:2]
         address = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
-        yield Controller(f"http://{f'[{address}]' if ':' in address else address}:{port}", ray_url, store)
+        url = f"http://{f'[{address}]' if ':' in address else address}:{port}"
+        yield Controller(url, ray_url, store, mirror)
 
 
 def _launch(stack: ExitStack, store: Store, settings: Settings, cluster: Cluster, launcher: Launcher) -> str:

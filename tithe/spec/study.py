@@ -38,6 +38,7 @@ from tithe.spec.problems import suggestion
 from tithe.spec.search import ConfigSearch, OverCells, Search
 from tithe.spec.space import unless_empty
 from tithe.spec.subset import AutoSubset, Subset
+from tithe.spec.tracking import TrackingSpec
 
 
 def model_name(model: Any) -> Any:
@@ -150,6 +151,7 @@ class StudySpec(Section):
     final: FinalSpec = FinalSpec()
     resources: ResourcesSpec = ResourcesSpec()
     limits: LimitsSpec = LimitsSpec()
+    tracking: TrackingSpec | None = unless_empty(None, "Where the study is mirrored.")
 
     @field_validator("data")
     @classmethod
