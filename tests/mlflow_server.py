@@ -1,6 +1,5 @@
 """MLflow's own server, on SQLite, behind a gate that the tests work through a file."""
 
-import io
 import json
 import os
 import subprocess
@@ -14,11 +13,12 @@ import httpx
 class Tracker:
     def __init__(self, folder, port):
         self.folder, self.url = folder, f"http://127.0.0.1:{port}"
-        self._http = httpx.Client(base_url=f"{self.url}/api/2.0", headers={"Reader": "yes"}, trust_env=False, timeout=120)
+        self._http = httpx.Client(
+            base_url=f"{self.url}/api/2.0", headers={"Reader": "yes"}, trust_env=False, timeout=120
+        )
 
     def gate(self, **settings):
-        """`status` answers the requests that have `matching` in their method and path, unless they have the
-        `authorization`. With `late`, MLflow gets them all the same."""
+        """Answer with `status` where a request has `matching`. With `late`, MLflow gets it all the same."""
         (self.folder / "gate.new").write_text(json.dumps(settings))
         (self.folder / "gate.new").replace(self.folder / "gate.json")
 
@@ -40,7 +40,10 @@ class Tracker:
         ids, condition = [each["experiment_id"] for each in experiments], f"tags.`tithe.study` = '{study_id}'"
         runs = [
             run["info"]
-            | {kind: {each["key"]: each["value"] for each in run["data"].get(kind, [])} for kind in ("params", "tags", "metrics")}
+            | {
+                kind: {each["key"]: each["value"] for each in run["data"].get(kind, [])}
+                for kind in ("params", "tags", "metrics")
+            }
             for run in self.post("runs/search", experiment_ids=ids, filter=condition).get("runs", [])
         ]
         if not runs:
@@ -51,7 +54,9 @@ class Tracker:
         return parent, sorted(children, key=lambda run: int(run["run_name"].split()[-1]))
 
     def history(self, run, metric):
-        points = self.get("mlflow/metrics/get-history", run_id=run["run_id"], metric_key=metric, max_results=9999)
+        points = self.get(
+            "mlflow/metrics/get-history", run_id=run["run_id"], metric_key=metric, max_results=9999
+        )
         return [(each["step"], each["value"]) for each in points.json()["metrics"]]
 
     def download(self, run, folder):
@@ -59,7 +64,9 @@ class Tracker:
         path = f"{run['artifact_uri'].removeprefix('mlflow-artifacts:/')}/export"
         folder.mkdir()
         for file in self.get("mlflow-artifacts/artifacts", path=path).json().get("files", []):
-            (folder / file["path"]).write_bytes(self.get(f"mlflow-artifacts/artifacts/{path}/{file['path']}").content)
+            (folder / file["path"]).write_bytes(
+                self.get(f"mlflow-artifacts/artifacts/{path}/{file['path']}").content
+            )
         return folder
 
 
@@ -75,7 +82,9 @@ def tracking_server(folder):
         "_MLFLOW_SERVER_SERVE_ARTIFACTS": "true",
     }
     command = [sys.executable, "-m", __name__, folder]
-    with subprocess.Popen(command, cwd=Path(__file__).parents[1], env=os.environ | variables, stdout=subprocess.PIPE) as process:
+    with subprocess.Popen(
+        command, cwd=Path(__file__).parents[1], env=os.environ | variables, stdout=subprocess.PIPE
+    ) as process:
         try:
             tracker = Tracker(folder, int(process.stdout.readline()))
             tracker.post("experiments/search", max_results=1)  # which makes the database
@@ -94,15 +103,18 @@ def _serve(folder):
         if "HTTP_READER" in request:
             return app(request, respond)
         gate = json.loads((folder / "gate.json").read_text())
-        line, authorization = f"{request['REQUEST_METHOD']} {request['PATH_INFO']}", request.get("HTTP_AUTHORIZATION")
+        line, authorization = (
+            f"{request['REQUEST_METHOD']} {request['PATH_INFO']}",
+            request.get("HTTP_AUTHORIZATION"),
+        )
         with (folder / "requests").open("a") as log:
             print(json.dumps([line, authorization]), file=log)
-        if "status" not in gate or gate.get("matching", "") not in line or gate.get("authorization", 0) == authorization:
+        if "status" not in gate or gate.get("matching", "") not in line:
             return app(request, respond)
         if gate.get("late"):
             list(app(request, lambda *_: None))
         respond(f"{gate['status']} Gate", [("Content-Type", "application/json")])
-        return io.BytesIO(json.dumps({"error_code": "GATE", "message": f"it had {authorization}"}).encode())
+        return [json.dumps({"error_code": "GATE", "message": f"it had {authorization}"}).encode()]
 
     logging.getLogger("werkzeug").disabled = True
     server = make_server("127.0.0.1", 0, gated, threaded=True)

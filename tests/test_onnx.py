@@ -66,7 +66,10 @@ def test_a_tables_own_cells_give_what_predict_gives(engine, home, tmp_path, expo
     frame.loc[:3, "Home town"] = [" ZÜRICH ", "N/A", "axb", "Bern"]
     frame.loc[:1, "linear"] = [1e6, -1e6]
     inputs = {name: frame[name].to_numpy(object) for name in ("Home town", "floor")}
-    inputs |= {"linear": frame.linear.to_numpy(), "day": (frame.day - pd.Timestamp(0)).dt.total_seconds().to_numpy()}
+    inputs |= {
+        "linear": frame.linear.to_numpy(),
+        "day": (frame.day - pd.Timestamp(0)).dt.total_seconds().to_numpy(),
+    }
     model, session = tithe.load(tmp_path / "out"), onnxruntime.InferenceSession(tmp_path / "out/model.onnx")
     classes, probabilities = session.run(["prediction", "probabilities"], inputs)
     np.testing.assert_allclose(probabilities, model.probabilities(frame), atol=1e-5)
@@ -94,7 +97,10 @@ def test_a_cell_has_the_category_that_the_readers_give_it(seen, others, rules):
     words = [form(word) for word in seen + others for form in forms]
     node = ir.node("Identity", [rows := ir.val("rows", ir.DataType.FLOAT, ["n", 1])])
     graph = ir.Graph([rows], node.outputs, nodes=[node], opset_imports={"": 20}, name="codes")
-    take_columns(graph, DataInfo((), 2, dtype="float32", columns=({"name": "a", "categories": categories},), rules=rules))
+    take_columns(
+        graph,
+        DataInfo((), 2, dtype="float32", columns=({"name": "a", "categories": categories},), rules=rules),
+    )
     session = onnxruntime.InferenceSession(ir.to_proto(ir.Model(graph, ir_version=10)).SerializeToString())
     codes = {category: code for code, category in enumerate(categories)}
     assert session.run(None, {"a": np.array(words, object)})[0][:, 0].tolist() == [
@@ -122,7 +128,9 @@ class Words(nn.Module):
 
 
 def test_a_texts_ids_of_any_length_give_values_in_their_own_units(tmp_path):
-    info = DataInfo((), 1, kind="text", task="regression", dtype="int32", tokens=9, target_mean=500, target_std=20)
+    info = DataInfo(
+        (), 1, kind="text", task="regression", dtype="int32", tokens=9, target_mean=500, target_std=20
+    )
     path = predictor(words := Words(), info, (6,)).to_onnx(tmp_path / "model.onnx")
     ids = np.array([[3] * 40, [4] + [-1] * 39], np.int32)
     (found,) = onnxruntime.InferenceSession(path).run(None, {"inputs": ids})

@@ -48,8 +48,8 @@ def tracker(running_tracker, monkeypatch):
 def mirror(engine, home):
     """Each call is a new controller's, so it knows only what the store and the server hold."""
 
-    def catch_up(controller="test", shared=True):
-        with closing(Mirror(Store(engine), Settings(home=home.root), controller, shared)) as made:
+    def catch_up(shared=True):
+        with closing(Mirror(Store(engine), Settings(home=home.root), "test", shared)) as made:
             made.wake()
             made.catch_up()
 
@@ -64,7 +64,9 @@ def scripted(engine, home, address, **sections):
 
 def measured(job, **more):
     epochs = range(job.start_epoch + 1, job.epochs + 1)
-    return Outcome(measurements=[Measurement({"value": job.config["lr"] / each} | more, each) for each in epochs])
+    return Outcome(
+        measurements=[Measurement({"value": job.config["lr"] / each} | more, each) for each in epochs]
+    )
 
 
 def finish(loop):
@@ -98,12 +100,19 @@ def test_a_service_mirrors_parallel_trials_and_a_winner_that_loads(service, trac
     assert parent["metrics"]["test/accuracy"] == study.final.test_accuracy
     assert json.loads(parent["tags"]["tithe.config"]) == study.final.config
     assert (parent["params"]["search.algorithm"], parent["tags"]["mlflow.user"]) == ("hyperband", "admin")
-    assert tracker.get("mlflow/experiments/get", experiment_id=parent["experiment_id"]).json()["experiment"]["name"] == tracking["experiment"]
+    assert (
+        tracker.get("mlflow/experiments/get", experiment_id=parent["experiment_id"]).json()["experiment"][
+            "name"
+        ]
+        == tracking["experiment"]
+    )
     assert tithe.load(tracker.download(parent, tmp_path / "export")).config["lr"] == study.final.config["lr"]
     eventually(lambda: f"/runs/{parent['run_id']}" in service.log(study.id))
 
 
-def test_a_cancel_leaves_nothing_running_and_a_resume_makes_no_duplicates(engine, home, tracker, mirror, monkeypatch):
+def test_a_cancel_leaves_nothing_running_and_a_resume_makes_no_duplicates(
+    engine, home, tracker, mirror, monkeypatch
+):
     monkeypatch.setattr(server, "PAGE_SIZE", 2)
     bench = scripted(engine, home, tracker.url)
     mirror()
@@ -123,10 +132,14 @@ def test_a_cancel_leaves_nothing_running_and_a_resume_makes_no_duplicates(engine
         assert statuses(tracker, bench.id) == ["FINISHED"] * (1 + configurations)
     (parent, children), study = tracker.runs(bench.id), bench.store.get(bench.id)
     assert sorted(point for run in children for point in tracker.history(run, "search/value")) == sorted(
-        (each.epochs, each.metrics["value"]) for trial in bench.store.all_trials(bench.id) for each in trial.measurements
+        (each.epochs, each.metrics["value"])
+        for trial in bench.store.all_trials(bench.id)
+        for each in trial.measurements
     )
     assert parent["metrics"]["validation/value"] == study.best.validation_score
-    assert [json.loads(run["params"]["lr"]) for run in children if run["tags"]["tithe.winner"] == "true"] == [study.best.config["lr"]]
+    assert [json.loads(run["params"]["lr"]) for run in children if run["tags"]["tithe.winner"] == "true"] == [
+        study.best.config["lr"]
+    ]
     tracker.requests()
     mirror()
     assert tracker.requests() == [], "a study that is up to date costs no request"
@@ -199,20 +212,29 @@ def test_a_silent_server_is_tried_once_for_all_its_studies(engine, home, tracker
             silent.accept()
 
 
-def test_a_running_study_is_left_to_its_own_controller(engine, home, tracker, mirror):
-    bench = scripted(engine, home, tracker.url)
+def test_a_running_study_is_left_to_its_own_controller(either_engine, home, tracker):
+    Store(either_engine).add(spec_of(**LOOP, name="mlflow", search={"space": {"text": "\0"}}), "test")
+    bench = scripted(either_engine, home, tracker.url)
     bench.launch().next_job()
-    mirror("another")
-    assert tracker.requests() == []
-    bench.store.fail(bench.id, 1, "its controller was killed")
-    mirror("another")
+    with closing(Mirror(bench.store, Settings(home=home.root), "another", shared=True)) as another:
+        another.catch_up()
+        assert tracker.requests() == []
+        bench.store.fail(bench.id, 1, "its controller was killed")
+        another.catch_up()
     assert statuses(tracker, bench.id) == ["FAILED", "KILLED"]
 
 
 def test_names_and_sizes_that_mlflow_refuses_are_fitted(engine, home, tracker, mirror):
-    space = SPACE | {f"key{number}": number for number in range(95)} | {"größe": "x" * 900, "a": {"b": {"choices": [[1]]}}}
+    space = (
+        SPACE
+        | {f"key{number}": number for number in range(95)}
+        | {"größe": "x" * 900, "a": {"b": {"choices": [[1]]}}}
+    )
     bench = scripted(engine, home, tracker.url, search=RUNGS | {"space": space, "trials": 1})
-    loop, names = bench.launch(), ["top@5", "top#5", "../up", "a//b/", "/", ".", "..", "", "n" * 300, "a/./b", "line\n"]
+    loop, names = (
+        bench.launch(),
+        ["top@5", "top#5", "../up", "a//b/", "/", ".", "..", "", "n" * 300, "a/./b", "line\n"],
+    )
     metrics = dict.fromkeys([*names, *(f"m{number}" for number in range(270))], 1.0)
     loop.record(job := loop.next_job(), measured(job, **metrics, endless=math.inf))
     mirror()
@@ -254,7 +276,16 @@ def test_credentials_go_to_their_own_server_alone_and_are_never_shown(
 
 @pytest.mark.parametrize(
     "address",
-    [f"http://ada:{SECRET}@host", f"http://host?token={SECRET}", "sqlite:///mlflow.db", "./mlruns", "databricks", "http://host:port", "http://host/#/experiments/1", "http://"],
+    [
+        f"http://ada:{SECRET}@host",
+        f"http://host?token={SECRET}",
+        "sqlite:///mlflow.db",
+        "./mlruns",
+        "databricks",
+        "http://host:port",
+        "http://host/#/experiments/1",
+        "http://",
+    ],
 )
 def test_only_a_servers_plain_address_is_taken(address):
     (message,) = problems_of(f"data: digits\nmodel: mlp\ntracking: {{mlflow: '{address}'}}").values()

@@ -39,7 +39,7 @@ class Result(Study):
         return self._client.trials_frame(self.id)
 
     def export(self, folder: str | Path, *, model: bool = True, onnx: bool = False) -> Path:
-        """Save the result, its report and the winner into a new or empty folder, as `Client.download` does."""
+        """Save the result, its report and the winner into a new or empty folder: see `Client.download`."""
         return self._client.download(self.id, folder, model=model, onnx=onnx)
 
     def compare(self, *others: Study | str) -> Comparison:

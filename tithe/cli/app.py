@@ -240,7 +240,9 @@ def export(
         Path | None, typer.Argument(help="A new or empty folder; the study's id by default.")
     ] = None,
     model: Annotated[bool, typer.Option(help="Without it, a study that has none can be saved too.")] = True,
-    onnx: Annotated[bool, typer.Option("--onnx", help="Add model.onnx, with the preprocessing inside.")] = False,
+    onnx: Annotated[
+        bool, typer.Option("--onnx", help="Add model.onnx, with the preprocessing inside.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Save a study's result, its trials and the winning model."""

@@ -19,12 +19,16 @@ def take_columns(graph: ir.Graph, data: DataInfo) -> None:
     assert rows.dtype
     for column in data.columns:
         kind = ir.DataType.STRING if "categories" in column else rows.dtype
-        graph.inputs.append(cells := ir.val(column["name"], kind, [rows.shape[0]]))
+        graph.inputs.append(cells := ir.val(column["name"], kind, [str(rows.shape[0])]))
         if "categories" in column:
             code = _constant(tape, np.array(-1, data.dtype))  # which is no category's
             for bit, pattern in enumerate(bit_patterns(column["categories"], data.rules)):
-                is_set = tape.op("Cast", [tape.op("RegexFullMatch", [cells], {"pattern": pattern})], {"to": rows.dtype})
-                code = tape.op("Add", [code, tape.op("Mul", [is_set, _constant(tape, np.array(2**bit, data.dtype))])])
+                is_set = tape.op(
+                    "Cast", [tape.op("RegexFullMatch", [cells], {"pattern": pattern})], {"to": rows.dtype}
+                )
+                code = tape.op(
+                    "Add", [code, tape.op("Mul", [is_set, _constant(tape, np.array(2**bit, data.dtype))])]
+                )
             cells = code
         encoded.append(tape.op("Unsqueeze", [cells, _constant(tape, np.array([1]))]))
     rows.replace_all_uses_with(tape.op("Concat", encoded, {"axis": 1}))

@@ -1,4 +1,4 @@
-"""Rows to trace and check a model on. They are drawn from the data's description, as an export holds no data."""
+"""Rows to trace and check a model on. An export holds no data, so they are drawn from its description."""
 
 from typing import Any
 

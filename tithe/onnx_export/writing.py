@@ -27,13 +27,13 @@ from tithe.tasks.base import Task
 
 TRACED, *CHECKED = (2, 8), (1, 3), (32, 12)  # a batch's rows and, for texts, its tokens
 VALUE_TOLERANCE = 1e-3  # in the target's deviations
-PROBABILITY_TOLERANCE = {"rtol": 1e-2, "atol": 1e-6}
+PROBABILITY_TOLERANCE, NEGLIGIBLE = 1e-2, 1e-6  # as a share of it; and absolute
 TIED_SHARE = 0.05  # of classes may differ, where rounding breaks a near tie
 STRUCTURED = "its inputs are dicts or tuples, and an export does not record which values they may hold"
 
 
 class _Answering(nn.Module):
-    """Gives what `predict` does, with classes by their numbers, and then the probabilities if there are any."""
+    """Gives what `predict` does, with classes by their numbers, and then any probabilities."""
 
     def __init__(self, pipeline: nn.Module, task: Task) -> None:
         super().__init__()
@@ -95,7 +95,7 @@ def _converted(model: nn.Module, task: Task, rows: NDArray[Any]) -> torch.onnx.O
 
 def _is_negative(values: Any) -> Any:
     """The exporter lacks `signbit`, which a table's preparation comes to."""
-    return opset20.Less(values, opset20.CastLike(0.0, values))
+    return opset20.Less(values, opset20.CastLike(opset20.Constant(value_float=0.0), values))
 
 
 def _compare(session: Any, model: nn.Module, task: Task, rows: NDArray[Any]) -> None:
@@ -108,11 +108,11 @@ def _compare(session: Any, model: nn.Module, task: Task, rows: NDArray[Any]) -> 
         same = False
     elif task.output_kind == "logits":
         classes = np.array(task.classes)[expected[0]] if task.has_classes else expected[0]
-        same = np.allclose(found[1], expected[1], **PROBABILITY_TOLERANCE)
+        same = np.allclose(found[1], expected[1], rtol=PROBABILITY_TOLERANCE, atol=NEGLIGIBLE)
         same = same and np.mean(found[0] != classes) <= TIED_SHARE
     else:
-        scaled = ((each[0] - data.target_mean) / data.target_std for each in (found, expected))
-        same = np.allclose(*scaled, rtol=VALUE_TOLERANCE, atol=VALUE_TOLERANCE)
+        converted, original = ((each[0] - data.target_mean) / data.target_std for each in (found, expected))
+        same = np.allclose(converted, original, rtol=VALUE_TOLERANCE, atol=VALUE_TOLERANCE)
     if not same:
         raise TitheError(f"for a batch of {len(rows)}, onnxruntime gives other outputs than torch")
 

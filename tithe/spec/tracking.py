@@ -17,7 +17,12 @@ NOT_A_SERVER = (
 def _check_address(address: str) -> str:
     with suppress(ValueError):
         parts = urlsplit(address)
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and not set(address) & set("@?# "):
+        if (
+            parts.scheme in ("http", "https")
+            and parts.hostname
+            and parts.port != 0
+            and not set(address) & set("@?# ")
+        ):
             return address.rstrip("/")
     raise ValueError(NOT_A_SERVER)
 
@@ -25,7 +30,9 @@ def _check_address(address: str) -> str:
 class TrackingSpec(Section):
     """Where the study is mirrored."""
 
-    mlflow: Annotated[Line, AfterValidator(_check_address)] = Field(description="A tracking server's address.")
+    mlflow: Annotated[Line, AfterValidator(_check_address)] = Field(
+        description="A tracking server's address."
+    )
     experiment: Annotated[Line, Field(max_length=250), BeforeValidator(as_text)] | None = Field(
         None, description="The study's name by default."
     )

@@ -12,7 +12,9 @@ from tithe.records.trials import Trial
 from tithe.tracking.runs import PARENT, STATUSES, Run, runs_of
 from tithe.tracking.server import Server, serves_artifacts
 
-STUDY, KEY, DIGEST, LOGGED, EXPORTED = (f"tithe.{name}" for name in ("study", "key", "digest", "logged", "exported"))
+STUDY, KEY, DIGEST, LOGGED, EXPORTED = (
+    f"tithe.{name}" for name in ("study", "key", "digest", "logged", "exported")
+)
 PARAMS = "params"  # their label, beside those of the metrics' groups
 BATCH_SIZES = {"params": 100, "metrics": 800}  # a request may hold 1,000 entries, with its tags
 EXPORT_FOLDER = "export"
@@ -38,8 +40,12 @@ class StudyRuns:
         self._server, self._experiment = server, server.experiment_id(experiment)
         self._runs: dict[str, _Stored] = {}
         found = map(_Stored.of, server.runs(self._experiment, f"tags.`{STUDY}` = '{study_id}'"))
-        for run in sorted((each for each in found if KEY in each.tags), key=lambda each: DIGEST not in each.tags):
-            if self._runs.setdefault(run.tags[KEY], run) is not run:  # a request that timed out got through late
+        for run in sorted(
+            (each for each in found if KEY in each.tags), key=lambda each: DIGEST not in each.tags
+        ):
+            if (
+                self._runs.setdefault(run.tags[KEY], run) is not run
+            ):  # a request that timed out got through late
                 server.post("runs/delete", run_id=run.id)
 
     @property

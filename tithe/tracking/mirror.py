@@ -5,7 +5,6 @@ import math
 import threading
 import time
 import zlib
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -31,7 +30,9 @@ ROUND_SECONDS, SCAN_SECONDS, LONGEST_WAIT_SECONDS, LOCK_SECONDS = 2, 60, 300, 30
 CPU_SHARE = 0.1  # of a core, at most
 MIRRORED = "mirrored"  # a study's file, with the time of the last ending that the server has in full
 LOG_LAUNCH = 99_999  # so that the mirror's lines come last in a study's log
-REMEDY = "The study is unharmed. This controller, `tithe serve` or a later study with that server will catch up"
+REMEDY = (
+    "The study is unharmed. This controller, `tithe serve` or a later study with that server will catch up"
+)
 
 
 @dataclass
@@ -116,27 +117,32 @@ class Mirror:
     def _scan(self) -> None:
         self._scan_at = time.monotonic() + SCAN_SECONDS
         rows = self._tracked()
-        named = {row.address for row in rows if self._shared or row.controller == self._controller}
+        named = {
+            row.spec["tracking"]["mlflow"]
+            for row in rows
+            if self._shared or row.controller == self._controller
+        }
         for row in rows:
-            if row.address not in named or row.id in self._behind or (row.id, row.finished_at) in self._done:
+            address, experiment = (row.spec["tracking"].get(key) for key in ("mlflow", "experiment"))
+            if address not in named or row.id in self._behind or (row.id, row.finished_at) in self._done:
                 continue
             files = study_files(self._storage, row.id)
             if files.read(MIRRORED) == repr(row.finished_at).encode():
                 self._done.add((row.id, row.finished_at))
             else:
                 log = JobLog(files, row.id, LOG_LAUNCH, known_secrets())
-                self._behind[row.id] = _Behind(row.id, row.address, row.experiment, files, log)
+                self._behind[row.id] = _Behind(row.id, address, experiment or row.spec["name"], files, log)
 
-    def _tracked(self, *conditions: sa.ColumnElement[bool]) -> Sequence[Any]:
+    def _tracked(self, *conditions: sa.ColumnElement[bool]) -> list[Any]:
         """The studies that name a server, newest first."""
-        address, experiment = (studies.c.spec["tracking", key].as_string() for key in ("mlflow", "experiment"))
-        query = sa.select(
-            studies.c["id", "controller", "finished_at"],
-            address.label("address"),
-            sa.func.coalesce(experiment, studies.c.name).label("experiment"),
-        ).where(address.is_not(None), *conditions)
+        # PostgreSQL's JSON operators would fail on any spec that holds a NUL.
+        likely = sa.cast(studies.c.spec, sa.Text).contains('"mlflow"')
+        query = sa.select(studies.c.id, studies.c.controller, studies.c.finished_at, studies.c.spec).where(
+            likely, *conditions
+        )
         with self._store.engine.connect() as connection:
-            return connection.execute(query.order_by(studies.c.position.desc())).all()
+            rows = connection.execute(query.order_by(studies.c.position.desc()))
+            return [row for row in rows if row.spec.get("tracking")]
 
     def _try(self, study: _Behind) -> None:
         try:

@@ -63,7 +63,9 @@ def runs_of(study: Study, trials: Sequence[Trial]) -> dict[str, Run]:
     for trial in trials:
         by_configuration[trial.config_id].append(trial)
     # A resume may drop a failed configuration, and give its number to another.
-    children = {f"{number} {_digest(own[0].config)}": _child(study, own) for number, own in by_configuration.items()}
+    children = {
+        f"{number} {_digest(own[0].config)}": _child(study, own) for number, own in by_configuration.items()
+    }
     return children | {PARENT: _parent(study, trials)}
 
 
@@ -146,7 +148,7 @@ def _texts(values: Mapping[str, Any], none: str) -> dict[str, str]:
 
 
 def _named(values: Mapping[str, Value]) -> dict[str, Value]:
-    """Under names that MLflow allows, which are tidy paths. One that had to change is kept apart by a suffix."""
+    """Under names that MLflow allows, which are tidy paths. A suffix keeps the respelled ones apart."""
     named = {}
     for name, value in values.items():
         allowed = re.sub(r"[^\w./: -]|(?<![^/])(/|\.+)|/$", "_", name[:MAX_NAME])
