@@ -95,7 +95,7 @@ def _converted(model: nn.Module, task: Task, rows: NDArray[Any]) -> torch.onnx.O
 
 def _is_negative(values: Any) -> Any:
     """The exporter lacks `signbit`, which a table's preparation comes to."""
-    return opset20.Less(values, opset20.CastLike(opset20.Constant(value_float=0.0), values))
+    return opset20.Less(values, opset20.CastLike(0.0, values))
 
 
 def _compare(session: Any, model: nn.Module, task: Task, rows: NDArray[Any]) -> None:
