@@ -106,7 +106,8 @@ def _until_ended(client: Client, begin: Callable[[], Study]) -> Result:
             client.cancel(study.id)
         study = client.study(study.id)
         say(f"Stopped. `.resume()` on the result, or `tithe resume {study.id}`, carries on")
-    _LOCAL.catch_up()
+    if "tracking" in study.spec:
+        _LOCAL.catch_up()
     result = Result(**dict(study))
     result._client = client
     if result.error:
