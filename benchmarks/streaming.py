@@ -1,9 +1,10 @@
 """A whole study on a Parquet source ten times its worker's memory cap.
 
 The cap is on a worker's private memory: all that it holds but mapped files, which the kernel can drop. It is
-read every 10 ms, and a worker that is over it is killed.
+read every 10 ms. A worker that is over it is killed, and the benchmark fails.
 """
 
+import _thread
 import argparse
 import io
 import os
@@ -19,14 +20,14 @@ import numpy as np
 import psutil
 import pyarrow as pa
 from PIL import Image
-from pyarrow.parquet import ParquetWriter
+from pyarrow.parquet import ParquetWriter, read_metadata
 
 import tithe
 
 TIMES_THE_CAP, SHARDS, CLASSES = 10, 20, 10
 SIDE, COLUMNS = 128, 500
 GROUP_ROWS = {"images": 100, "table": 10_000}  # the first as Hugging Face writes them
-BATCHES = {"images": 64, "table": 1024}
+BATCHES = {"images": 32, "table": 1024}
 MODEL = '''
 from torch import nn
 
@@ -66,7 +67,6 @@ def write_source(folder, kind, size):
         ) as file:
             for _ in range(groups):
                 file.write_table(pa.table(make(label, rows, rng) | {"label": [label] * rows}))
-    return SHARDS * groups * rows, sum(path.stat().st_size for path in folder.iterdir())
 
 
 def disk_bytes(cache, workers):
@@ -83,7 +83,7 @@ def watch(cap, cache, peaks):
     workers, looked = [], 0
     while True:
         with suppress(psutil.Error, OSError):
-            if time.monotonic() - looked > 0.5:
+            if time.monotonic() - looked > 1:
                 children = psutil.Process().children(recursive=True)
                 workers = [each for each in children if "TitheTrial" in " ".join(each.cmdline())]
                 looked, peaks["disk"] = time.monotonic(), max(peaks["disk"], disk_bytes(cache, workers))
@@ -92,6 +92,7 @@ def watch(cap, cache, peaks):
                 peaks |= Counter(private=memory.rss - memory.shared, resident=memory.rss)
                 if memory.rss - memory.shared > cap:
                     worker.kill()
+                    return _thread.interrupt_main()  # which cancels the study
         time.sleep(0.01)
 
 
@@ -99,10 +100,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kind", choices=GROUP_ROWS)
     parser.add_argument("--cap", type=int, default=640, help="in MB")
+    parser.add_argument("--source", type=Path, help="a folder to keep the source in, for another run")
     options, peaks = parser.parse_args(), Counter()
     with tempfile.TemporaryDirectory() as scratch:
         folder, cap = Path(scratch), options.cap * 10**6
-        rows, size = write_source(folder / "source", options.kind, TIMES_THE_CAP * cap)
+        source = (options.source or folder / "source").absolute()
+        if not source.exists():
+            write_source(source, options.kind, TIMES_THE_CAP * cap)
         (folder / "code").mkdir()
         (folder / "code/small.py").write_text(MODEL)
         os.environ |= {"TITHE_HOME": str(folder / "home"), "TITHE_CACHE_GB": "0"}
@@ -110,7 +114,7 @@ def main():
         space = {"optimizer": "adam", "lr": {"low": 1e-3, "high": 1e-2, "log": True}}
         study = tithe.run(
             {
-                "data": str(folder / "source"),
+                "data": str(source),
                 "code": str(folder / "code"),
                 "model": "small:build",
                 "search": {
@@ -122,7 +126,11 @@ def main():
                 "resources": {"parallel": 1},
             }
         )
-        print(study, *study.data.notes, sep="\n")
+        rows = sum(read_metadata(path).num_rows for path in source.iterdir())
+        size = sum(path.stat().st_size for path in source.iterdir())
+    print(study)
+    if not 0 < peaks["private"] <= cap:
+        sys.exit(f"a worker passed the cap, or none was seen: {peaks['private'] / 1e6:.0f} MB")
     sizes = [
         f"{each / 1e6:,.0f} MB" for each in (size, cap, peaks["private"], peaks["resident"], peaks["disk"])
     ]
@@ -130,8 +138,6 @@ def main():
     row = [options.kind, f"{rows:,}", *sizes, f"{study.final.test_score:.3f}"]
     for each in (header, ["---"] * len(header), row):
         print("| " + " | ".join(each) + " |")
-    if not 0 < peaks["private"] <= cap:
-        sys.exit("a worker passed the cap, or none was seen")
 
 
 if __name__ == "__main__":

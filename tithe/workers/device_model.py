@@ -167,7 +167,11 @@ class DeviceModel:
     def _outputs(self, split: DeviceSplit, positions: Indices) -> Tensor:
         batches, order = self._scoring_batches(split, positions)
         with inference(self.module), self.autocast():
-            outputs = torch.cat([main_output(run_model(self.module, inputs)) for inputs, _ in batches])
+            for number, (inputs, _) in enumerate(batches):
+                part = main_output(run_model(self.module, inputs))
+                if not number:  # small tensors that outlive their batches keep the heap from being reused
+                    outputs = part.new_empty((len(order) + len(part), *part.shape[1:]))
+                outputs[number * len(part) :][: len(part)] = part
         return outputs.float()[np.argsort(order)]
 
     def _evaluated(self, split: DeviceSplit, positions: Indices) -> Iterator[tuple[Tensor, Tensor, Any]]:
