@@ -63,7 +63,7 @@ def compare_steps(space, device):
         "Tithe": lambda: tithe_epoch(space, data),
     }
     if device.type == "cuda":
-        arms["Tithe with a CUDA graph"] = lambda: tithe_epoch(space, data, cuda_graph=True)
+        arms["Tithe without its CUDA graph"] = lambda: tithe_epoch(space, data, cuda_graph=False)
         arms["Tithe in bfloat16"] = lambda: tithe_epoch(space, data, precision="bfloat16")
     seconds = {name: median_seconds(build(), device) / steps for name, build in arms.items()}
     plain = next(iter(seconds.values()))

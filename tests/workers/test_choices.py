@@ -26,6 +26,7 @@ from tithe.spec.space import active_only
 from tithe.workers.choice_checks import as_parameters
 from tithe.workers.recipe import Recipe
 from tithe.workers.trainables.darts_pt import DartsPt
+from tithe.workers.trainables.projection import largest_alpha
 
 NETS = "tests.workers.choice_nets"
 DARTS_PT = {"algorithm": "darts-pt", "epochs": 3, "repeats": 2, "space": {"batch_size": 16}}
@@ -93,7 +94,9 @@ def test_parameters_and_the_supernet_reach_every_architecture_however_choices_ne
         supernet = ChoiceSupernet(network(tree))
         supernet.alpha.data = torch.tensor([[50.0, 0] if each == "x" else [0, 50.0] for each in options])
         assert supernet(torch.ones(1)).item() == pytest.approx(chosen(torch.ones(1)).item())
-        assert choose(network(tree), supernet.strongest())(torch.ones(1)) == chosen(torch.ones(1))
+        assert choose(network(tree), supernet.architecture(dict(largest_alpha(supernet))))(
+            torch.ones(1)
+        ) == chosen(torch.ones(1))
 
 
 def test_a_supernet_mixes_options_that_return_several_values():

@@ -22,7 +22,7 @@ from tithe.workers.recipe import Recipe
 from tithe.workers.scoring import Scoring
 from tithe.workers.trainables import alpha
 from tithe.workers.trainables.darts_pt import DartsPt
-from tithe.workers.trainables.projection import largest_alpha, project_round, projected, rounds_of
+from tithe.workers.trainables.projection import Projection, largest_alpha, project_round, projected
 
 INFO = DataInfo((3, 8, 8), 4, (0,) * 3, (1,) * 3)
 
@@ -33,6 +33,14 @@ def search(space="nas-bench-201", epochs=2, data=None, selector=None, seed=0, **
     sizes = {"channels": 4, "cells": 1 if space == "nas-bench-201" else 3, "tune_epochs": 1, "batch_size": 20}
     recipe = Recipe(space, sizes | method, selector or Glister(0.1), epochs, seed, augment=("crop",))
     return DartsPt.of(recipe, data or pattern_data())
+
+
+def rounds_to_project(model, measure):
+    rounds = 0
+    while not Projection(model).finished:
+        list(project_round(model, measure, np.random.default_rng(0)))
+        rounds += 1
+    return rounds
 
 
 def finished(run):
@@ -77,17 +85,15 @@ def test_leaving_one_noise_edge_out_leaves_the_other_edges_noise_alone():
 def test_topology_drops_the_edges_that_are_missed_least_and_a_surviving_none_stays_none():
     model = Supernet(CELL_SPACES["s3"], 2, 3, INFO)
     worth = {(edge, "sep_conv_3x3"): edge.source + 1 for edge in DARTS_EDGES if edge.target > 2}
-    for _ in range(rounds_of(model.space)):
-        list(
-            project_round(
-                model, lambda: -sum(worth.get(gone, 0) for gone in model._removed), np.random.default_rng(0)
-            )
-        )
+    rounds = rounds_to_project(model, lambda: -sum(worth.get(gone, 0) for gone in model._removed))
     pairs = "[('none', 0), ('none', 1), " + ", ".join(
         f"('sep_conv_3x3', {source})" for source in (1, 2, 2, 3, 3, 4)
     )
     assert notation.write("darts", projected(model)).count(pairs) == 2
-    assert (rounds_of(model.space), rounds_of(CELL_SPACES["nas-bench-201"])) == (17, 6)
+    assert (rounds, rounds_to_project(Supernet(CELL_SPACES["nas-bench-201"], 2, 1, INFO), lambda: 0)) == (
+        17,
+        6,
+    )
 
 
 def test_largest_alpha_keeps_a_darts_nodes_two_strongest_edges_and_never_none():

@@ -1,6 +1,6 @@
 """A user's network as a supernet: each of its choices runs all its options, mixed by the softmax of alpha."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -38,13 +38,11 @@ class ChoiceSupernet(MixedNetwork[str, Value]):
         decided = {name: keys[0] for name, keys in self.remaining.items() if len(keys) == 1}
         return [name for name in self._reached(decided) if name not in decided]
 
-    def strongest(self) -> Chosen:
-        """Return each choice's strongest remaining option, without the choices inside the other options."""
-        strengths = self.strengths()
-        options = {
-            name: max(keys, key=lambda key: strengths[name, key]) for name, keys in self.remaining.items()
-        }
+    def architecture(self, options: Mapping[str, Value]) -> Chosen:
         return {name: options[name] for name in self._reached(options)}
+
+    def places(self, slot: str) -> list[Chosen]:
+        return [inside for name, _, inside in self._places if name == slot]
 
     def use_batch_statistics(self) -> None:
         """Drop the running statistics, which go stale whenever a choice changes. Frozen ones are kept."""
@@ -53,7 +51,7 @@ class ChoiceSupernet(MixedNetwork[str, Value]):
                 module.track_running_stats = False
                 module.running_mean = module.running_var = None
 
-    def _reached(self, options: Chosen) -> dict[str, None]:
+    def _reached(self, options: Mapping[str, Value]) -> dict[str, None]:
         return {name: None for name, _, inside in self._places if inside.items() <= options.items()}
 
     def _mix(self, choice: Choice, args: Any, kwargs: Any) -> Any:

@@ -1,13 +1,15 @@
 """A network that holds every architecture of a space, mixed by the softmax of alpha."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from tithe.data.dataset import DataInfo
+from tithe.models import notation
 from tithe.models.cell_networks import BenchNetwork, DartsNetwork
 from tithe.models.cell_spaces import NOISE, CellSpace, Edge
 
@@ -17,7 +19,7 @@ Slot = TypeVar("Slot")  # a cell's edge, or a choice's name
 Option = TypeVar("Option")
 
 
-class MixedNetwork(nn.Module, Generic[Slot, Option]):
+class MixedNetwork(nn.Module, ABC, Generic[Slot, Option]):
     """What DARTS-PT needs of a supernet: a row of `alpha` for each slot, and the options that it has left."""
 
     def __init__(self, network: nn.Module, options: Mapping[Slot, tuple[Option, ...]]) -> None:
@@ -32,6 +34,14 @@ class MixedNetwork(nn.Module, Generic[Slot, Option]):
         """The slots that still have several options."""
         return [slot for slot, options in self.remaining.items() if len(options) > 1]
 
+    @abstractmethod
+    def architecture(self, options: Mapping[Slot, Option]) -> Any:
+        """Return the architecture that has these options, as a configuration holds it."""
+
+    def places(self, slot: Slot) -> list[dict[Slot, Option]]:
+        """Return, for each place that a slot has, the options that it lies inside, outermost first."""
+        return [{}]
+
     def strengths(self) -> dict[tuple[Slot, Option], float]:
         """Return each option's share of its slot."""
         return {
@@ -41,9 +51,9 @@ class MixedNetwork(nn.Module, Generic[Slot, Option]):
         }
 
     @contextmanager
-    def without(self, slot: Slot, option: Option) -> Iterator[None]:
-        """Leave one option out."""
-        self._removed = [(slot, option)]
+    def without(self, slot: Slot, *options: Option) -> Iterator[None]:
+        """Leave some of a slot's options out."""
+        self._removed = [(slot, option) for option in options]
         try:
             yield
         finally:
@@ -68,3 +78,6 @@ class Supernet(MixedNetwork[Edge, str]):
                 mixture[edge, name] = 0 * weight  # still drawn, so that the other edges' noise stays the same
         logits: Tensor = self.network(inputs, mixture)
         return logits
+
+    def architecture(self, options: Mapping[Edge, str]) -> str:
+        return notation.write(self.space.family, list(options.items()))

@@ -33,6 +33,7 @@ from tithe.spec.lightning import lightning_data
 from tithe.spec.search import ConfigSearch
 from tithe.store.files import STAGED, Files
 from tithe.user_code import explain, find_function
+from tithe.workers.architecture_limits import measuring
 from tithe.workers.baseline import constant_score
 from tithe.workers.device_model import DeviceModel
 from tithe.workers.errors import (
@@ -54,7 +55,7 @@ from tithe.workers.packs import run_together
 from tithe.workers.ranks import ALONE, RankLostError, Ranks
 from tithe.workers.study_checks import check_keys_are_read, check_task, variations
 from tithe.workers.study_data import load_splits
-from tithe.workers.study_metrics import check_metrics, footprint_for
+from tithe.workers.study_metrics import check_metrics
 from tithe.workers.trainables.data_parallel import useful_ranks
 from tithe.workers.trial import Controls, TrialContext
 from tithe.workers.tuning import claim_device, prepare_process
@@ -91,7 +92,7 @@ class JobRunner:
         # A user's state may hold any object. Their code, which runs here, is kept in the same storage.
         built_in = spec.network in BUILTIN_MODELS and not (spec.hooks.optimizer or spec.train)
         self._files = JobFiles(files, weights_only=built_in)
-        self._footprint = partial(footprint_for, spec, files=files)
+        self._measuring = partial(measuring, spec, files=files)
         has_splits = spec.data and lightning_data(spec) != "datamodule"
         self._splits = load_splits(spec, home, study_id, fingerprint) if has_splits else None
         self._data: DeviceData | None = None
@@ -188,7 +189,7 @@ class JobRunner:
             save_progress=partial(self._files.save_checkpoint, job.progress),
             export=partial(self._export, job) if job.action == "test" else None,
             export_files=partial(self._files.replace_folder, STAGED) if job.action == "test" else None,
-            footprint=self._footprint(job),
+            **self._measuring(job, self._data),
         )
         data = self._data
         # A loop of the user's, or pretraining's selector, may still be using the guide rows.

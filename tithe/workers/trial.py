@@ -21,6 +21,7 @@ from tithe.workers.ranks import ALONE, Ranks
 from tithe.workers.recipe import Recipe
 from tithe.workers.stopwatch import Stopwatch
 from tithe.workers.subsets import SubsetLoader
+from tithe.workers.trainables.budget import Limits
 
 PROGRESS_SECONDS = 15.0
 UNMEASURED_THREADS = 4  # for a loop whose steps are of unknown size; many more can slow a small one
@@ -54,6 +55,7 @@ class Controls:
     export: Callable[[DeviceModel, dict[str, bytes]], None] | None = None  # with files to keep beside it
     export_files: Callable[[dict[str, bytes]], None] | None = None  # by relative path
     footprint: Footprint = field(default_factory=Footprint)
+    limits: Limits | None = None  # for a supernet's architecture
 
 
 class TrialContext:

@@ -11,11 +11,9 @@ from torch import Tensor, nn
 
 from tithe.data.augment import Augmentation
 from tithe.hyperparameters import Config, with_defaults
-from tithe.models import notation
 from tithe.models.build import build_with_choices
 from tithe.models.cell_spaces import CELL_SPACES
 from tithe.models.choice_supernet import ChoiceSupernet
-from tithe.models.choices import Chosen
 from tithe.models.darts_method import Method
 from tithe.models.supernet import MixedNetwork, Supernet
 from tithe.seeding import derive_seed, stream
@@ -29,7 +27,14 @@ from tithe.workers.optimizers import OptimizerState, ScheduledOptimizer, cosine
 from tithe.workers.random_state import seed_globals
 from tithe.workers.trainables import alpha
 from tithe.workers.trainables.base import BuiltIn
-from tithe.workers.trainables.projection import Projection, largest_alpha, project_round, projected
+from tithe.workers.trainables.budget import Budget, Options
+from tithe.workers.trainables.projection import (
+    Projection,
+    crowded_nodes,
+    largest_alpha,
+    project_round,
+    projected,
+)
 from tithe.workers.trainables.training import proxy_logits
 from tithe.workers.trial import TrialContext
 
@@ -47,6 +52,8 @@ def run(config: Config, trial: TrialContext) -> None:
     search.report()
     decisions = search.projection.decisions
     trial.facts |= {"architecture": search.architecture, "decisions": decisions, "alpha": search.alpha}
+    if search.budget:
+        trial.facts["footprint"] = search.budget.metrics(search.options)
 
 
 class DartsPt(BuiltIn):
@@ -56,11 +63,9 @@ class DartsPt(BuiltIn):
         self.trial, recipe = trial, trial.recipe
         self._method = method = Method(**config)
         seed_globals(derive_seed(trial.seed, "weights"))
-        self.model: Supernet | ChoiceSupernet
+        self.model: MixedNetwork[Any, Any]
         if method.settings is None:
-            settings = with_defaults(
-                config | CELL_TRAINING | {"lr": method.lr, "batch_size": method.batch_size}, {}
-            )
+            settings = with_defaults(CELL_TRAINING | {"lr": method.lr, "batch_size": method.batch_size}, {})
             self.model, hooks = self._build_cells(settings), Hooks()
         else:
             settings = with_defaults(method.settings, {})
@@ -86,6 +91,13 @@ class DartsPt(BuiltIn):
             optimizer=self._optimizer,
             alpha_optimizer=OptimizerState(self._alpha_optimizer),
         )
+        self.budget = (
+            Budget(self.model, limits, method.settings or {}) if (limits := trial.controls.limits) else None
+        )
+        if self.budget:
+            trial.checkpoint(budget=self.budget)
+            if not trial.epoch and not crowded_nodes(self.model):
+                self.budget.plan()  # to refuse bounds that nothing meets, before any training
 
     @property
     def finished(self) -> bool:
@@ -108,21 +120,30 @@ class DartsPt(BuiltIn):
                 self._train_epoch(epoch)
 
     @property
-    def architecture(self) -> str | Chosen:
+    def architecture(self) -> Any:
         """The architecture that was found: a cell in its family's notation, or each choice's option."""
-        if isinstance(self.model, ChoiceSupernet):
-            return self.model.strongest()
-        choose = largest_alpha if self._method.discretise == "largest-alpha" else projected
-        return notation.write(self.model.space.family, choose(self.model))
+        return self.model.architecture(self.options)
+
+    @property
+    def options(self) -> Options:
+        """The option that was found for each slot."""
+        if self._method.discretise == "projection":
+            return dict(projected(self.model))
+        strongest, strengths = dict(largest_alpha(self.model)), self.model.strengths()
+        if not self.budget:
+            return strongest
+        regrets = {
+            slot: {each: -strengths[slot, each] for each in self.model.options[slot]} for slot in strongest
+        }
+        return self.budget.best(regrets)
 
     @property
     def alpha(self) -> list[dict[str, Any]]:
         """Each slot's softmax over its options."""
-        model: MixedNetwork[Any, Any] = self.model
-        strengths = model.strengths()
+        strengths = self.model.strengths()
         return [
             {"edge": str(slot), "weights": {str(option): strengths[slot, option] for option in options}}
-            for slot, options in model.options.items()
+            for slot, options in self.model.options.items()
         ]
 
     def _build_cells(self, settings: Config) -> Supernet:
@@ -203,16 +224,15 @@ class DartsPt(BuiltIn):
             scores = self.device_model.evaluate(guide, rows)
             return scores.of("accuracy") if self._method.criterion == "accuracy" else -scores.loss
 
-        self.projection.decisions += project_round(self.model, measure, rng)
+        self.projection.decisions += project_round(self.model, measure, rng, self.budget)
         if not self.projection.rounds_done and isinstance(self.model, Supernet):
             self._optimizer.optimizer.state.clear()  # fine-tuning starts without momentum
         self.projection.rounds_done += 1
         self._graph = self._new_graph()
 
     def _new_graph(self) -> GraphedStep | None:
-        """A graph holds one choice of operations, and cannot hold the second-order step's fork_rng."""
+        """A graph holds one choice of operations, and neither a user's code nor the second-order step."""
         recordable = (
-            self.trial.recipe.cuda_graph and self.model.alpha.is_cuda and self._method.order == "first"
+            isinstance(self.model, Supernet) and self.model.alpha.is_cuda and self._method.order == "first"
         )
-        recordable = recordable and isinstance(self.model, Supernet)
-        return GraphedStep() if recordable else None
+        return GraphedStep() if recordable and self.trial.recipe.cuda_graph else None

@@ -5,9 +5,9 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from tithe.models.cell_spaces import INPUTS_PER_DARTS_NODE, NONE, Architecture, CellSpace, Edge
-from tithe.models.choice_supernet import ChoiceSupernet
+from tithe.models.cell_spaces import INPUTS_PER_DARTS_NODE, NONE, Edge
 from tithe.models.supernet import MixedNetwork, Option, Slot, Supernet
+from tithe.workers.trainables.budget import Budget
 
 Measure = Callable[[], float]  # of the supernet as it stands, on the same batches each time; more is better
 
@@ -23,18 +23,15 @@ class Decision(TypedDict):
 class Projection:
     """How far a supernet has been decided."""
 
-    def __init__(self, model: Supernet | ChoiceSupernet) -> None:
+    def __init__(self, model: MixedNetwork[Any, Any]) -> None:
         self.rounds_done = 0
         self.decisions: list[Decision] = []
-        self._model: MixedNetwork[Any, Any] = model
+        self._model = model
 
     @property
     def finished(self) -> bool:
         """Whether every decision has been made."""
-        model = self._model
-        return (
-            self.rounds_done == rounds_of(model.space) if isinstance(model, Supernet) else not model.undecided
-        )
+        return not (self._model.undecided or crowded_nodes(self._model))
 
     def state_dict(self) -> dict[str, Any]:
         """Return the decisions, and the options that remain in each slot."""
@@ -47,40 +44,51 @@ class Projection:
         self._model.remaining = dict(zip(self._model.remaining, state["remaining"], strict=True))
 
 
-def rounds_of(space: CellSpace) -> int:
-    """Count the rounds: each decides one edge of each kind of cell or, after those, one node's inputs."""
-    edges = sum(edge.cell == "normal" for edge in space.operations)
-    return edges + len(_crowded_nodes(space, dict(space.operations), "normal"))
-
-
 def project_round(
-    model: Supernet | ChoiceSupernet, measure: Measure, rng: np.random.Generator
+    model: MixedNetwork[Any, Any], measure: Measure, rng: np.random.Generator, budget: Budget | None = None
 ) -> Iterator[Decision]:
-    """Make one round of decisions: one of the user's choices, or one for each kind of cell."""
-    if isinstance(model, ChoiceSupernet):
-        yield _choose_option(model, model.undecided[rng.integers(len(model.undecided))], measure)
-        return
-    for cell in dict.fromkeys(edge.cell for edge in model.remaining):
-        if edges := [edge for edge in model.undecided if edge.cell == cell]:
-            yield _choose_option(model, edges[rng.integers(len(edges))], measure)
-        else:
-            nodes = _crowded_nodes(model.space, model.remaining, cell)
+    """Decide one of the user's choices; or, for each kind of cell, one edge or one node's inputs.
+
+    Inputs come last, unless there is a budget: that can be shared out only among the edges that stay.
+    """
+    for kind in dict.fromkeys(map(_kind, model.remaining)):
+        slots = [slot for slot in model.undecided if _kind(slot) == kind]
+        nodes = [edges for edges in crowded_nodes(model) if _kind(edges[0]) == kind]
+        if nodes and (budget or not slots):
             yield from _choose_inputs(model, nodes[rng.integers(len(nodes))], measure)
+        else:
+            yield _choose_option(model, slots[rng.integers(len(slots))], measure, budget)
 
 
-def _choose_option(model: MixedNetwork[Slot, Option], slot: Slot, measure: Measure) -> Decision:
-    """Keep the option that is missed most."""
-    scores = {option: _measure_without(model, slot, option, measure) for option in model.remaining[slot]}
+def _kind(slot: Edge | str) -> str | None:
+    return slot.cell if isinstance(slot, Edge) else None
+
+
+def _choose_option(
+    model: MixedNetwork[Any, Any], slot: Any, measure: Measure, budget: Budget | None
+) -> Decision:
+    """Keep the option that is missed most, or the one that makes the most of the budget."""
+
+    def scores_of(slot: Any) -> dict[Any, float]:
+        return {option: _measure_without(model, measure, slot, option) for option in model.remaining[slot]}
+
+    scores = scores_of(slot)
     kept = min(scores, key=scores.__getitem__)
+    if budget:  # what one slot takes, the others lack, so all are scored at the first decision
+        budget.scores[slot] = scores
+        for other, options in model.remaining.items():
+            if len(options) > 1 and other not in budget.scores:
+                budget.scores[other] = scores_of(other)
+        kept = budget.plan()[slot]
     model.remaining[slot] = (kept,)
     without = {str(option): score for option, score in scores.items()}
     return Decision(subject=str(slot), without=without, outcome=f"keep {kept}")
 
 
-def _choose_inputs(model: Supernet, edges: list[Edge], measure: Measure) -> Iterator[Decision]:
+def _choose_inputs(model: MixedNetwork[Edge, str], edges: list[Edge], measure: Measure) -> Iterator[Decision]:
     """Drop the edge that is missed least, again and again."""
     while len(edges) > INPUTS_PER_DARTS_NODE:
-        scores = {edge: _measure_without(model, edge, model.remaining[edge][0], measure) for edge in edges}
+        scores = {edge: _measure_without(model, measure, edge, *model.remaining[edge]) for edge in edges}
         dropped = max(scores, key=scores.__getitem__)
         model.remaining[dropped] = ()
         edges.remove(dropped)
@@ -90,33 +98,37 @@ def _choose_inputs(model: Supernet, edges: list[Edge], measure: Measure) -> Iter
         )
 
 
-def _measure_without(
-    model: MixedNetwork[Slot, Option], slot: Slot, option: Option, measure: Measure
-) -> float:
-    with model.without(slot, option):
+def _measure_without(model: MixedNetwork[Any, Any], measure: Measure, slot: Any, *options: Any) -> float:
+    with model.without(slot, *options):
         return measure()
 
 
-def _crowded_nodes(space: CellSpace, remaining: dict[Edge, tuple[str, ...]], cell: str) -> list[list[Edge]]:
-    """The live inputs of each node that has more than a DARTS cell allows."""
-    nodes = ([edge for edge in edges if remaining[edge]] for edges in space.inputs_by_node().values())
-    crowded = [edges for edges in nodes if len(edges) > INPUTS_PER_DARTS_NODE and edges[0].cell == cell]
-    return crowded if space.family == "darts" else []
+def crowded_nodes(model: MixedNetwork[Any, Any]) -> list[list[Edge]]:
+    """Return the live inputs of each node that has more than a DARTS cell allows."""
+    if not (isinstance(model, Supernet) and model.space.family == "darts"):
+        return []
+    nodes = (
+        [edge for edge in edges if model.remaining[edge]] for edges in model.space.inputs_by_node().values()
+    )
+    return [edges for edges in nodes if len(edges) > INPUTS_PER_DARTS_NODE]
 
 
-def projected(model: Supernet) -> Architecture:
-    """Return the architecture that the decisions have left."""
-    return [(edge, names[0]) for edge, names in model.remaining.items() if names]
+def projected(model: MixedNetwork[Slot, Option]) -> list[tuple[Slot, Option]]:
+    """Return the options that the decisions have left."""
+    return [(slot, options[0]) for slot, options in model.remaining.items() if options]
 
 
-def largest_alpha(model: Supernet) -> Architecture:
-    """Choose as plain DARTS does: each edge's strongest operation, and a DARTS node's two best edges."""
-    strengths, darts = model.strengths(), model.space.family == "darts"
-    architecture = []
-    for edges in model.space.inputs_by_node().values():
-        options = (
-            [(edge, name) for name in model.remaining[edge] if not (darts and name == NONE)] for edge in edges
+def largest_alpha(model: MixedNetwork[Any, Any]) -> list[tuple[Any, Any]]:
+    """Choose as plain DARTS does: each slot's strongest option, and a DARTS node's two best edges."""
+    strengths, nodes = model.strengths(), crowded_nodes(model)
+    darts = isinstance(model, Supernet) and model.space.family == "darts"
+    best = {
+        slot: max(
+            ((slot, each) for each in options if not (darts and each == NONE)), key=strengths.__getitem__
         )
-        best = [max(branches, key=strengths.__getitem__) for branches in options]
-        architecture += sorted(best, key=strengths.__getitem__)[-INPUTS_PER_DARTS_NODE:] if darts else best
-    return architecture
+        for slot, options in model.remaining.items()
+    }
+    for edges in nodes:
+        for edge in sorted(edges, key=lambda edge: strengths[best[edge]])[:-INPUTS_PER_DARTS_NODE]:
+            del best[edge]
+    return list(best.values())
