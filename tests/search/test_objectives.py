@@ -233,6 +233,16 @@ def test_an_infeasible_model_never_wins_even_if_time_runs_out():
     assert StudyScheduler(plan).winner(trials) is None
 
 
+def test_a_short_run_that_breaks_a_bound_does_not_stand_in_for_a_worse_finalist():
+    def run(job):
+        final = job.phase == "final"
+        metrics = {"loss": job.config["a"] + final, "f1": 0.9 if final else 0.1}
+        return Outcome(measurements=[Measurement(metrics, job.epochs)])
+
+    scheduler = StudyScheduler(plan_of("hyperband", trials=3, objective="loss", constraints={"f1": {"min": 0.5}}))
+    assert scheduler.winner(simulate(scheduler, run, workers=1)).phase == "final"
+
+
 def test_a_study_with_one_objective_imports_no_library_for_several():
     script = (
         "import sys; from tests.search.simulated import *; run(plan_of('hyperband', trials=4, top=1), bowl)"
