@@ -30,11 +30,12 @@ def losses(study, trials):
 def test_two_ranks_match_one_process_though_one_is_killed(service, engine, home, tmp_path):
     space = RATES | {"optimizer": "sgd", "batch_size": 64, "mark": str(tmp_path / "killed"), "at": 7}
     sections = {"model": f"{LOOPS}:killing_a_rank", "search": RUNGS | {"space": space}}
-    sections |= {"subset": {"fraction": 0.25}, "final": {"top": 1, "epochs": 1}}
+    sections |= {"subset": {"selector": "glister", "fraction": 0.25}, "final": {"top": 1, "epochs": 1}}
     study, trials = run(service, resources=TWO_RANKS, **sections)
     assert losses(study, trials) == pytest.approx(losses(*Bench(engine, home, **sections).finish()), rel=1e-3)
     assert [(trial.retries, trial.start_epoch) for trial in trials] == [(0, 0), (0, 0), (1, 1), (0, 0)]
     assert {trial.worker.ranks for trial in trials} == {2}
+    assert all(trial.selections for trial in trials[1:3])
 
 
 def test_no_rank_is_left_waiting_for_one_that_was_stopped_or_has_failed(service):

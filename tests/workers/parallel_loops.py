@@ -4,6 +4,7 @@ import ipaddress
 import math
 import os
 import signal
+import time
 from pathlib import Path
 
 import psutil
@@ -56,7 +57,11 @@ def counting_its_own_epochs(config, trial):
     for number in range(9):
         if trial.rank and config["trouble"] == "raise":
             raise ValueError("this rank is broken")
-        loss = epoch()
+        try:
+            loss = epoch()
+        except RuntimeError:
+            time.sleep(3600 * (number < 2))  # gloo notices that a rank has left, where NCCL would wait
+            raise
         print(f"rank {trial.rank} has trained epoch {number}", flush=True)
         if trial.rank == 0:
             trial.report(val_loss=loss)

@@ -45,7 +45,8 @@ class Dispatcher:
     """Keeps a queue of requests, and gives the oldest to the next worker that is free."""
 
     def __init__(self, launch: Launch) -> None:
-        self._actors, self._selects = SelectionPool(launch.study.id), False
+        self._actors = SelectionPool(launch.study.id)
+        self._search_selects = False
         self.pool = WorkerPool(self._failed_to_start, self._actors.release)
         self._launch = launch
         self._loop: StudyLoop | None = None  # once the data is prepared
@@ -91,6 +92,11 @@ class Dispatcher:
             return min(needed + 1, self._slots)
         return self._slots
 
+    def _selects(self, request: Request) -> bool:
+        """Whether its jobs have a use for a selection actor."""
+        is_final = request.jobs[0].phase == "final"
+        return bool(self._launch.spec.final.pretrain) or (self._search_selects and not is_final)
+
     def _dispatch(self, request: Request) -> bool:
         """Take the request's next step, and return False if it must go on waiting."""
         jobs, idle = request.jobs, self.pool.idle
@@ -104,7 +110,7 @@ class Dispatcher:
         if not jobs:
             self.pool.call(workers, "prepare", [[self._launch.data_deadline]], partial(self._begin, request))
         elif not all(each.loaded for each in workers):
-            for worker in workers if self._selects else ():
+            for worker in workers if self._selects(request) else ():
                 self._actors.assign(worker, worker.node)
             arguments = [[self._assignment, jobs]] * size
             self.pool.call(workers, "load", arguments, partial(self._loaded, request, workers))
@@ -116,6 +122,8 @@ class Dispatcher:
 
     def _run(self, request: Request, workers: list[Worker], size: int) -> None:
         request.training, jobs, first = True, request.jobs, workers[0]
+        if jobs[0].phase == "final" and not any(map(self._selects, self._open)):
+            self._actors.close()  # an idle one wakes 150 times a second, which slows a finalist's threads
         if len(workers) > 1:
             logger.info("it trains in %d processes", size, extra={"trial": jobs[0].trial})
         rendezvous = first.ranks[0].open_rendezvous.remote() if size > 1 else None
@@ -128,8 +136,7 @@ class Dispatcher:
             self._open.remove(request)
             self._loop, assignment = self._launch.begin(reply.data)
             self._assignment = ray.put(assignment)
-            plan = assignment.plan
-            self._selects = plan.subset.selector not in ("random", "full") or bool(plan.final.pretrain)
+            self._search_selects = assignment.plan.subset.selector not in ("random", "full")
         else:
             self._died(request)
 

@@ -55,6 +55,12 @@ class SelectionPool:
             if number and not self._members[number].workers:
                 ray.kill(self._members.pop(number).handle)
 
+    def close(self) -> None:
+        """End every actor."""
+        self._serving.clear()
+        while self._members:
+            ray.kill(self._members.popitem()[1].handle)
+
     def _start(self, node: str) -> int:
         number, actor = next(self._numbers), ray.remote(SelectionActor)
         options = actor.options(
