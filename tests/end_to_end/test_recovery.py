@@ -26,6 +26,7 @@ def loss(outputs, labels):
 TUNING = {
     "model": "mlp",
     "search": {"trials": 6, "min_epochs": 2, "max_epochs": 6},
+    "subset": {"selector": "glister"},
     "final": {"top": 2, "epochs": 2, "pretrain": {"epochs": 6, "selector": "glister", "fraction": 0.1}},
 }
 CELLS = {

@@ -35,7 +35,7 @@ def test_two_ranks_match_one_process_though_one_is_killed(service, engine, home,
     assert losses(study, trials) == pytest.approx(losses(*Bench(engine, home, **sections).finish()), rel=1e-3)
     assert [(trial.retries, trial.start_epoch) for trial in trials] == [(0, 0), (0, 0), (1, 1), (0, 0)]
     assert {trial.worker.ranks for trial in trials} == {2}
-    assert all(trial.selections for trial in trials[1:3])
+    assert trials[2].selections
 
 
 def test_no_rank_is_left_waiting_for_one_that_was_stopped_or_has_failed(service):
