@@ -1,4 +1,4 @@
-"""A whole study on a Parquet source ten times its worker's memory cap.
+"""A whole study on Parquet images that take ten times its worker's memory cap.
 
 The cap is on a worker's private memory: all that it holds but mapped files, which the kernel can drop. It is
 read every 10 ms. A worker that is over it is killed, and the benchmark fails.
@@ -25,17 +25,14 @@ from pyarrow.parquet import ParquetWriter, read_metadata
 import tithe
 
 TIMES_THE_CAP, SHARDS, CLASSES = 10, 20, 10
-SIDE, COLUMNS = 128, 500
-GROUP_ROWS = {"images": 100, "table": 10_000}  # the first as Hugging Face writes them
-BATCHES = {"images": 32, "table": 1024}
+SIDE = 128
+GROUP_ROWS = 100  # as Hugging Face writes them
 MODEL = '''
 from torch import nn
 
 
 def build(config, data):
     """A model that costs little beside the reading."""
-    if data.kind == "table":
-        return nn.Linear(data.shape[0], data.classes)
     return nn.Sequential(nn.AvgPool2d(2, 16), nn.Flatten(), nn.Linear(3 * 8 * 8, data.classes))
 '''
 
@@ -46,27 +43,20 @@ def pictures(label, rows, rng):
     Image.fromarray(pattern).save(file := io.BytesIO(), "PPM")
     header = file.getvalue()[: -pattern.size]
     pixels = (rng.bit_generator.random_raw(rows * pattern.size // 8).view(np.uint8) >> 1).reshape(rows, -1)
-    return {"image": [{"bytes": header + each.tobytes(), "path": None} for each in pixels + pattern.ravel()]}
+    images = [{"bytes": header + each.tobytes(), "path": None} for each in pixels + pattern.ravel()]
+    return pa.table({"image": images, "label": [label] * rows})
 
 
-def numbers(label, rows, rng):
-    centres = np.random.default_rng(label).random((COLUMNS, 1), np.float32) / 8
-    return {f"x{at}": each for at, each in enumerate(rng.random((COLUMNS, rows), np.float32) + centres)}
-
-
-def write_source(folder, kind, size):
+def write_source(folder, size):
     """Sorted by class, with two shards for each."""
-    rng, rows, make = np.random.default_rng(0), GROUP_ROWS[kind], {"images": pictures, "table": numbers}[kind]
-    groups = -(-size // (SHARDS * rows * (3 * SIDE**2 if kind == "images" else 4 * COLUMNS)))
+    rng, groups = np.random.default_rng(0), -(-size // (SHARDS * GROUP_ROWS * 3 * SIDE**2))
+    schema, plain = pictures(0, 1, rng).schema, {"use_dictionary": False, "write_statistics": False}
     folder.mkdir()
     for shard in range(SHARDS):
-        label, path = shard * CLASSES // SHARDS, folder / f"train-{shard:05}-of-{SHARDS:05}.parquet"
-        schema = pa.table(make(label, 1, rng) | {"label": [label]}).schema
-        with ParquetWriter(
-            path, schema, compression="none", use_dictionary=False, write_statistics=False
-        ) as file:
+        path = folder / f"train-{shard:05}-of-{SHARDS:05}.parquet"
+        with ParquetWriter(path, schema, compression="none", **plain) as file:
             for _ in range(groups):
-                file.write_table(pa.table(make(label, rows, rng) | {"label": [label] * rows}))
+                file.write_table(pictures(shard * CLASSES // SHARDS, GROUP_ROWS, rng))
 
 
 def disk_bytes(cache, workers):
@@ -98,20 +88,19 @@ def watch(cap, cache, peaks):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kind", choices=GROUP_ROWS)
-    parser.add_argument("--cap", type=int, default=640, help="in MB")
+    parser.add_argument("--cap", type=int, default=750, help="in MB")
     parser.add_argument("--source", type=Path, help="a folder to keep the source in, for another run")
     options, peaks = parser.parse_args(), Counter()
     with tempfile.TemporaryDirectory() as scratch:
         folder, cap = Path(scratch), options.cap * 10**6
         source = (options.source or folder / "source").absolute()
         if not source.exists():
-            write_source(source, options.kind, TIMES_THE_CAP * cap)
+            write_source(source, TIMES_THE_CAP * cap)
         (folder / "code").mkdir()
         (folder / "code/small.py").write_text(MODEL)
         os.environ |= {"TITHE_HOME": str(folder / "home"), "TITHE_CACHE_GB": "0"}
         threading.Thread(target=watch, args=(cap, folder / "home/cache", peaks), daemon=True).start()
-        space = {"optimizer": "adam", "lr": {"low": 1e-3, "high": 1e-2, "log": True}}
+        space = {"optimizer": "adam", "lr": {"low": 1e-3, "high": 1e-2, "log": True}, "batch_size": 32}
         study = tithe.run(
             {
                 "data": str(source),
@@ -120,7 +109,7 @@ def main():
                 "search": {
                     "trials": 4,
                     "max_epochs": 1,
-                    "space": space | {"batch_size": BATCHES[options.kind]},
+                    "space": space,
                 },
                 "final": {"top": 1, "epochs": 1},
                 "resources": {"parallel": 1},
@@ -134,8 +123,8 @@ def main():
     sizes = [
         f"{each / 1e6:,.0f} MB" for each in (size, cap, peaks["private"], peaks["resident"], peaks["disk"])
     ]
-    header = ["Source", "Rows", "Files", "Cap", "Private", "With mapped files", "Disk", "Test accuracy"]
-    row = [options.kind, f"{rows:,}", *sizes, f"{study.final.test_score:.3f}"]
+    header = ["Rows", "Files", "Cap", "Private", "With mapped files", "Disk", "Test accuracy"]
+    row = [f"{rows:,}", *sizes, f"{study.final.test_score:.3f}"]
     for each in (header, ["---"] * len(header), row):
         print("| " + " | ".join(each) + " |")
 

@@ -110,6 +110,7 @@ def test_a_search_on_another_node_takes_a_fifth_of_the_bytes(engine, home, tmp_p
         Files(store).write(f"photos/{path.name}", path.read_bytes())
     monkeypatch.setattr(splits, "WINDOW_BYTES", size // 4)
     monkeypatch.setattr("tithe.data.streaming.scan.SIZED_GROUPS", 2)
+    monkeypatch.setattr("tithe.workers.suspects.PICTURED", 1)  # each may need a row group of its own
     search = {
         "algorithm": "hyperband",
         "trials": 2,

@@ -176,7 +176,10 @@ class Shards:
                 start = int(count in numbers)
                 lacking = next(each for each in range(start, start + count) if each not in numbers)
                 shard = f"{before}{lacking:0{len(min(written, key=len))}}{after}"
-                raise TitheError(f"{self.address(shard)} is missing, by the names of the other shards")
+                raise TitheError(
+                    f"{self.address(shard)} is missing, by the names of the other shards. "
+                    "If it is left out on purpose, rename them"
+                )
 
 
 def in_parallel(action: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
