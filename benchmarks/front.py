@@ -1,8 +1,9 @@
-"""Accuracy against latency on Fashion-MNIST: how soon Tithe and Optuna reach a hypervolume. Resumable.
+"""An MLP's accuracy against its latency on Fashion-MNIST: how soon each entrant reaches a hypervolume.
 
-Only models that were trained in full count, by their validation accuracy. All are timed again at the end, in one
-process. Tithe's clock covers its whole command; Optuna's starts once its workers have their imports and data.
-Optuna cannot prune with several objectives, so one arm searches on a tenth and then trains four points of its front.
+Only models that were trained in full count, by their validation accuracy. All are timed again at the end, in
+one process. Tithe's clock covers its whole command, and Optuna's starts once its workers have their imports
+and data. Optuna cannot prune with several objectives, so one arm searches on a tenth and then trains four
+points of its front. Resumable.
 """
 
 import argparse
@@ -32,12 +33,8 @@ from tithe.workers.footprint import latency
 from tithe.workers.study_data import load_splits
 from tithe.workers.tuning import prepare_process
 
-SHAPE = {
-    "blocks": {"low": 1, "high": 3, "log": False},
-    "channels": {"low": 4, "high": 24, "log": True},
-    "hidden": {"low": 16, "high": 256, "log": True},
-}
-SPACE, BATCH, SIDE = SHAPE | SGD_SPACE, 128, 16
+SHAPE = {"layers": {"low": 1, "high": 3, "log": False}, "hidden": {"low": 16, "high": 512, "log": True}}
+SPACE, BATCH = SHAPE | SGD_SPACE, 128
 WORST_ACCURACY = 0.85  # the hypervolume's reference, with the largest model's latency and a tenth more
 POPULATION, SHORT_TRIALS, SHORT_SHARE, FINALISTS = 10, 40, 0.1, 4
 RIVALS = ("TPE", "NSGA-II", "TPE on a tenth")
@@ -47,8 +44,8 @@ HOME, CPU = Home((RUNS / "front-home").resolve()), torch.device("cpu")
 def document(root, seed, epochs):
     return {
         "seed": seed,
-        "data": {"source": "fashion-mnist", "root": root, "resize": SIDE},
-        "model": "cnn",
+        "data": {"source": "fashion-mnist", "root": root},
+        "model": "mlp",
         "objective": ["accuracy", "latency"],
         "search": {"space": SPACE | {"batch_size": BATCH}, "max_epochs": epochs},
         "resources": {"gpus": 0, "parallel": CORES},
@@ -60,18 +57,14 @@ def load(*task):
     return DeviceData(load_splits(parse_spec(document(*task), ROOT), HOME, "front"), CPU).for_final_training()
 
 
-def network(config, data):
-    return build_model("cnn", config, data.info).to(memory_format=torch.channels_last)
-
-
 def milliseconds(model, data):
-    row = next(data.train.batches(np.arange(1), 1))[0].contiguous(memory_format=torch.channels_last)
+    row = next(data.train.batches(np.arange(1), 1))[0]
     return latency(model, lambda: model(row), CPU)
 
 
 def train(config, data, epochs):
     """A plain loop with a fused optimiser. It gives the validation accuracy and the latency."""
-    model, rng = network(config, data), np.random.default_rng(int(torch.randint(2**31, ())))
+    model, rng = build_model("mlp", config, data.info), np.random.default_rng(int(torch.randint(2**31, ())))
     settings = {name: config[name] for name in ("lr", "momentum", "weight_decay")}
     optimizer = torch.optim.SGD(model.parameters(), fused=True, **settings)
     order = np.concatenate([rng.permutation(len(data.train)) for _ in range(math.ceil(epochs))])
@@ -89,7 +82,7 @@ def train(config, data, epochs):
 
 
 def optuna_worker(rival, task, seconds, journal, worker, barrier):
-    """One of a study's processes. It returns when each full training ended, with its configuration and accuracy."""
+    """One of a study's processes. It gives each full training's end, configuration and accuracy."""
     import optuna
     from optuna.storages.journal import JournalFileBackend, JournalStorage
 
@@ -145,7 +138,7 @@ def run_entrant(name, task, seconds):
 
 
 def hypervolumes(models, timing):
-    """After each model, as a share of the box from the reference to no errors and the smallest model's latency."""
+    """After each model, as a share of the box from the reference to no errors at the least latency."""
     fastest, slowest = (math.log(timing({name: each[end] for name, each in SHAPE.items()})) for end in ("low", "high"))
     points = [
         ((1 - accuracy) / (1 - WORST_ACCURACY), (math.log(timing(config)) - fastest) / (1.1 * (slowest - fastest)))
@@ -158,8 +151,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("root", type=lambda text: str(Path(text).resolve()), help="a folder with Fashion-MNIST")
     parser.add_argument("--seed", type=int, default=100)
-    parser.add_argument("--epochs", type=int, default=5)
-    parser.add_argument("--seconds", type=int, default=130, help="for each of Optuna's full searches")
+    parser.add_argument("--epochs", type=int, default=8)
+    parser.add_argument("--seconds", type=int, default=145, help="for each of Optuna's full searches")
     parser.add_argument("--rivals", nargs="*", choices=RIVALS, default=RIVALS)
     args = parser.parse_args()
     HOME.create()
@@ -167,7 +160,7 @@ def main():
 
     def timing(config):
         if (shape := tuple(config[name] for name in SHAPE)) not in timings:
-            model = network(dict(zip(SHAPE, shape, strict=True)), data)
+            model = build_model("mlp", dict(zip(SHAPE, shape, strict=True)), data.info)
             timings[shape] = min(milliseconds(model, data) for _ in range(3))
         return timings[shape]
 

@@ -97,8 +97,8 @@ class Earlier:
         """Where a configuration lies, perhaps past an axis's end. What it does not settle is NaN."""
         axes = self._encoding.axes
         if isinstance(self._plan.search, CellSearch):
-            with suppress(KeyError, TypeError, ValueError, StopIteration):  # it is of another space
-                return self._encoding.encode(config)
+            with suppress(KeyError, ValueError, StopIteration):  # it is of another space
+                return self._encoding.encode({"architecture": str(config["architecture"])})
             return np.full(len(axes), np.nan)
         values = {name: each for name, each in by_name(dict(axes), config).items() if _fits(axes[name], each)}
         return self._encoding.encode(as_config(dict(axes), values)).clip(-1, 2)
