@@ -133,15 +133,23 @@ def run_entrant(name, task, seconds):
         context = multiprocessing.get_context("spawn")
         with context.Manager() as manager, ProcessPoolExecutor(CORES, context) as pool:
             barrier, journal = manager.Barrier(CORES), f"{scratch}/journal.log"
-            shares = [pool.submit(optuna_worker, name, task, seconds, journal, each, barrier) for each in range(CORES)]
+            shares = [
+                pool.submit(optuna_worker, name, task, seconds, journal, each, barrier)
+                for each in range(CORES)
+            ]
             return sorted((each for share in shares for each in share.result()), key=lambda each: each[0])
 
 
 def hypervolumes(models, timing):
     """After each model, as a share of the box from the reference to no errors at the least latency."""
-    fastest, slowest = (math.log(timing({name: each[end] for name, each in SHAPE.items()})) for end in ("low", "high"))
+    fastest, slowest = (
+        math.log(timing({name: each[end] for name, each in SHAPE.items()})) for end in ("low", "high")
+    )
     points = [
-        ((1 - accuracy) / (1 - WORST_ACCURACY), (math.log(timing(config)) - fastest) / (1.1 * (slowest - fastest)))
+        (
+            (1 - accuracy) / (1 - WORST_ACCURACY),
+            (math.log(timing(config)) - fastest) / (1.1 * (slowest - fastest)),
+        )
         for _, config, accuracy in models
     ]
     return [moocore.hypervolume(points[: count + 1], ref=1) for count in range(len(points))]
@@ -149,7 +157,9 @@ def hypervolumes(models, timing):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("root", type=lambda text: str(Path(text).resolve()), help="a folder with Fashion-MNIST")
+    parser.add_argument(
+        "root", type=lambda text: str(Path(text).resolve()), help="a folder with Fashion-MNIST"
+    )
     parser.add_argument("--seed", type=int, default=100)
     parser.add_argument("--epochs", type=int, default=8)
     parser.add_argument("--seconds", type=int, default=145, help="for each of Optuna's full searches")
@@ -169,12 +179,16 @@ def main():
     ours, target, rows = results["Tithe"][-1][0], hypervolumes(results["Tithe"], timing)[-1], []
     for name, models in results.items():
         volumes, end = hypervolumes(models, timing), models[-1][0]
-        reached = next((each[0] for each, volume in zip(models, volumes, strict=True) if volume >= target), None)
+        reached = next(
+            (each[0] for each, volume in zip(models, volumes, strict=True) if volume >= target), None
+        )
         ratio = f"{reached:.0f} s, {reached / ours:.1f}x" if reached else f"not in {end / ours:.1f}x"
         best = max(accuracy for *_, accuracy in models)
         rows.append([name, f"{end:.0f} s", len(models), f"{best:.2%}", f"{volumes[-1]:.4f}", ratio])
     print(hardware("cpu"), "\n")
-    print_table(["Entrant", "Time", "Full trainings", "Best accuracy", "Hypervolume", "Reaches Tithe's in"], rows)
+    print_table(
+        ["Entrant", "Time", "Full trainings", "Best accuracy", "Hypervolume", "Reaches Tithe's in"], rows
+    )
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What `search.learn_from` saves on California housing, after the table has tripled and the space has grown."""
+"""What `search.learn_from` saves on California housing, after the table and the space have grown."""
 
 import argparse
 import statistics
@@ -30,18 +30,22 @@ def main():
     args, results = parser.parse_args(), {arm: [] for arm in ARMS}
     with (
         tempfile.TemporaryDirectory() as home,
-        private_client(settings := Settings(home=home), launching=False) as (client, store),
+        private_client(settings := Settings(home=home), launching=False) as (client, controller),
     ):
 
         def run(source, seed, **search):
             data = {"source": source, "label": "median_house_value", "task": "regression"}
-            study = client.submit({"data": data, "model": "mlp", "seed": seed, "search": search | {"max_epochs": 10}})
-            run_inline(store, settings, study.id)
+            study = client.submit(
+                {"data": data, "model": "mlp", "seed": seed, "search": search | {"max_epochs": 10}}
+            )
+            run_inline(controller.store, settings, study.id)
             searched = (each for each in client.trials(study.id) if each.phase == "search")
             return client.study(study.id), sum(each.length for each in searched) / 10
 
         for seed in args.seeds:
-            pandas.read_csv(args.table).sample(frac=1 / 3, random_state=seed).to_csv(part := f"{home}/{seed}.csv", index=False)
+            pandas.read_csv(args.table).sample(frac=1 / 3, random_state=seed).to_csv(
+                part := f"{home}/{seed}.csv", index=False
+            )
             earlier, _ = run(part, seed + 1000, space=SPACE)
             for start, trials in ARMS:
                 learn_from = [earlier.id] if start == "warm" else []

@@ -1,7 +1,7 @@
 """What `search.learn_from` saves, on TaskSet's recorded curves (Metz et al., 2020). Resumable.
 
-An earlier study of one task is followed by studies of another. For an unrelated task, the second one's axes are
-shuffled and mirrored. Off the recorded configurations, extremely randomised trees interpolate the curves.
+An earlier study of one task is followed by studies of another. For an unrelated task, the first one's axes
+are shuffled and mirrored. Between the recorded configurations, randomised trees interpolate the curves.
 """
 
 import argparse

@@ -239,7 +239,9 @@ def test_a_short_run_that_breaks_a_bound_does_not_stand_in_for_a_worse_finalist(
         metrics = {"loss": job.config["a"] + final, "f1": 0.9 if final else 0.1}
         return Outcome(measurements=[Measurement(metrics, job.epochs)])
 
-    scheduler = StudyScheduler(plan_of("hyperband", trials=3, objective="loss", constraints={"f1": {"min": 0.5}}))
+    scheduler = StudyScheduler(
+        plan_of("hyperband", trials=3, objective="loss", constraints={"f1": {"min": 0.5}})
+    )
     assert scheduler.winner(simulate(scheduler, run, workers=1)).phase == "final"
 
 

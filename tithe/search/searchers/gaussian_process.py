@@ -90,7 +90,7 @@ class GaussianProcess(Searcher):
         self._batch = None
 
     def _is_foretold(self) -> bool:
-        """Whether earlier studies have ranked the results so far well enough to stand in for the first points."""
+        """Whether earlier studies agree with the results so far, and so can stand in for the first points."""
         scored = sum(trial.succeeded for trial in self._history.results) if self.plan.earlier else 0
         return scored >= FEWEST_RESULTS and self._fitted().is_foretold
 
@@ -117,7 +117,7 @@ class GaussianProcess(Searcher):
         return np.asarray((strata + rng.random(strata.shape))[row] / self._strata)
 
     def _from_batch(self, batch: Iterator[Config], request: Request, given: int) -> Suggestion | None:
-        """The batch's first open configuration. That stays in the batch, since the scheduler may not use it."""
+        """The batch's first open configuration. That stays in it, since the scheduler may not use it."""
         for config in islice(batch, given + CANDIDATES_OFFERED):
             if self._may_run(config, request):
                 self._batch = chain([config], batch)
