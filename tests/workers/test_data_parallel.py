@@ -24,6 +24,7 @@ from tithe.workers.recipe import Recipe
 from tithe.workers.rendezvous import Rendezvous
 from tithe.workers.trainables import data_parallel, training
 from tithe.workers.trial import Controls, TrialContext
+from tithe.workers.tuning import FLOPS_A_THREAD
 
 GPUS = torch.cuda.device_count()
 HERE = __name__
@@ -151,9 +152,9 @@ def test_the_ranks_shares_make_up_each_batch_and_each_epoch(size, batch, steps):
 
 
 def test_a_finalist_spreads_only_if_its_steps_are_large_and_keep_their_meaning(monkeypatch):
-    def useful(**fields):
+    def useful(one_node=True, **fields):
         recipe = replace(Recipe("cnn", {"batch_size": 32}, Full(), 1, seed=0), **fields)
-        return data_parallel.useful_ranks(recipe, data)
+        return data_parallel.useful_ranks(recipe, data, one_node)
 
     data, costs = pattern_data(rows=200, side=32), data_parallel.FLOPS_A_RANK
     monkeypatch.setitem(costs, "cpu", costs["cuda"])
@@ -161,3 +162,7 @@ def test_a_finalist_spreads_only_if_its_steps_are_large_and_keep_their_meaning(m
     monkeypatch.setitem(costs, "cpu", (1, 0, 0))
     assert useful() == 32 // data_parallel.LEAST_ROWS_A_RANK
     assert useful(hooks=Hooks(loss=nn.functional.cross_entropy)) == 1
+    probe = training.Training.of(Recipe("cnn", {"batch_size": 32}, Full(), 1, seed=0), data)
+    a_parameter = probe.device_model.useful_threads * FLOPS_A_THREAD / probe.trial.facts["parameters"]
+    monkeypatch.setitem(costs, "cpu", (0, a_parameter / 3.5, 0))
+    assert (useful(), useful(one_node=False)) == (3, 1)

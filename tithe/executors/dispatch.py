@@ -63,9 +63,7 @@ class Dispatcher:
         self.pool.poll()
         if self._loop:
             self._fetch(self._loop)
-        elif (deadline := self._launch.data_deadline) and time.time() >= deadline + (
-            0 if self._waiting else STOPPING_SECONDS
-        ):
+        elif time.time() >= (self._launch.data_deadline or math.inf) + STOPPING_SECONDS * (not self._waiting):
             raise StartError("limits.time ran out while the data was being prepared")
         while self._waiting and self._dispatch(self._waiting[0]):
             self._waiting.popleft()
@@ -78,9 +76,8 @@ class Dispatcher:
     def _fetch(self, loop: StudyLoop) -> None:
         loop.slots = self._slots
         while jobs := loop.next_jobs():
-            self._waiting.append(
-                request := Request(jobs, unsized=jobs[0].slots > 1 and self._launch.gpus in (0, 1))
-            )
+            may_spread = jobs[0].slots > 1 and self._launch.gpus in (0, 1)  # not over parts of a GPU
+            self._waiting.append(request := Request(jobs, unsized=may_spread))
             self._open.add(request)
         if loop.over:
             loop.finish()
@@ -155,14 +152,10 @@ class Dispatcher:
             self._died(request)
             return
         resources, free = self._launch.spec.resources, ray.available_resources()
-        # An autoscaler may promise more slots than the cluster has.
-        room = min(
-            free.get("CPU", 0) // resources.cpus, free.get("GPU", 0) if self._launch.gpus else math.inf
-        )
-        possible = self.pool.size + int(room) // resources.workers
-        request.workers = max(
-            min(reply.useful_ranks // resources.workers, request.jobs[0].slots, possible), 1
-        )
+        gpus = free.get("GPU", 0) if self._launch.gpus else math.inf
+        room = int(min(free.get("CPU", 0) / resources.cpus, gpus)) // resources.workers
+        possible = min(request.jobs[0].slots, self.pool.size + room)  # an autoscaler may promise more slots
+        request.workers = max(min(reply.useful_ranks // resources.workers, possible), 1)
         request.unsized, request.gather_until = False, time.monotonic() + GATHER_SECONDS
         self._waiting.appendleft(request)
 

@@ -84,8 +84,10 @@ class Rank:
 
         assert self._runner
         self._announce(job)
+        kind = "GPU" if self._assignment.gpus else "CPU"
+        one_node = sum(node["Alive"] and kind in node["Resources"] for node in ray.nodes()) == 1
         with limited_to(_seconds_allowed(job)):
-            return Reply(useful_ranks=self._runner.useful_ranks(job), usable=device_is_usable())
+            return Reply(useful_ranks=self._runner.useful_ranks(job, one_node), usable=device_is_usable())
 
     def run(
         self, jobs: list[Job], actor: int | None, rank: int = 0, size: int = 1, rendezvous: str | None = None

@@ -147,11 +147,11 @@ class JobRunner:
         torch.set_num_threads(self._spec.resources.cpus)
         return Outcome(**outcome, **(_facts(trial) if trial else {}), seconds=time.perf_counter() - started)
 
-    def useful_ranks(self, job: Job) -> int:
+    def useful_ranks(self, job: Job, one_node: bool) -> int:
         """Return how many processes could share a finalist's training."""
         if self._data and not (self._spec.train or lightning_data(self._spec)):
             with suppress(Exception, SystemExit):  # the job itself will say why
-                return useful_ranks(recipe_for(self._spec, job, self._rules), self._data)
+                return useful_ranks(recipe_for(self._spec, job, self._rules), self._data, one_node)
         return 1
 
     def _check_study(self) -> None:

@@ -24,6 +24,7 @@ from tithe.workers.tuning import FLOPS_A_THREAD
 # A rank pays only with this much of a forward pass to do, in floating-point operations: for the step itself,
 # for each parameter's gradient that it exchanges, and for each batch normalisation's statistics.
 FLOPS_A_RANK = {"cuda": (1e11, 5e3, 2e9)}
+NETWORK_FACTOR = 10  # on the cost of those exchanges, between nodes
 LEAST_ROWS_A_RANK = 8
 ONE_STEP = 1e-5  # epochs
 
@@ -91,7 +92,7 @@ class _Calling(nn.Module):
         return loss()
 
 
-def useful_ranks(recipe: Recipe, data: DeviceData) -> int:
+def useful_ranks(recipe: Recipe, data: DeviceData, one_node: bool = True) -> int:
     """Return how many ranks would shorten this training, and leave its steps as they are."""
     costs = FLOPS_A_RANK.get(data.device.type)
     second_order = recipe.pretraining and recipe.pretraining.optimizer != "same"
@@ -103,7 +104,8 @@ def useful_ranks(recipe: Recipe, data: DeviceData) -> int:
     if any(getattr(each, "sparse", False) or isinstance(each, ScriptModule) for each in layers):
         return 1
     norms = sum(isinstance(each, nn.modules.batchnorm._BatchNorm) for each in layers)
-    needed = costs[0] + costs[1] * count_parameters(model.module) + costs[2] * norms
+    exchanges = costs[1] * count_parameters(model.module) + costs[2] * norms
+    needed = costs[0] + exchanges * (1 if one_node else NETWORK_FACTOR)
     rows = min(model.batch_size, len(data.train))
     if (ranks := min(int(model.useful_threads * FLOPS_A_THREAD / needed), rows // LEAST_ROWS_A_RANK)) < 2:
         return 1
