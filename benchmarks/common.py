@@ -5,6 +5,7 @@ import multiprocessing
 import platform
 import statistics
 import time
+import traceback
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from dataclasses import replace
 from pathlib import Path
@@ -75,6 +76,9 @@ def resumable(path, function, runs, processes=2):
     with ProcessPoolExecutor(processes, multiprocessing.get_context("spawn")) as pool:
         pending = {pool.submit(function, *run): repr(run) for run in runs if repr(run) not in done}
         for future in as_completed(pending):
+            if error := future.exception():  # the other runs are still worth keeping
+                traceback.print_exception(error)
+                continue
             done[pending[future]] = future.result()
             with path.open("a") as file:
                 print(json.dumps([pending[future], future.result()]), file=file)
