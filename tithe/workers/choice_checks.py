@@ -80,7 +80,8 @@ def _may_have_choices(spec: StudySpec) -> bool:
     """Whether the user's code has tithe.nas. Other builders run only in trials, which survive a crash."""
     with suppress(Exception, SystemExit):  # a trial will say what is wrong
         find_function(spec.network)
-    sources = (Path(str(each.__file__)) for each in own_modules(spec.code))
+    modules = (each for each in own_modules(spec.code) if each.__name__.partition(".")[0] != "tithe")
+    sources = (Path(str(each.__file__)) for each in modules)
     return (
         "tithe.nas" in sys.modules
         or spec.network.startswith(f"{shipped.__name__}:")
