@@ -170,7 +170,7 @@ class DeviceModel:
             for number, (inputs, _) in enumerate(batches):
                 part = main_output(run_model(self.module, inputs))
                 if not number:  # small tensors that outlive their batches keep the heap from being reused
-                    outputs = part.new_empty((len(order) + len(part), *part.shape[1:]))
+                    outputs: Tensor = part.new_empty((len(order) + len(part), *part.shape[1:]))
                 outputs[number * len(part) :][: len(part)] = part
         return outputs.float()[np.argsort(order)]
 
