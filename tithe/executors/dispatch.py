@@ -60,10 +60,12 @@ class Dispatcher:
         """Do what is due, and return whether another worker should start."""
         if (now := time.monotonic()) - self._clocked_at >= HEARTBEAT_SECONDS:
             self._slots, self._clocked_at = self._launch.writer.heartbeat(), now
-        self.pool.poll()
-        if self._loop:
-            self._fetch(self._loop)
-        elif time.time() >= (self._launch.data_deadline or math.inf) + STOPPING_SECONDS * (not self._waiting):
+        with self._launch.writer.together():  # a result, and the start that follows it
+            self.pool.poll()
+            if self._loop:
+                self._fetch(self._loop)
+        data_due = (self._launch.data_deadline or math.inf) + STOPPING_SECONDS * (not self._waiting)
+        if not self._loop and time.time() >= data_due:
             raise StartError("limits.time ran out while the data was being prepared")
         while self._waiting and self._dispatch(self._waiting[0]):
             self._waiting.popleft()

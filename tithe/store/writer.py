@@ -59,7 +59,8 @@ class StudyWriter:
         self.study_id = study_id
         self.attempt = attempt
         self._engine = engine
-        self._autocommitting = engine.execution_options(isolation_level="AUTOCOMMIT")
+        self._held: list[tuple[sa.Executable, dict[str, Any]]] = []  # trials' writes, not yet made
+        self._holding = False
         self._has_result = False
         self.heartbeat()
 
@@ -78,6 +79,16 @@ class StudyWriter:
         first_result = trial.ended and not self._has_result
         self._write_trial(_UPDATE_TRIAL, trial, summary, **({"crashes": 0} if first_result else {}))
         self._has_result |= trial.ended
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """Commit the block's trials at once, at its end or with an earlier write to the study's row."""
+        self._holding = True
+        try:
+            yield
+        finally:
+            self._holding = False
+            self._commit_held()
 
     def heartbeat(self, summary: Summary | None = None, plan: Plan | None = None) -> int:
         """Record that the driver is alive, and learn how many trials it may run at once."""
@@ -107,9 +118,22 @@ class StudyWriter:
         self, statement: sa.Executable, trial: Trial, summary: Summary | None, **values: Any
     ) -> None:
         row = {f"new_{name}": value for name, value in trial_columns(trial).items()}
-        alone = not (summary or values) and time.monotonic() - self._clocked_at < CLOCK_SECONDS
-        with self._autocommitting.connect() if alone else self._writing(summary, **values) as connection:
-            self._execute(connection, statement, trial=trial.number, **row)
+        self._held.append((statement, row | {"trial": trial.number}))
+        if summary or values or time.monotonic() - self._clocked_at >= CLOCK_SECONDS:
+            with self._writing(summary, **values):
+                pass
+        elif not self._holding:
+            self._commit_held()
+
+    def _commit_held(self) -> None:
+        if self._held:
+            with self._engine.begin() as connection:
+                self._write_held(connection)
+
+    def _write_held(self, connection: sa.Connection) -> None:
+        held, self._held = self._held, []
+        for statement, values in held:
+            self._execute(connection, statement, **values)
 
     @contextmanager
     def _writing(self, summary: Summary | None = None, **values: Any) -> Iterator[sa.Connection]:
@@ -119,6 +143,7 @@ class StudyWriter:
         with self._engine.begin() as connection:
             self._execute(connection, _UPDATE_STUDY, now=time.time(), **values)
             self._clocked_at = time.monotonic()
+            self._write_held(connection)
             yield connection
 
     def _execute(self, connection: sa.Connection, statement: sa.Executable, **values: Any) -> None:
