@@ -77,14 +77,14 @@ class LabelNoise:
         self.is_estimated = True
 
     def doubts(self, predictions: RowPredictions) -> Tensor:
-        """Return the probability that each row's label is wrong, given its mean predictions."""
+        """Return the probability that each row's label is wrong, given its mean predictions; 0 with none."""
         labels, transitions = predictions.labels, self.transitions
         logs, other = (predictions.sums[:, 1:] / predictions.sums[:, :1]).unbind(1)
         own = logs.exp()  # a geometric mean, which stays low for a label that was learnt only late
         usual = (transitions.sum(dim=0) - transitions.diag()) / (len(transitions) - 1)
         wrong = other * transitions[predictions.latest[:, 2].long(), labels]
         wrong += (1 - own - other).clamp(min=0) * usual[labels]
-        return wrong / (wrong + own * transitions.diag()[labels]).clamp(min=1e-30)
+        return (wrong / (wrong + own * transitions.diag()[labels]).clamp(min=1e-30)).nan_to_num()
 
     def state_dict(self) -> dict[str, Any]:
         """Return the matrix and the predictions."""

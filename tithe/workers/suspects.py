@@ -64,7 +64,7 @@ def review(noise: LabelNoise, parts: Sequence[Rows], checked: RowPredictions, na
     suspects.sort(key=lambda each: -each["score"])
     count = np.clip(sum(each["score"] >= LEAST_SCORE for each in suspects), FEWEST_LISTED, MOST_LISTED)
     found = {
-        "rows_checked": sum(len(part.predictions.labels) for part in parts),
+        "rows_checked": sum(int(part.predictions.sums[:, 0].count_nonzero()) for part in parts),
         "suspects": suspects[:count],
         "classes": _classes(noise.predictions.labels, checked, names),
     }
@@ -76,7 +76,7 @@ def review_splits(noise: LabelNoise, model: DeviceModel) -> Files:
     data, parts = model.data, []
     checked = RowPredictions(data.validation.labels, data.info.classes, data.device)
     for split, predictions in ((data.train, noise.predictions), (data.validation, checked)):
-        predictions.complete(partial(model.logits, split))
+        predictions.complete(partial(model.logits, split), split.sampled)  # the rest would be slow to read
         pictures = [partial(_pictures, split)] if data.info.kind == "image" else []
         parts.append(Rows(predictions, split.origins, *pictures))
     return review(noise, parts[: 1 + data.guide_is_spare], checked, model.scoring.task.classes)
@@ -84,7 +84,8 @@ def review_splits(noise: LabelNoise, model: DeviceModel) -> Files:
 
 def _classes(labels: Tensor, checked: RowPredictions, names: Sequence[Any]) -> list[dict[str, Any]]:
     sizes = labels.bincount(minlength=len(names)).tolist()
-    counts, largest = confusion(checked.labels, checked.guesses()[0], len(names)).cpu().double(), max(sizes)
+    guesses, confidence = checked.guesses()
+    counts, largest = confusion(checked.labels[confidence > 0], guesses[confidence > 0], len(names)).cpu().double(), max(sizes)
     shares = counts / counts.sum(dim=1, keepdim=True)
     recalls = shares.diag().tolist()
     confused, others = (each.tolist() for each in shares.nan_to_num().fill_diagonal_(0).max(dim=1))
