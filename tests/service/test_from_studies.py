@@ -31,10 +31,10 @@ def spec(**search):
 @pytest.fixture
 def service(home, monkeypatch):
     monkeypatch.setenv("TITHE_HOME", str(home.root))
-    with private_client(settings := Settings(), launching=False) as (client, store):
+    with private_client(settings := Settings(), launching=False) as (client, controller):
 
         def finish(study):
-            run_inline(store, settings, study.id)
+            run_inline(controller.store, settings, study.id)
             return client.study(study.id)
 
         yield client, finish
