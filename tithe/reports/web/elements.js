@@ -1,73 +1,68 @@
-// Elements and wording. Strings become text nodes, so users' text is never read as markup.
+// Parts that several views use. Preact makes strings into text nodes, so users' text is never read as markup.
 
-function fill(element, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) {
-    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
-    else if (value != null && value !== false) element.setAttribute(name, value);
-  }
-  element.append(...children.flat(Infinity).filter((child) => child || child === 0));
-  return element;
+import { html, max, useErrorBoundary, useState } from "vendor/libraries.js";
+import { setting } from "format.js";
+
+export function Card({ title, note, controls, wide, children }) {
+  const [error] = useErrorBoundary((thrown) => reportError(thrown));
+  return html`
+    <section class=${wide ? "card wide" : "card"} aria-label=${title}>
+      <div class="heading"><h2>${title}</h2>${controls}</div>
+      ${note && html`<p class="note">${note}</p>`}
+      ${error ? html`<p class="error">This cannot be shown: ${error.message}</p>` : children}
+    </section>`;
 }
 
-const el = (tag, attributes = {}, ...children) => fill(document.createElement(tag), attributes, children);
-const svg = (tag, attributes = {}, ...children) =>
-  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+// A row keeps its nodes for as long as it keeps its key, which is its position unless `keys` has one.
+export const Table = ({ headers, rows, keys = [] }) => html`
+  <div class="scroll">
+    <table>
+      <thead><tr>${headers.map((each) => html`<th>${each}</th>`)}</tr></thead>
+      <tbody>${rows.map((row, index) => html`<tr key=${keys[index] ?? index}>${row.map((each) => html`<td>${each}</td>`)}</tr>`)}</tbody>
+    </table>
+  </div>`;
 
-const table = (headers, rows) =>
-  el("div", { class: "scroll" }, el("table", {},
-    el("thead", {}, el("tr", {}, headers.map((each) => el("th", {}, each)))),
-    el("tbody", {}, rows.map((row) => el("tr", {}, row.map((each) => el("td", {}, each)))))));
+// Pairs of a name and a value. Those without a value are left out.
+export const Facts = ({ rows }) => html`
+  <dl>${rows.map(([name, value]) => (value ? html`<dt>${name}</dt><dd>${value}</dd>` : null))}</dl>`;
 
-const card = (title, note, body, wide = false) =>
-  body && el("section", { class: wide ? "card wide" : "card" }, el("h2", {}, title), note && el("p", { class: "note" }, note), body);
-
-const badge = (state) => el("span", { class: `badge ${state}` }, state);
-const shorten = (text, length) => (text.length > length ? `${text.slice(0, length - 1)}…` : text);
-const distinct = (values) => [...new Set(values)];
-
-function groupBy(items, key) {
-  const groups = new Map();
-  for (const item of items) groups.get(key(item))?.push(item) ?? groups.set(key(item), [item]);
-  return groups;
+// Rows of a name, an amount and its text.
+export function Meters({ rows }) {
+  const most = max(rows, ([, amount]) => amount) || 1;
+  return html`
+    <div class="meters">
+      ${rows.map(([name, amount, text]) => html`<span title=${name}>${name}</span><meter max=${most} value=${amount} aria-label=${name} /><span>${text}</span>`)}
+    </div>`;
 }
 
-function number(value) {
-  if (typeof value !== "number") return value === undefined ? "–" : String(value);
-  if (Number.isInteger(value) || Math.abs(value) >= 1000) return String(Math.round(value));
-  return Math.abs(value) < 1e-3 ? value.toExponential(1) : String(Number(value.toPrecision(3)));
+// `options` are pairs of a value and its text.
+export const Select = ({ label, value, options, onChoose }) => html`
+  <select aria-label=${label} value=${value} onChange=${(event) => onChoose(event.target.value)}>
+    ${options.map(([each, text]) => html`<option key=${each} value=${each}>${text}</option>`)}
+  </select>`;
+
+export const Badge = ({ state }) => html`<span class="badge ${state}">${state}</span>`;
+export const Alert = ({ children }) => (children ? html`<div class="alert" role="alert">${children}</div>` : null);
+export const TrialLink = ({ number, onOpen }) => html`
+  <button class="link" aria-label="Trial ${number}" onClick=${() => onOpen(number)}>${number}</button>`;
+
+export const Value = ({ value }) => html`
+  <span class=${value === undefined ? "unset" : undefined} title=${JSON.stringify(value)}>${setting(value)}</span>`;
+
+export const Settings = ({ settings, names }) => html`
+  <div class="settings">
+    ${names.filter((name) => settings.has(name)).map((name) => html`<code key=${name}>${name}=<${Value} value=${settings.get(name)} /></code> `)}
+  </div>`;
+
+export function Traceback({ error, open }) {
+  const [headline, ...rest] = error.split("\n");
+  if (!rest.length) return html`<p class="error">${headline}</p>`;
+  return html`<details class="error" open=${open}><summary>${headline}</summary><pre tabindex="0">${rest.join("\n")}</pre></details>`;
 }
 
-function duration(seconds) {
-  if (seconds > 0 && seconds < 0.1) return `${Math.round(1000 * seconds)} ms`;
-  if (seconds < 59.5) return `${seconds.toFixed(seconds < 10 && !Number.isInteger(seconds) ? 1 : 0)} s`;
-  const whole = Math.round(seconds), minutes = Math.floor(whole / 60);
-  if (minutes < 60) return `${minutes} min${whole % 60 ? ` ${whole % 60} s` : ""}`;
-  return `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
+// Browsers give no clipboard to a page that came over plain HTTP from another machine.
+export function Copy({ text }) {
+  const [copied, setCopied] = useState(null);
+  const copy = () => navigator.clipboard.writeText(text).then(() => setCopied(text));
+  return navigator.clipboard && html`<button onClick=${copy}>${copied === text ? "Copied" : "Copy exact values"}</button>`;
 }
-
-function objectiveOf({ plan }) {
-  const share = /^(accuracy|balanced-accuracy|f1|macro-f1|roc-auc|average-precision|iou)$/.test(plan.objective) && !plan.direction;
-  const sign = share || (plan.direction ?? (plan.objective === "r2" && "max")) === "max" ? 1 : -1;
-  return {
-    name: plan.objective.split(":").pop().replace("-", " ").replace("auto", "score"),
-    gain: (trial) => sign * trial.validation_score,
-    higherIsBetter: sign > 0,
-    show: (value) => (value == null ? "–" : share ? `${(100 * value).toFixed(2)}%` : String(Number(value.toPrecision(4)))),
-    tick: (value) => (share ? `${number(100 * value)}%` : number(value)),
-  };
-}
-
-// A configuration as a table shows it: nested keys joined by dots, and lists as text.
-function dotted(config, prefix = "") {
-  return Object.fromEntries(Object.entries(config).flatMap(([key, value]) => {
-    if (Array.isArray(value)) return [[prefix + key, `[${value.map((each) => (each instanceof Object ? JSON.stringify(each) : number(each))).join(", ")}]`]];
-    return value instanceof Object ? Object.entries(dotted(value, `${prefix}${key}.`)) : [[prefix + key, value]];
-  }));
-}
-
-function variedNames(trials) {
-  const names = distinct(trials.flatMap((trial) => Object.keys(trial.config)));
-  return names.filter((name) => name !== "architecture" && distinct(trials.map((trial) => trial.config[name])).length > 1);
-}
-
-const settings = (config, names) => names.filter((name) => name in config).map((name) => `${name}=${number(config[name])}`).join("  ");

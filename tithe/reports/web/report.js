@@ -1,8 +1,16 @@
 // The self-contained report.
 
-const report = JSON.parse(document.getElementById("data").textContent);
-report.study.progress.expected_end = null;
-document.body.append(
-  el("header", {}, el("b", {}, "Tithe"), el("span", { class: "note" }, "Study report")),
-  el("main", {}, headline(report.study, report.insights, []), el("div", { class: "cards" }, details(report.study, report.trials, report.insights))),
-);
+import { html, render } from "vendor/libraries.js";
+import { Details } from "details.js";
+import { Headline } from "headline.js";
+
+const { study, trials, insights } = JSON.parse(document.getElementById("data").textContent);
+const training = (number) => html`<code class="command" title="Train this one">tithe train ${study.id} ${number}</code>`;
+study.progress.expected_end = null;
+
+render(html`
+  <header><b>Tithe</b><span class="note">Study report</span></header>
+  <main>
+    <${Headline} study=${study} saving=${insights.saving} />
+    <${Details} ...${{ study, trials, insights, training }} />
+  </main>`, document.getElementById("page"));

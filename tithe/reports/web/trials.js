@@ -1,48 +1,88 @@
-// The table of trials. Its order, length and open errors outlast a refresh.
+// Stored trials, as the tables and charts need them.
 
-const PAGE_ROWS = 25;
-const tableState = { column: "Trial", descending: false, rows: PAGE_ROWS, open: new Set() };
+import { extent } from "vendor/libraries.js";
+import { furtherMetrics, scoreOf } from "metrics.js";
 
-function errorDetails(key, error) {
-  const [headline, ...rest] = error.split("\n");
-  if (!rest.length) return el("span", { class: "error" }, headline);
-  const remember = (event) => tableState.open[event.target.open ? "add" : "delete"](key);
-  return el("details", { class: "error", open: tableState.open.has(key) && "", ontoggle: remember }, el("summary", {}, headline), el("pre", {}, rest.join("\n")));
+export const distinct = (values) => [...new Set(values)];
+
+function addDotted(settings, config, prefix = "") {
+  for (const [key, value] of Object.entries(config)) {
+    const nested = value instanceof Object && !Array.isArray(value) && Object.keys(value).length;
+    if (nested) addDotted(settings, value, `${prefix}${key}.`);
+    else settings.set(prefix + key, value);
+  }
+  return settings;
 }
 
-function trialTable(trials, objective) {
-  if (!trials.length) return null;
-  const columns = [
-    ["Trial", (trial) => trial.number],
-    ["Phase", (trial) => trial.phase],
-    ["State", (trial) => trial.state, badge],
-    ["Config id", (trial) => trial.config_id],
-    ["Epochs", (trial) => trial.epochs, (epochs, trial) => number(epochs) + (trial.fraction < 1 && trial.fraction ? ` on ${number(100 * trial.fraction)}%` : "")],
-    [`Validation ${objective.name}`, (trial) => trial.validation_score, objective.show],
-    ["Time", (trial) => trial.seconds, duration],
-    ...variedNames(trials).map((name) => [`${name} `, (trial) => trial.config[name]]),
-    ...(trials.some((trial) => trial.architecture) ? [["Architecture", (trial) => trial.architecture, (text) => el("code", {}, text)]] : []),
-    ...(trials.some((trial) => trial.error) ? [["Error", (trial) => trial.error, (text, trial) => text && errorDetails(trial.number, text)]] : []),
-  ];
-  const holder = el("div", { id: "trials" });
-  const change = (update) => () => {
-    Object.assign(tableState, update);
-    draw();
-  };
-  function draw() {
-    const [, key] = columns.find(([name]) => name === tableState.column) ?? columns[0], sign = tableState.descending ? -1 : 1;
-    const order = (a, b) => (a == null) - (b == null) || sign * (a < b ? -1 : Number(a > b));
-    const shown = trials.toSorted((a, b) => order(key(a), key(b))).slice(0, tableState.rows);
-    const headers = columns.map(([name]) => {
-      const active = name === tableState.column, bestFirst = name.startsWith("Validation") && objective.higherIsBetter;
-      const sort = change({ column: name, descending: active ? !tableState.descending : bestFirst });
-      return el("button", { class: "sort", onclick: sort }, name, active && (tableState.descending ? " ▾" : " ▴"));
+// The configuration that trains what a trial found.
+export const foundConfig = ({ architecture, config }) => (architecture ? { architecture, ...config } : config);
+
+// That as a Map, with nested keys joined by dots.
+export const settingsOf = (trial) => addDotted(new Map(), foundConfig(trial));
+
+// What to compare a setting's values by.
+export const identity = (value) => (value instanceof Object ? JSON.stringify(value) : value);
+
+function variedNames(trials) {
+  const names = new Set();
+  for (const trial of trials) for (const name of trial.settings.keys()) names.add(name);
+  const value = (trial, name) => identity(trial.settings.get(name));
+  return [...names].filter((name) => trials.some((trial) => value(trial, name) !== value(trials[0], name)));
+}
+
+// Gives each trial its `start` and `end`, in seconds of running time. The pauses between launches are left out.
+function addTimes(trials) {
+  let elapsed = 0;
+  const launches = Map.groupBy(trials.filter((trial) => trial.started_at), (trial) => trial.attempt);
+  for (const [, own] of [...launches].sort(([a], [b]) => a - b)) {
+    const moments = own.map((trial) => Date.parse(trial.started_at) / 1000), offset = elapsed - extent(moments)[0];
+    own.forEach((trial, index) => {
+      trial.start = moments[index] + offset;
+      trial.end = trial.start + trial.seconds;
+      elapsed = Math.max(elapsed, trial.end);
     });
-    holder.replaceChildren(table(headers, shown.map((trial) => columns.map(([, value, show = number]) => show(value(trial), trial)))));
-    if (shown.length < trials.length) {
-      holder.append(el("button", { onclick: change({ rows: tableState.rows * 4 }) }, `Show more (${shown.length} of ${trials.length})`));
-    }
   }
-  draw();
-  return holder;
+}
+
+// What every view of a study's trials starts from.
+export function resultsOf(plan, stored) {
+  const configNumbers = new Map(distinct(stored.map((trial) => trial.config_id)).map((id, index) => [id, index]));
+  const trials = stored.map((trial) => ({
+    ...trial,
+    state: trial.failure === "infeasible" ? "refused" : trial.state,
+    settings: settingsOf(trial),
+    metrics: { ...trial.footprint, ...trial.measurements.at(-1)?.metrics },
+    start: null,
+    end: null,
+  }));
+  addTimes(trials);
+  const scored = trials.filter((trial) => trial.state === "succeeded" && trial.validation_score != null);
+  return {
+    plan,
+    trials,
+    scored,
+    searched: scored.filter((trial) => trial.phase === "search"),
+    varied: variedNames(trials),
+    configNumbers,
+    score: scoreOf(plan),
+    further: furtherMetrics(plan),
+  };
+}
+
+// Each configuration's last trial.
+export const furthest = (trials) => [...new Map(trials.map((trial) => [trial.config_id, trial])).values()];
+
+// The measurements of each training, through the trials that continued it from its checkpoints.
+export function trainings(trials) {
+  const found = [], open = new Map();
+  for (const trial of trials.filter((each) => each.measurements.length)) {
+    const place = (epochs) => `${trial.phase} ${trial.config_id} ${epochs}`;
+    let points = trial.start_epoch > 0 && open.get(place(trial.start_epoch));
+    if (!points) found.push((points = []));
+    const reached = points.at(-1)?.epochs ?? -1;
+    for (const { epochs, metrics } of trial.measurements) if (epochs > reached) points.push({ epochs, metrics, trial });
+    open.delete(place(trial.start_epoch));
+    open.set(place(trial.epochs), points);
+  }
+  return found;
 }
