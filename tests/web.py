@@ -56,7 +56,7 @@ class Site:
 
     def __init__(self, engine, home):
         self.engine, self.home, self.store, self.port = engine, home, Store(engine), 0
-        self._app = create_app(self.store, str(home.root), TOKEN, "test", lambda: None)
+        self._app = create_app(self.store, str(home.root / "studies"), TOKEN, "test", lambda: None)
         self.listen()
         self.serve()
         self.url = f"http://127.0.0.1:{self.port}"

@@ -303,7 +303,7 @@ def test_studies_are_found_and_compared_and_show_what_they_ran_on(site, browser,
 
 
 def test_suspected_labels_are_pictured_on_the_page_and_are_not_in_the_report(site, browser, tmp_path):
-    images = patterns(400, 0)
+    images = patterns(400, 4)
     kept = (images.labels != 3) | (np.arange(400) % 20 == 0)
     np.savez(
         tmp_path / "images.npz", x=images.inputs[kept], y=np.where(np.arange(400) % 9, images.labels, 0)[kept]

@@ -36,7 +36,7 @@ export function SupernetScores({ study, results }) {
   const weights = ({ weights }) => (isCell
     ? operations.map((name) => name in weights && shaded(weights[name]))
     : [Object.entries(weights).map(([name, weight]) => shaded(weight, name))]);
-  const scores = ({ without }) => Object.entries(without).sort((a, b) => a[1] - b[1]).map(([name, score]) => `${name} ${score?.toFixed(3)}`).join(", ");
+  const scores = ({ without }) => Object.entries(without).sort((a, b) => a[1] - b[1]).map(([name, score]) => `${name}: ${score?.toFixed(3)}`).join(", ");
   return html`
     ${alpha.length > 0 && html`
       <${Card} title="Architecture weights" note="The softmax of α, at the end of trial ${search.number}." wide=${isCell}>

@@ -50,7 +50,7 @@ export function TrialTable({ results, onOpen }) {
   const shown = listed.slice(page * PAGE_ROWS, (page + 1) * PAGE_ROWS);
   const headers = columns.map((column) => {
     const choose = () => (setSort({ id: column.id, descending: column === by ? !sort.descending : column.sign === 1 }), setPage(0));
-    return html`<button class="sort" onClick=${choose}>${column.name}${column === by && (sort.descending ? " ▾" : " ▴")}</button>`;
+    return html`<button class="sort" onClick=${choose}>${column.name}${column === by && (sort.descending ? "\u00a0▾" : "\u00a0▴")}</button>`;
   });
   const kinds = distinct([...results.trials.map((trial) => trial.phase), ...results.trials.map((trial) => trial.state), wanted]).filter(Boolean);
   const controls = html`

@@ -25,7 +25,7 @@ function options({ edges, nodes }) {
   const path = arcs.flatMap(({ source, target, x, y }, arc) => [[source, 0, arc], [x, y, arc], [target, 0, arc]]);
   const place = { x: (_, index) => index, y: () => 0 };
   return {
-    height: 40 * nodes.length + 20, margin: 26, marginLeft: 26, marginBottom: 26,
+    height: 60 * nodes.length, margin: 26, marginLeft: 26, marginBottom: 26,
     axis: null,
     y: { domain: [1 - nodes.length, nodes.length - 1] },
     marks: [

@@ -45,7 +45,7 @@ export const withoutWorst = (ranked) => ranked.slice(0, ranked.length < 10 ? und
 // The scale of a metric. What lies outside these values is drawn at its edge.
 export function metricScale(metric, values, log = metric.log) {
   const [low, high] = extent(values), margin = low === high ? Math.abs(low) / 20 || 1 : 0;
-  const type = log && low > 0 ? "log" : "linear", tickFormat = metric.tick ?? (Math.abs(high) >= 1e5 ? "~s" : type === "log" ? "~g" : undefined);
+  const type = log && low > 0 ? "log" : "linear", tickFormat = metric.tick ?? (Math.abs(high) >= (type === "log" ? 1e3 : 1e5) ? "~s" : type === "log" ? "~g" : undefined);
   return { type, domain: [low - margin, high + margin], clamp: true, grid: true, inset: 6, ticks: 5, label: null, tickFormat };
 }
 

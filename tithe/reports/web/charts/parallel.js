@@ -21,7 +21,7 @@ function parameterAxis(name, trials, { log }, room) {
   let scale, ticks;
   if (numeric && values.length > FEW_VALUES) {
     scale = (log && values.every((each) => each > 0) ? scaleLog : scaleLinear)(extent(values), range);
-    ticks = spacedOut(scale.ticks(room), scale, 0.7 / room);
+    ticks = spacedOut([...scale.ticks(room), scale.domain()[1]], scale, 0.7 / room);
     if (ticks.length < 2) ticks = scale.domain();
   } else {
     values.sort((a, b) => (numeric ? ascending(a, b) : setting(a).localeCompare(setting(b))));

@@ -9,7 +9,7 @@ import { furthest, settingsOf } from "trials.js";
 
 const MOST_DOTS = 1000;
 
-function options({ plan, scored }, { pareto, final }, xMetric, yMetric) {
+function options({ plan, scored }, { pareto, final }, xMetric, yMetric, width) {
   const point = (trial) => ({ trial, x: trial.metrics[xMetric.key], y: trial.metrics[yMetric.key] });
   const front = pareto.map((best) => point({ ...best, number: best.trial })).sort((a, b) => a.x - b.x);
   const onFront = new Set(pareto.map((best) => best.trial)), sign = plan.objectives[yMetric.key] === "max" ? 1 : -1;
@@ -23,7 +23,7 @@ function options({ plan, scored }, { pareto, final }, xMetric, yMetric) {
   const measured = (metric, value) => `${metric.name} ${metric.show(value)}`;
   return {
     height: 300,
-    x: across(title(xMetric), { ...x, inset: 12 }),
+    x: across(title(xMetric), { ...x, inset: 12, ticks: width / 120 }),
     y: { ...y, inset: 12, label: title(yMetric), labelArrow: false },
     color: { ...kindScale(front.map(({ trial }) => trial)), legend: true },
     marks: [
@@ -56,7 +56,7 @@ export function Pareto({ study, results, training, onOpen }) {
   const note = "No other trial beats these on every objective. A search trial may have had only a short run. Grey dots are the rest, and a ring marks the kept model.";
   return html`
     <${Card} title="Pareto front" note=${note} controls=${controls} wide>
-      <${Chart} label="Pareto front" draw=${() => options(results, study, second, first)} inputs=${[results, study, second.key]} onOpen=${onOpen} />
+      <${Chart} label="Pareto front" draw=${(width) => options(results, study, second, first, width)} inputs=${[results, study, second.key]} onOpen=${onOpen} />
       <${Table} headers=${["Trial", ...metrics.map(({ name }) => name), "", "Training", "Settings"]} rows=${rows} keys=${pareto.map((best) => best.trial)} />
     <//>`;
 }
