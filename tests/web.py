@@ -1,7 +1,6 @@
 """A browser, a controller with no launcher, a TLS proxy and studies, for the page's tests and benchmark."""
 
 import math
-import os
 import random
 import shutil
 import socket
@@ -23,26 +22,14 @@ from tithe.store.schema import trials
 from tithe.store.studies import Store, trial_columns
 
 TOKEN = "the-admins-token"
-BROWSER = shutil.which(os.environ.get("TEST_BROWSER", "chromium"))
-OFFLINE_FIREFOX = {
-    "network.dns.forceResolve": "127.0.0.1",
-    "network.captive-portal-service.enabled": False,
-    "network.connectivity-service.enabled": False,
-    "datareporting.policy.dataSubmissionEnabled": False,
-    "app.update.disabledForTesting": True,
-}
+BROWSER = shutil.which("chromium")
 
 
 @contextmanager
 def headless_browser():
     with sync_playwright() as playwright:
-        if "firefox" in BROWSER:
-            yield playwright.firefox.launch(
-                channel="moz-firefox", executable_path=BROWSER, firefox_user_prefs=OFFLINE_FIREFOX
-            )
-        else:
-            only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-            yield playwright.chromium.launch(executable_path=BROWSER, args=[only_loopback])
+        only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        yield playwright.chromium.launch(executable_path=BROWSER, args=[only_loopback])
 
 
 def sign_in(page, url, token=TOKEN):

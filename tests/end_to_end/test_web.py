@@ -1,4 +1,4 @@
-"""The web page and the report, in a headless browser."""
+"""The web page and the report, in headless Chromium."""
 
 import json
 import re
@@ -29,7 +29,7 @@ expect.set_options(timeout=120_000)
 @pytest.fixture(scope="module")
 def browser():
     if not BROWSER:
-        pytest.skip("needs a browser")
+        pytest.skip("needs chromium")
     with headless_browser() as launched:
         yield launched
 
