@@ -50,7 +50,7 @@ def main():
                 [count, *(f"{each:.2f} s" for each in measure(browser, site, count))]
                 for count in arguments.trials
             ]
-    print(hardware())
+    print(hardware("cpu"))
     print_table(["Trials", "Opens in", "Browser's work to open", "To sort", "For a new trial"], rows)
 
 
