@@ -1,4 +1,7 @@
+import threading
+
 import pytest
+import torch
 
 from tests.bench import Bench, results
 from tithe.records.trials import Failure, Outcome
@@ -49,3 +52,26 @@ def test_the_members_of_a_pack_that_died_run_alone(study):
 
 def test_trials_with_a_time_limit_are_not_packed(study):
     assert set(run(study(limits={"trial_time": 600}))[0]) == {1}
+
+
+class Crowded(torch.nn.Sequential):
+    """Beside other trials, it has the memory for small batches only."""
+
+    def __init__(self, config, data):
+        super().__init__(torch.nn.Flatten(), torch.nn.BatchNorm1d(64), torch.nn.Linear(64, data.classes))
+
+    def forward(self, inputs):
+        if threading.current_thread() is not threading.main_thread() and len(inputs) > 40:
+            raise torch.OutOfMemoryError
+        return super().forward(inputs)
+
+
+def test_a_member_that_runs_out_of_memory_ends_as_it_would_alone(engine, home):
+    search = SEARCH | {"trials": 8, "space": {"lr": {"low": 0.01, "high": 0.1}, "batch_size": 64}}
+    (sizes, packed), (_, alone) = (
+        run(Bench(engine, home, model=f"{__name__}:Crowded", search=search, final={"top": 0}), room)
+        for room in (8, None)
+    )
+    assert max(sizes) == 2
+    assert results(packed) == results(alone)
+    assert {(trial.succeeded, trial.pack) for trial in packed} == {(True, 1)}

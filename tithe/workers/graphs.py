@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
+from tithe.workers.row_limit import without_retries
+
 logger = logging.getLogger(__name__)
 
 EAGER_STEPS = 2  # real steps, in which optimiser state and cuDNN plans come to exist. The last is timed
@@ -70,7 +72,7 @@ class GraphedStep:
         own = None if stream == torch.cuda.default_stream() else stream
         try:
             self._batch = [torch.empty_like(tensor) for tensor in batch]
-            with torch.cuda.graph(graph, stream=own):
+            with without_retries(), torch.cuda.graph(graph, stream=own):  # it would hold both attempts
                 self._result: Any = step(*self._batch)
             self._graph = graph
         except RuntimeError as error:

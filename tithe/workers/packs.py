@@ -15,6 +15,7 @@ import torch
 
 from tithe.workers.graphs import cuda_generator
 from tithe.workers.random_state import get_random_state, set_random_state
+from tithe.workers.row_limit import without_retries
 
 STEPS_A_TURN = 16
 MEMORY_MARGIN = 2  # times a member's peak, for the graph's own copy of the activations
@@ -48,7 +49,7 @@ def run_together(members: Sequence[Member[Result]], device: torch.device) -> lis
         turn.acquire()
         try:
             torch.set_flush_denormal(True)  # as `prepare_process` did, for its own thread
-            with _own_stream(device):
+            with _own_stream(device), without_retries():
                 return member(between_steps)
         finally:
             hand_over()

@@ -2,7 +2,9 @@
 
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 import torch
@@ -12,6 +14,18 @@ logger = logging.getLogger(__name__)
 FEWEST_ROWS = 2  # batch normalisation cannot train on one
 
 Result = TypeVar("Result")
+
+_may_retry = ContextVar("may_retry", default=True)
+
+
+@contextmanager
+def without_retries() -> Iterator[None]:
+    """Let this thread's errors stand, where the memory is short for another reason than the rows."""
+    token = _may_retry.set(False)
+    try:
+        yield
+    finally:
+        _may_retry.reset(token)
 
 
 class RowLimit:
@@ -31,7 +45,7 @@ class RowLimit:
             try:
                 return run()
             except torch.OutOfMemoryError:
-                if self.rows < 2 * FEWEST_ROWS:
+                if self.rows < 2 * FEWEST_ROWS or not _may_retry.get():
                     raise
             self.rows = math.ceil(self.rows / 2)
             logger.warning("out of memory, so %s goes on with %d rows at a time", self._purpose, self.rows)

@@ -108,11 +108,16 @@ class JobRunner:
         """Run the jobs that a worker was given together, and return their outcomes in order."""
         if len(jobs) == 1:
             return [self.run(jobs[0], solver, threads, ranks=ranks)]
-        outcomes = run_together([partial(self.run, job, solver, None) for job in jobs], self._device)
-        return [
-            each.updated(pack=len(jobs), **{name: getattr(each, name) / len(jobs) for name in SHARED_TIMES})
-            for each in outcomes
-        ]
+
+        def member(job: Job, between_steps: Callable[[], None]) -> Outcome | None:
+            with suppress(torch.OutOfMemoryError):
+                outcome = self.run(job, solver, None, between_steps)
+                shares = {name: getattr(outcome, name) / len(jobs) for name in SHARED_TIMES}
+                return outcome.updated(pack=len(jobs), **shares)
+            return None  # it may fit alone
+
+        outcomes = run_together([partial(member, job) for job in jobs], self._device)
+        return [outcome or self.run(job, solver) for job, outcome in zip(jobs, outcomes, strict=True)]
 
     def run(
         self,
@@ -124,7 +129,8 @@ class JobRunner:
     ) -> Outcome:
         """Run one job. A failure is an outcome too, since raising would cost the worker a restart.
 
-        `threads` is asked now and then how many the job may use.
+        `threads` is asked now and then how many the job may use. Only a pack's member, which has
+        `between_steps`, raises if it runs out of memory.
         """
         outcome: dict[str, Any] = {"started_at": datetime.now(UTC)}
         started, trial = time.perf_counter(), None
@@ -142,6 +148,8 @@ class JobRunner:
         except DeadlineError:
             outcome["state"] = TrialState.CANCELLED
         except (Exception, SystemExit) as error:  # user code may raise anything
+            if between_steps and isinstance(error, torch.OutOfMemoryError):
+                raise
             failure = FAILURES.get(type(error), Failure.EXCEPTION)
             outcome |= {"state": TrialState.FAILED, "error": explain(error), "failure": failure}
         torch.set_num_threads(self._spec.resources.cpus)
