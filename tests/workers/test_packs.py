@@ -80,6 +80,12 @@ def test_a_model_repeats_itself_only_if_python_takes_no_part(net):
     assert (model.steps, get_random_state(data.device)["python"]) == (0, before["python"])
 
 
+def test_dropout_between_recurrent_layers_is_never_replayed(monkeypatch):
+    monkeypatch.setattr("tithe.workers.replay_check._python_state", lambda *_: b"")  # as if drawn on a GPU
+    nets = (torch.nn.LSTM(3, 4, 2, dropout=dropout) for dropout in (0, 0.5))
+    assert [repeats_itself(net, torch.ones(5, 2, 3)) for net in nets] == [True, False]
+
+
 class Hungry(torch.nn.Sequential):
     """Runs out of memory above so many rows: in the forward pass, or half-way through the backward one."""
 

@@ -23,6 +23,9 @@ def repeats_itself(model: nn.Module, inputs: Tensor) -> bool:
     A replay runs no Python. So the model must not read a tensor's values, draw random numbers outside the
     device, or change anything that it holds other than by writing into a tensor on the device.
     """
+    # cuDNN keeps one state for their dropout in each process, and replaces it after every seeding.
+    if any(isinstance(each, nn.RNNBase) and each.dropout and each.num_layers > 1 for each in model.modules()):
+        return False
     before = get_random_state(inputs.device)
     try:
         twin, held = copy.deepcopy(model), list[Any]()
