@@ -15,6 +15,7 @@ from tithe.workers.recipe import Recipe
 from tithe.workers.replay_check import repeats_itself
 from tithe.workers.trainables.training import Training
 from tithe.workers.trial import Controls, TrialContext
+from tithe.workers.tuning import set_tf32
 
 SMALL = {"channels": 4, "hidden": 16, "batch_size": 8}
 MEMBERS = [
@@ -52,6 +53,17 @@ def check_packed_members(data):
 
 def test_packed_members_equal_their_own_runs_beside_one_that_diverges():
     check_packed_members(pattern_data())
+
+
+def test_each_member_keeps_its_own_precision_in_cudnn():
+    def member(model, between_steps):
+        set_tf32("auto", model, torch.device("cpu"))
+        for _ in range(20):
+            between_steps()
+        return torch.backends.cudnn.allow_tf32
+
+    members = [partial(member, model) for model in (torch.nn.Conv1d(1, 1, 1), torch.nn.Linear(1, 1))]
+    assert run_together(members, torch.device("cpu")) == [True, False]
 
 
 def test_a_member_that_raises_leaves_none_waiting():

@@ -16,6 +16,7 @@ import torch
 from tithe.workers.graphs import cuda_generator
 from tithe.workers.random_state import get_random_state, set_random_state
 from tithe.workers.row_limit import without_retries
+from tithe.workers.tuning import allow_tf32_in_cudnn
 
 STEPS_A_TURN = 16
 MEMORY_MARGIN = 2  # times a member's peak, for the graph's own copy of the activations
@@ -41,7 +42,7 @@ def run_together(members: Sequence[Member[Result]], device: torch.device) -> lis
             nonlocal steps
             steps += 1
             if waiting and not steps % STEPS_A_TURN:
-                with _keeping_generators(device):
+                with _keeping_globals(device):
                     waiting.append(turn)
                     hand_over()
                     turn.acquire()
@@ -54,8 +55,6 @@ def run_together(members: Sequence[Member[Result]], device: torch.device) -> lis
         finally:
             hand_over()
 
-    if device.type == "cuda":
-        torch.cuda.synchronize()  # the data may still be on its way
     hand_over()
     with ThreadPoolExecutor(len(members)) as pool:
         return list(pool.map(run, members, turns))
@@ -72,6 +71,8 @@ def _own_stream(device: torch.device) -> Iterator[None]:
     if device.type != "cuda":
         yield
         return
+    # The data may still be on its way. And a member's first turn times its latency and its step.
+    torch.cuda.synchronize()
     # A graph keeps the state that it was recorded with, and replays that overlap must not share one.
     cuda_generator().graphsafe_set_state(cuda_generator().clone_state())
     with torch.cuda.stream(stream := torch.cuda.Stream()):
@@ -80,10 +81,12 @@ def _own_stream(device: torch.device) -> Iterator[None]:
 
 
 @contextmanager
-def _keeping_generators(device: torch.device) -> Iterator[None]:
-    on_host = get_random_state(CPU)
+def _keeping_globals(device: torch.device) -> Iterator[None]:
+    cudnn: Any = torch.backends.cudnn
+    on_host, tf32 = get_random_state(CPU), cudnn.conv.fp32_precision == "tf32"
     on_device: Any = cuda_generator().graphsafe_get_state() if device.type == "cuda" else None
     yield
+    allow_tf32_in_cudnn(tf32)
     set_random_state(on_host, CPU)
     if on_device:
         cuda_generator().graphsafe_set_state(on_device)

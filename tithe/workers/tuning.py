@@ -102,14 +102,18 @@ def set_tf32(precision: Precision, model: nn.Module, device: torch.device) -> bo
     The flags belong to the process, so an earlier job or the user's code may have changed them.
     """
     in_cudnn = precision != "float32" and any(isinstance(each, CUDNN_LAYERS) for each in model.modules())
-    # Both of torch's interfaces are set: where they disagree, reading the older one raises.
-    cudnn: Any = torch.backends.cudnn
-    cudnn.allow_tf32 = in_cudnn
-    cudnn.conv.fp32_precision = cudnn.rnn.fp32_precision = "tf32" if in_cudnn else "ieee"
+    allow_tf32_in_cudnn(in_cudnn)
     if precision == "float32":
         torch.set_float32_matmul_precision("highest")
     allowed = in_cudnn or torch.backends.cuda.matmul.fp32_precision == "tf32"
     return allowed and device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
+
+
+def allow_tf32_in_cudnn(allowed: bool) -> None:
+    """Set both of torch's interfaces: where they disagree, reading the older one raises."""
+    cudnn: Any = torch.backends.cudnn
+    cudnn.allow_tf32 = allowed
+    cudnn.conv.fp32_precision = cudnn.rnn.fp32_precision = "tf32" if allowed else "ieee"
 
 
 def wants_bfloat16(
