@@ -20,6 +20,7 @@ from tithe.records.trials import Outcome
 from tithe.reports.export import export_archive
 from tithe.reports.labels import shown_review
 from tithe.selectors.baselines import Full
+from tithe.workers.dataset_review import review_dataset
 from tithe.workers.label_noise import LabelNoise
 from tithe.workers.recipe import Recipe
 from tithe.workers.row_predictions import RowPredictions
@@ -131,6 +132,22 @@ def test_an_own_loop_that_gives_its_sampler_a_model_gets_suspects(engine, home):
     rows = [int(each["row"]) for each in exported(bench, "suspects.csv")[:100]]
     assert min(rows) >= 500
     assert np.mean(labels[rows] != true[rows]) > 0.95
+
+
+@pytest.mark.parametrize(
+    ("imgs", "file"),
+    [
+        ([("a.png", 0)] * 30, "a.png"),
+        (["a.png"] * 30, "a.png"),
+        (np.ones((30, 2)), ""),
+        ([np.ones(2)] * 30, ""),
+    ],
+)
+def test_a_suspect_has_a_file_only_where_its_dataset_lists_one(imgs, file):
+    rows = TensorDataset(*map(torch.from_numpy, blobs(30, 0)[:2]))
+    rows.imgs = imgs
+    (review,) = review_dataset(torch.nn.Linear(40, 4), rows, None, 8, None).values()
+    assert {each["file"] for each in json.loads(review)["suspects"]} == {file}
 
 
 @pytest.mark.parametrize("sections", [{}, {"final": {"top": 1, "epochs": 2, "config": {"hidden": 9}}}])

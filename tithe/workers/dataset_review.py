@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sized
+from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
@@ -51,11 +52,18 @@ def review_dataset(
     def origins(positions: Indices) -> tuple[Indices, list[str]]:
         if isinstance(source, SplitDataset):
             return source.split.origins(numbers[positions])
-        paths = getattr(source, "imgs", None)  # as torchvision's ImageFolder lists them
-        return numbers[positions], [str(paths[row][0]) if paths else "" for row in numbers[positions]]
+        return numbers[positions], [_file_of(source, row) for row in numbers[positions]]
 
     names = getattr(source, "classes", ())
     names = (
         names if isinstance(names, list) and len(names) == predictions.classes else range(predictions.classes)
     )
     return review(LabelNoise(predictions), [Rows(predictions, origins)], predictions, names)
+
+
+def _file_of(source: Any, row: int) -> str:
+    """As torchvision's ImageFolder lists it. Other Datasets keep pixels, or bare paths, under that name."""
+    images = getattr(source, "imgs", None)
+    entry = images[row] if isinstance(images, list) and len(images) == len(source) else None
+    path = entry[0] if isinstance(entry, tuple) else entry
+    return str(path) if isinstance(path, str | Path) else ""
