@@ -110,6 +110,32 @@ def test_images_are_shown_and_rare_and_confused_classes_named(engine, home, tmp_
     assert exported(bench, "classes.csv")[3]["rare"] == "True"
 
 
+class TwoViews(torch.nn.Linear):
+    def __init__(self, config, data):
+        super().__init__(64, data.classes)
+        self.joined = {
+            "dict": lambda *views: dict(enumerate(views)),
+            "stack": lambda *views: torch.stack(views),
+        }[config["as"]]
+
+    def forward(self, images):
+        logits = super().forward(images.flatten(1))
+        return self.joined(logits, logits / 2) if self.training else logits
+
+
+def loss_of_views(returned, labels):
+    views = [returned] if getattr(returned, "ndim", 0) == 2 else [returned[0], returned[1]]
+    return sum(cross_entropy(each, labels) for each in views)
+
+
+@pytest.mark.parametrize("form", ["dict", "stack"])
+def test_a_model_may_return_whatever_its_own_loss_takes_in_training(engine, home, form):
+    sections = {"model": f"{__name__}:TwoViews", "hooks": {"loss": f"{__name__}:loss_of_views"}}
+    bench = Bench(engine, home, search={"max_epochs": 2, "space": {"as": form}}, **sections)
+    assert bench.finish()[0].final.test_accuracy > 0.8
+    assert len(exported(bench, "suspects.csv")) >= 20
+
+
 def own_loop(config, trial):
     rows = Subset(TensorDataset(*map(torch.from_numpy, blobs(1500, 0, wrong=0.2)[:2])), range(500, 1500))
     model = torch.nn.Linear(40, 4)

@@ -186,7 +186,7 @@ class Training(BuiltIn):
                 outputs = self._graph.run(self._step, *batch, can_record=partial(self._can_record, batch[0]))
             else:
                 outputs = self._step(*batch)
-            if self._noise:
+            if self._noise and outputs is not None:
                 logits, offsets = as_rows(outputs, trial.data.info.classes), self._offsets.values
                 self._noise.predictions.record(
                     subset.rows_of(trial.step), logits if offsets is None else logits + offsets
@@ -210,12 +210,12 @@ class Training(BuiltIn):
         self._check(minimise(self._pretraining.optimizer, self.model, self._chunk_losses, decay, epochs))
         self.trial.epoch += epochs - 1
 
-    def _step(self, inputs: Inputs, labels: Tensor, weights: Tensor | None = None) -> Tensor:
-        """Train on a batch, and return the model's outputs for it."""
+    def _step(self, inputs: Inputs, labels: Tensor, weights: Tensor | None = None) -> Tensor | None:
+        """Train on a batch. Return the model's outputs for it, if they are to be recorded."""
         outputs: list[Tensor] = []
         backward = partial(self._backward, inputs, labels, weights, outputs)
         self._loss_sum += self._optimizer.step(partial(self._rows_at_once.retrying, backward))
-        return outputs[0] if len(outputs) == 1 else torch.cat(outputs)
+        return torch.cat(outputs) if len(outputs) > 1 else next(iter(outputs), None)
 
     def _backward(
         self, inputs: Inputs, labels: Tensor, weights: Tensor | None, outputs: list[Tensor]
@@ -235,8 +235,18 @@ class Training(BuiltIn):
                 )
             loss.backward()
             losses.append(loss.detach())
-            outputs.append(main_output(returned).detach())
+            if self._noise and self._are_logits(output := main_output(returned), len(own)):
+                outputs.append(output.detach())
         return sum(losses[1:], losses[0])
+
+    def _are_logits(self, output: Any, rows: int) -> bool:
+        """In training, a model may return anything that hooks.loss takes."""
+        classes = self.trial.data.info.classes
+        return (
+            isinstance(output, Tensor)
+            and output.ndim > 0
+            and as_rows(output, classes).shape == (rows, classes)
+        )
 
     def _loss(self, returned: Any, labels: Tensor, weights: Tensor | None) -> Tensor:
         transitions = self._noise.transitions if self._noise and self._best else None
