@@ -80,6 +80,23 @@ def test_wrong_labels_are_found_corrected_for_and_listed(engine, home, tmp_path,
     assert np.isin(np.flatnonzero(labels != true), rows).mean() > 0.9
 
 
+@pytest.mark.parametrize(
+    "sections",
+    [
+        {"search": SEARCH, "subset": {"selector": "full"}},
+        {"search": {"max_epochs": 16, "space": {"lr": 3e-3, "optimizer": "adam"}}},
+    ],
+    ids=["no subsets", "no search"],
+)
+def test_wrong_labels_are_corrected_for_in_any_kind_of_study(engine, home, tmp_path, sections):
+    source = table(tmp_path / "rows.csv", 3000, 0, wrong=0.4)[0]
+    data = {"source": source, "test": table(tmp_path / "test.csv", 1000, 1)[0]}
+    study, trials = Bench(engine, home, data=data, model="mlp", **sections).finish()
+    assert [trial.corrected_for for trial in trials if trial.phase == "final"] == [None, study.wrong_labels]
+    assert 0.25 < study.wrong_labels < 0.6
+    assert study.final.test_accuracy > 0.88
+
+
 @pytest.mark.parametrize("trusted", [True, False])
 def test_clean_labels_cost_no_second_finalist_and_no_glister(engine, home, tmp_path, trusted):
     data = {"source": table(tmp_path / "rows.csv", 1500, 0)[0]}

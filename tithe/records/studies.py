@@ -114,7 +114,7 @@ class Summary(BaseModel):
     starts: list[Best] = Field([], description="How far each of search.start got.")
     pareto: list[Best] = Field([], description="With several objectives, the trials that none dominates.")
     selector: SelectorChoice | None = None
-    wrong_labels: float | None = Field(None, description="The search's estimate of their share. 0 if few.")
+    wrong_labels: float | None = Field(None, description="An estimate of their share. 0 if few.")
     data: DataSummary | None = None
     cost: Cost = Cost()
     progress: Progress = Progress()

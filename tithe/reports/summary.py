@@ -66,7 +66,7 @@ def summarise(trials: Sequence[Trial], spec: StudySpec, brackets: Sequence[Brack
         pareto=list(map(as_best, pareto_front(trials, spec))),
         baseline=next((trial.baseline for trial in trials if trial.baseline is not None), None),
         selector=SelectorChoice(name=spec.subset.selector, reason=reason) if reason else None,
-        wrong_labels=ranked[0].wrong_labels if ranked else None,
+        wrong_labels=next((each.corrected_for or each.wrong_labels for each in ranked or finalists), None),
         cost=cost,
         progress=progress,
     )

@@ -57,7 +57,8 @@ def recipe_for(spec: StudySpec, job: Job, rules: Rules | None) -> Recipe:
         fields: dict[str, Any] = dict(spec.final.pretrain or {}) | {"epochs": spec.final.pretraining_epochs}
         recipe = replace(recipe, is_final=True, reviews_labels=True, pretraining=Pretraining(**fields))
         wrong = job.corrected_for or 0
-        return replace(recipe, corrected_for=wrong, averaged=bool(wrong) and not spec.hooks.optimizer)
+        averaged = bool(wrong) and not spec.hooks.optimizer
+        return replace(recipe, corrected_for=wrong, averaged=averaged, checks_labels=not wrong)
     if isinstance(spec.search, SupernetSearch):
         return replace(recipe, model=spec.model or str(spec.search.space), config=spec.search.method())
     if job.fraction and spec.subset.selector != "full":
@@ -65,7 +66,11 @@ def recipe_for(spec: StudySpec, job: Job, rules: Rules | None) -> Recipe:
     # The user's optimiser may keep an average of its own.
     averaged = job.epochs < job.max_epochs and not spec.hooks.optimizer
     first_rung = None if spec.search.algorithm == "auto" else spec.search.min_epochs
-    longest = job.epochs == spec.search.max_epochs
+    # Without subsets, no run of `auto` need have all the epochs.
+    longest = job.epochs == spec.search.max_epochs or (spec.search.algorithm, spec.subset.fraction) == (
+        "auto",
+        1,
+    )
     return replace(recipe, first_rung=first_rung, averaged=averaged, checks_labels=longest)
 
 

@@ -44,7 +44,7 @@ class StudyScheduler(Scheduler):
                 job = Job(
                     len(trials), "final", config=config, origin=origin, max_epochs=length, **vars(stage)
                 )
-                wrong = contenders(trials, self.plan)[0].wrong_labels if origin == "corrected" else None
+                wrong = self._label_judges(trials)[0].wrong_labels if origin == "corrected" else None
                 return replace(job, corrected_for=wrong)
         return None
 
@@ -117,7 +117,21 @@ class StudyScheduler(Scheduler):
         return self._needs_no_search and len(trials.group("final")) == len(trials)
 
     def _entrants(self, trials: Trials) -> dict[int, tuple[str, Config]]:
-        """The origin and configuration of the best few that the search found, and of the user's starts."""
+        """The origin and configuration of each finalist."""
+        judges = [each for each in self._label_judges(trials) if each.wrong_labels]
+        corrected = {CORRECTED_IDS + each.config_id: ("corrected", found_config(each)) for each in judges}
+        return self._plain_entrants(trials) | corrected
+
+    def _label_judges(self, trials: Trials) -> list[Trial]:
+        """The trial whose estimate of wrong labels counts: with no search, the best plain finalist."""
+        if not self._skips_search(trials):
+            return contenders(trials, self.plan)[:1]
+        plain = [each for each in trials if each.origin != "corrected"]
+        ended = {each.config_id for each in plain if each.ended and each.epochs == each.max_epochs}
+        return ranking(plain, "final", self.plan)[:1] if ended == self._plain_entrants(trials).keys() else []
+
+    def _plain_entrants(self, trials: Trials) -> dict[int, tuple[str, Config]]:
+        """The best few that the search found, and the user's starts."""
         if self._skips_search(trials):
             chosen = Trials()
             while job := self._search.next_job(chosen):
@@ -128,7 +142,4 @@ class StudyScheduler(Scheduler):
         places = self.plan.final.places + min(failures, MAX_STAND_INS)
         best = [trial for trial in ranked if trial.origin != "start"][:places]
         best += [trial for trial in ranked if trial.origin == "start"]
-        entrants = {trial.config_id: (trial.origin, found_config(trial)) for trial in best}
-        if ranked and ranked[0].wrong_labels:
-            entrants[CORRECTED_IDS + ranked[0].config_id] = "corrected", found_config(ranked[0])
-        return entrants
+        return {trial.config_id: (trial.origin, found_config(trial)) for trial in best}
