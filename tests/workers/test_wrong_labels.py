@@ -210,6 +210,22 @@ def test_a_search_model_that_beats_every_finalist_is_kept_unless_they_were_to_di
     assert len(exported(bench, "suspects.csv")) >= 20
 
 
+def test_a_better_search_model_is_kept_when_time_runs_out_between_finalists(engine, home):
+    search = {"trials": 3, "max_epochs": 2, "space": {"lr": {"low": 1e-3, "high": 3e-3}}}
+    bench = Bench(engine, home, model="mlp", search=search, final={"top": 2, "race": False})
+    loop = bench.launch()
+    while job := loop.next_job():
+        outcome = bench.work(job)
+        if job.trial == 1 and job.action == "train":
+            outcome.measurements[-1].metrics["accuracy"] = 1.0
+        loop.record(job, outcome)
+        if job.phase == "final":
+            loop._deadline = 0
+    loop.finish()
+    study = bench.store.get(bench.id)
+    assert (study.status, study.final.trial) == ("stopped early by limits.time", 1)
+
+
 @pytest.mark.parametrize("stop", [1, 1.4, 3.5])
 def test_a_corrected_training_that_is_continued_equals_an_unbroken_one(stop):
     images = patterns(400)

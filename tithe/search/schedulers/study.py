@@ -90,7 +90,7 @@ class StudyScheduler(Scheduler):
             return next(
                 (each for each in self._best_held(trials) if objective_loss(each, self.plan) < bar), models[0]
             )
-        models += [trial for trial in trials.unfinished() if trial.measurements]
+        models += [trial for trial in trials.unfinished() if trial.measurements] + self._best_held(trials)
         if not finished:  # a DARTS-PT search ends with a supernet, which is no model
             leaders = contenders(trials, self.plan)[:1]
             models += [trial for trial in leaders if (trial.phase, trial.origin) != ("search", "supernet")]
