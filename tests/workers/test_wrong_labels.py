@@ -102,7 +102,7 @@ def test_clean_labels_cost_no_second_finalist_and_no_glister(engine, home, tmp_p
     data = {"source": table(tmp_path / "rows.csv", 1500, 0)[0]}
     data |= {"validation": table(tmp_path / "clean.csv", 800, 2)[0]} if trusted else {}
     bench = Bench(
-        engine, home, data=data, model="mlp", search=SEARCH | {"max_epochs": 4}, subset={}, final={}
+        engine, home, data=data, model="mlp", search=SEARCH | {"max_epochs": 6}, subset={}, final={}
     )
     study, trials = bench.finish()
     assert [trial.corrected_for for trial in trials if trial.phase == "final"] == [None]
@@ -201,7 +201,7 @@ def test_a_search_model_that_beats_every_finalist_is_kept_unless_they_were_to_di
     while job := loop.next_job():
         outcome: Outcome = bench.work(job)
         if job.trial == 1 and job.action == "train":
-            outcome.metrics["accuracy"] = 1.0
+            outcome.measurements[-1].metrics["accuracy"] = 1.0
         loop.record(job, outcome)
     loop.finish()
     final = bench.store.get(bench.id).final
