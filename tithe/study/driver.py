@@ -51,6 +51,9 @@ class Launch:
             plan = plan.model_copy(
                 update={"earlier": EARLIER_STUDIES.validate_json(files.read(EARLIER) or "[]")}
             )
+            # Workers begin every launch with the spec's selector, whatever it has since come to.
+            unsettled = Plan.model_validate(self.study.plan | {"subset": self.study.spec["subset"]})
+            for_workers = make_plan(unsettled, data.facts, self.gpus > 0)
             loop = StudyLoop(plan, self.writer, files, summary, self._deadline, self.gpus)
         except (TitheError, OSError, ValueError) as error:
             raise StartError(explain(error)) from None
@@ -58,7 +61,7 @@ class Launch:
         if data.software:
             self.writer.record_software(data.software)
         return loop, Assignment(
-            self.study.id, plan, self.gpus, data.summary.fingerprint if data.summary else ""
+            self.study.id, for_workers, self.gpus, data.summary.fingerprint if data.summary else ""
         )
 
 

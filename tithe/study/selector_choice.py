@@ -6,11 +6,15 @@ from tithe.records.trials import Trial
 from tithe.spec.plan import Plan
 
 TRIALS_TO_TELL = 3
+ALIKE = "the first trials found the training rows like the guide rows"
 
 
 def replanned(plan: Plan, trials: Sequence[Trial], trial: Trial) -> Plan | None:
-    """The plan with another selector, if this trial calls for one. `trials` do not have its result yet."""
-    name = plan.subset.selector
+    """The plan with another selector, if this trial calls for one. `trials` do not have its result yet.
+
+    It says what the trials do, and does not steer them: a longer one may yet find a difference.
+    """
+    name = "auto" if plan.selector_reason == ALIKE else plan.subset.selector
     if trial.phase != "search" or not trial.succeeded:
         return None
     if trial.selector not in (None, "glister" if name == "auto" else name):
@@ -23,6 +27,6 @@ def replanned(plan: Plan, trials: Sequence[Trial], trial: Trial) -> Plan | None:
         return None
     if trial.guide_difference:
         return plan.with_selector("glister", trial.guide_difference)
-    if sum(each.succeeded for each in trials) + 1 >= TRIALS_TO_TELL:
-        return plan.with_selector("random", "the first trials found the training rows like the guide rows")
+    if not plan.selector_reason and sum(each.succeeded for each in trials) + 1 >= TRIALS_TO_TELL:
+        return plan.with_selector("random", ALIKE)
     return None
