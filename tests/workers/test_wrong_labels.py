@@ -210,6 +210,27 @@ def test_a_search_model_that_beats_every_finalist_is_kept_unless_they_were_to_di
     assert len(exported(bench, "suspects.csv")) >= 20
 
 
+def overfitting_loop(config, trial):
+    for epoch in range(6):
+        trial.report(loss=config["x"] + epoch)
+    (trial.folder / "model.csv").write_text(f"epoch\n{epoch}")
+
+
+def test_a_search_run_that_was_stopped_before_it_saved_is_never_kept(engine, home):
+    search = {
+        "algorithm": "hyperband",
+        "trials": 3,
+        "min_epochs": 2,
+        "max_epochs": 6,
+        "space": {"x": {"low": 0.0, "high": 1.0}},
+    }
+    sections = {"data": None, "model": None, "objective": "loss", "search": search}
+    bench = Bench(engine, home, train=f"{__name__}:overfitting_loop", **sections)
+    study, trials = bench.finish()
+    assert min(trial.validation_score for trial in trials) < study.final.validation_score
+    assert exported(bench, "model.csv") == [{"epoch": "5"}]
+
+
 def test_a_better_search_model_is_kept_when_time_runs_out_between_finalists(engine, home):
     search = {"trials": 3, "max_epochs": 2, "space": {"lr": {"low": 1e-3, "high": 3e-3}}}
     bench = Bench(engine, home, model="mlp", search=search, final={"top": 2, "race": False})

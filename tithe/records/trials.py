@@ -96,7 +96,7 @@ class Outcome(BaseModel, frozen=True):
         False, description="Its loop ended on its own, and more epochs would change nothing."
     )
     reads_length: bool = Field(True, description="Its loop asked how many epochs it had.")
-    reads_final: bool = Field(False, description="Its loop asked whether it was a finalist.")
+    may_be_kept: bool = Field(False, description="It left all that a finalist would, to be exported.")
     as_final: bool = Field(False, description="It ran just as a finalist of the same length would.")
     error: str | None = None
     failure: Failure | None = Field(None, description="The kind of `error`.")

@@ -203,9 +203,9 @@ class UserTrial:
         seed_globals(self.seed)
         try:
             returned = function(*arguments)
-            stopped_itself = not self._took_all_epochs
+            stopped_itself, cut_off = not self._took_all_epochs, False
         except BudgetSpent:
-            returned, stopped_itself = None, False
+            returned, stopped_itself, cut_off = None, False, True
         finally:
             selection = sum(sampler.clock.seconds for sampler in self._samplers)
             context.facts |= {"selection_seconds": selection, "training_seconds": self._seconds()}
@@ -220,7 +220,7 @@ class UserTrial:
         state.ended_at = math.inf if stopped_itself else context.stop_epoch
         state.facts |= {"selector": selector, "stopped_itself": stopped_itself}
         state.facts["reads_length"] = self._asked_for_length or self._takes_epochs
-        state.facts["reads_final"] = self._asked_if_final
+        state.facts["may_be_kept"] = not (self._asked_if_final or cut_off)  # or it may not have saved
         state.facts["guide_difference"] = self._samplers[0].guide_difference if self._samplers else None
         state.facts["as_final"] = whole and selector == "full" and not self._asked_if_final
 

@@ -107,10 +107,11 @@ class StudyScheduler(Scheduler):
 
     def _best_held(self, trials: Trials) -> list[Trial]:
         """The search's best model of any length, among those that could stand for a finalist."""
-        held = (each for each in trials if each.phase == "search" and each.succeeded and not each.reads_final)
-        held = (each for each in held if each.origin != "supernet" and not self.plan.final.config)
         by_score = next(iter(self.plan.objectives), None) in (None, self.plan.objective)
-        held = (each for each in held if by_score and meets_constraints(each, self.plan))
+        if self.plan.final.config or not by_score:
+            return []
+        held = (each for each in trials if each.phase == "search" and each.succeeded and each.may_be_kept)
+        held = (each for each in held if meets_constraints(each, self.plan))
         return heapq.nsmallest(1, held, key=lambda trial: objective_loss(trial, self.plan))
 
     def _skips_search(self, trials: Trials) -> bool:

@@ -108,7 +108,7 @@ class Training(BuiltIn):
             self._best = BestEpoch(self.device_model)
             trial.checkpoint(best=self._best)
 
-        trial.facts |= {"parameters": parameters, "q": self.q}
+        trial.facts |= {"parameters": parameters, "q": self.q, "may_be_kept": True}
         if self.subset.usable(recipe.selector) is not recipe.selector:
             trial.facts["selector"] = "random"
         if epochs := self._pretraining.epochs:
