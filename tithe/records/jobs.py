@@ -58,6 +58,7 @@ class Job:
     action: Literal["train", "measure", "test"] = "train"
     time_limit: float | None = None  # seconds, after which it has failed
     deadline: float | None = None  # the time at which it saves its progress and stops
+    at_random: bool = False  # whether it draws its rows so, since `selector: auto` found no use for GLISTER
     slots: int = 1  # of the study's, that no other job needs while this one runs
 
     @staticmethod

@@ -22,7 +22,7 @@ from tithe.store.model_files import label_staged, publish
 from tithe.store.writer import StudyWriter
 from tithe.study.checkpoints import delete_unneeded
 from tithe.study.endings import early_failure, extension_failure, study_failure
-from tithe.study.selector_choice import replanned
+from tithe.study.selector_choice import draws_at_random, replanned
 
 logger = logging.getLogger(__name__)
 
@@ -163,7 +163,7 @@ class StudyLoop:
             return replace(
                 job, slots=max(self.slots // max(len(self._scheduler.open_stages(self._trials)), 1), 1)
             )
-        return job
+        return job and replace(job, at_random=draws_at_random(self._plan, job))
 
     def _scheduled_job(self) -> Job | None:
         job = self._scheduler.next_job(self._trials)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tithe.records.jobs import Job
 from tithe.records.trials import Trial
 from tithe.spec.plan import Plan
 
@@ -10,10 +11,7 @@ ALIKE = "the first trials found the training rows like the guide rows"
 
 
 def replanned(plan: Plan, trials: Sequence[Trial], trial: Trial) -> Plan | None:
-    """The plan with another selector, if this trial calls for one. `trials` do not have its result yet.
-
-    It says what the trials do, and does not steer them: a longer one may yet find a difference.
-    """
+    """The plan with another selector, if this trial calls for one. `trials` do not have its result yet."""
     name = "auto" if plan.selector_reason == ALIKE else plan.subset.selector
     if trial.phase != "search" or not trial.succeeded:
         return None
@@ -30,3 +28,8 @@ def replanned(plan: Plan, trials: Sequence[Trial], trial: Trial) -> Plan | None:
     if not plan.selector_reason and sum(each.succeeded for each in trials) + 1 >= TRIALS_TO_TELL:
         return plan.with_selector("random", ALIKE)
     return None
+
+
+def draws_at_random(plan: Plan, job: Job) -> bool:
+    """Whether a job can do without GLISTER's check. The longest keep it, and may yet find a difference."""
+    return plan.selector_reason == ALIKE and job.epochs < getattr(plan.search, "max_epochs", 0)

@@ -6,7 +6,7 @@ from typing import Any
 from tithe.data.dataset import Rules
 from tithe.records.jobs import Job
 from tithe.seeding import derive_seed
-from tithe.selectors.baselines import Full
+from tithe.selectors.baselines import Full, Random
 from tithe.spec import StudySpec
 from tithe.spec.lightning import lightning_data
 from tithe.spec.search import SupernetSearch
@@ -63,6 +63,8 @@ def recipe_for(spec: StudySpec, job: Job, rules: Rules | None) -> Recipe:
         return replace(recipe, model=spec.model or str(spec.search.space), config=spec.search.method())
     if job.fraction and spec.subset.selector != "full":
         recipe = replace(recipe, selector=spec.subset.model_copy(update={"fraction": job.fraction}).build())
+    if job.at_random:
+        recipe = replace(recipe, selector=Random(job.fraction or spec.subset.fraction))
     # The user's optimiser may keep an average of its own.
     averaged = job.epochs < job.max_epochs and not spec.hooks.optimizer
     first_rung = None if spec.search.algorithm == "auto" else spec.search.min_epochs
