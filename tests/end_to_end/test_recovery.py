@@ -106,7 +106,8 @@ def test_a_search_and_its_final_phase_survive_the_death_of_every_part(own_servic
     run.hold_in(lambda trial: trial.phase == "final" and trial.start_epoch)
     run.strike("everything")
     study, trials = run.finish()
-    undisturbed, expected = Bench(engine, home, **TUNING).finish()
+    hooks = {"loss": "torch.nn.functional:cross_entropy"}  # with a hook, rungs are ranked by accuracy
+    undisturbed, expected = Bench(engine, home, hooks=hooks, **TUNING).finish()
     assert results(trials) == results(expected)
     assert study.final == undisturbed.final
     assert (trials[1].retries, trials[-1].attempt) == (1, 4)
