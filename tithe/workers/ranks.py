@@ -139,7 +139,7 @@ class Ranks:
 
     def check_communicated(self) -> None:
         """Refuse a loop that trained a separate model in each rank, each on a part of the rows."""
-        if not (self._control and dist.is_initialized()) or dist.get_pg_count() > 2:  # it made its own groups
+        if self.size == 1 or not dist.is_initialized() or dist.get_pg_count() > 2:  # it made its own groups
             return
         if not dist.group.WORLD._get_sequence_number_for_group():  # type: ignore[union-attr]
             raise RefusedError(
