@@ -1,6 +1,6 @@
 # One image for the controller, the Ray head and its workers. From the repository's root:
-#   docker build -f docker/Dockerfile -t tithe:0.5.0-cuda .
-#   docker build -f docker/Dockerfile -t tithe:0.5.0-cpu --build-arg FLAVOUR=cpu .
+#   docker build -f docker/Dockerfile -t tithe:0.6.0-cuda .
+#   docker build -f docker/Dockerfile -t tithe:0.6.0-cpu --build-arg FLAVOUR=cpu .
 # The CUDA libraries come with torch's wheels, so both have the same base. They are CUDA 13's, which need
 # NVIDIA's driver 580 or later; FLAVOUR=cu126 is for older drivers.
 ARG BASE=python:3.11-slim-bookworm

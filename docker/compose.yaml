@@ -2,7 +2,7 @@
 name: tithe
 services:
   tithe:
-    image: tithe:0.5.0-${FLAVOUR:-cpu}
+    image: tithe:0.6.0-${FLAVOUR:-cpu}
     build:
       context: ..
       dockerfile: docker/Dockerfile

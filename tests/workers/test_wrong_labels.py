@@ -19,8 +19,10 @@ from tithe.data.device import DeviceData
 from tithe.records.trials import Outcome
 from tithe.reports.export import export_archive
 from tithe.reports.labels import shown_review
-from tithe.selectors.baselines import Full
+from tithe.selectors.baselines import Full, Random
+from tithe.selectors.glister import Glister
 from tithe.workers.dataset_review import review_dataset
+from tithe.workers.job_setup import recipe_for
 from tithe.workers.label_noise import LabelNoise
 from tithe.workers.recipe import Recipe
 from tithe.workers.row_predictions import RowPredictions
@@ -109,6 +111,18 @@ def test_clean_labels_cost_no_second_finalist_and_no_glister(engine, home, tmp_p
     assert (study.wrong_labels, study.selector.name) == (0, "random")
     assert ("first trials" in study.selector.reason) == trusted
     assert len(exported(bench, "suspects.csv")) < 100
+
+
+def test_once_glister_has_found_nothing_only_the_longest_runs_check(engine, home, tmp_path):
+    data = {
+        "source": table(tmp_path / "rows.csv", 800, 0)[0],
+        "validation": table(tmp_path / "v.csv", 400, 2)[0],
+    }
+    search = SEARCH | {"algorithm": "hyperband", "trials": 9, "min_epochs": 2, "max_epochs": 6}
+    bench = Bench(engine, home, data=data, model="mlp", search=search, final={"top": 0})
+    bench.finish()
+    selectors = [(job.epochs, type(recipe_for(bench.spec, job, None).selector)) for job in bench.jobs]
+    assert (set(selectors[:3]), set(selectors[3:])) == ({(2, Glister)}, {(2, Random), (6, Glister)})
 
 
 def test_images_are_shown_and_rare_and_confused_classes_named(engine, home, tmp_path):

@@ -85,7 +85,10 @@ def review_splits(noise: LabelNoise, model: DeviceModel) -> Files:
 def _classes(labels: Tensor, checked: RowPredictions, names: Sequence[Any]) -> list[dict[str, Any]]:
     sizes = labels.bincount(minlength=len(names)).tolist()
     guesses, confidence = checked.guesses()
-    counts, largest = confusion(checked.labels[confidence > 0], guesses[confidence > 0], len(names)).cpu().double(), max(sizes)
+    counts, largest = (
+        confusion(checked.labels[confidence > 0], guesses[confidence > 0], len(names)).cpu().double(),
+        max(sizes),
+    )
     shares = counts / counts.sum(dim=1, keepdim=True)
     recalls = shares.diag().tolist()
     confused, others = (each.tolist() for each in shares.nan_to_num().fill_diagonal_(0).max(dim=1))

@@ -5,4 +5,4 @@ namespace: tithe
 resources: [../../base]
 components: [../../components/postgres, ../../components/volume]
 images:
-  - {name: tithe, newName: tithe, newTag: 0.5.0-cpu} # newName: where you pushed it
+  - {name: tithe, newName: tithe, newTag: 0.6.0-cpu} # newName: where you pushed it

@@ -5,7 +5,7 @@ namespace: tithe
 resources: [../../base]
 components: [../../components/gpu]
 images:
-  - {name: tithe, newName: tithe, newTag: 0.5.0-cuda} # newName: where you pushed it
+  - {name: tithe, newName: tithe, newTag: 0.6.0-cuda} # newName: where you pushed it
 configMapGenerator:
   - name: tithe-settings
     behavior: merge

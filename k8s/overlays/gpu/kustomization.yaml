@@ -5,4 +5,4 @@ namespace: tithe
 resources: [../../base]
 components: [../../components/postgres, ../../components/volume, ../../components/gpu]
 images:
-  - {name: tithe, newName: tithe, newTag: 0.5.0-cuda} # newName: where you pushed it
+  - {name: tithe, newName: tithe, newTag: 0.6.0-cuda} # newName: where you pushed it
