@@ -50,9 +50,9 @@ class RowPredictions:
         )
         self.latest[at] = torch.stack([own, other_chance, other.float()], dim=1)
 
-    def complete(self, logits_of: Callable[[Indices], Tensor], rows: int | None = None) -> None:
+    def complete(self, logits_of: Callable[[Indices], Tensor], among: int | None = None) -> None:
         """Predict the rows that have not been seen: all, or those among so many first ones."""
-        unseen = (self.sums[:rows, 0] == 0).nonzero()[:, 0].cpu().numpy()
+        unseen = (self.sums[:among, 0] == 0).nonzero()[:, 0].cpu().numpy()
         for first in range(0, len(unseen), size := max(PENDING_VALUES // max(self.classes, 128), 2)):
             self.record(rows := unseen[first : first + size], logits_of(rows).to(self.labels.device))
         self.flush()
