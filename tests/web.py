@@ -54,7 +54,9 @@ class Site:
         self.port = self._listener.getsockname()[1]
 
     def serve(self):
-        self._server = uvicorn.Server(uvicorn.Config(self._app, log_level="error"))
+        # A connection that was accepted during `close` could be kept alive by the page's polling.
+        closing = {"headers": [("Connection", "close")], "timeout_graceful_shutdown": 2}
+        self._server = uvicorn.Server(uvicorn.Config(self._app, log_level="error", **closing))
         self._thread = threading.Thread(target=self._server.run, args=([self._listener],), daemon=True)
         self._thread.start()
 

@@ -18,6 +18,7 @@ from tests.workers.studies import table
 from tithe.records.provenance import Software
 from tithe.reports.export import report
 from tithe.reports.labels import shown_review
+from tithe.search.schedulers.study import CORRECTED_IDS
 from tithe.store.writer import StudyWriter
 
 MARKUP = "</script><img src=x onerror=alert(1)><b id=injected>"
@@ -189,7 +190,7 @@ def test_a_click_the_focus_and_a_selection_outlast_updates_and_a_double_click_ac
 def test_it_says_that_an_action_failed_and_how_old_its_data_is(site, browser):
     bench = site.study()
     with study_page(browser, site, bench.id, refusals=True) as page:
-        expect(button(page, "Cancel")).to_be_visible()
+        expect(card(page, "Provenance")).to_be_visible()
         site.close()
         button(page, "Cancel").click()
         expect(page.get_by_role("alert")).to_have_text("Cancel failed: the controller cannot be reached.")
@@ -249,6 +250,32 @@ def test_a_report_shows_curves_exact_and_unset_values_and_a_traceback_on_a_phone
         expect(card(page, "Reason").locator("pre")).to_contain_text("in descent")
         assert card(page, "Reason").locator("pre").bounding_box()["width"] > 280
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def test_short_runs_are_charted_and_a_corrected_finalist_on_a_shared_gpu_is_plainly_numbered(site, browser):
+    bench = site.study(search={"trials": 9, "max_epochs": 27, "space": descent_search()["space"]})
+    study, trials = bench.finish()
+    last, configurations = trials[-1], len({trial.config_id for trial in trials})
+    corrected = last.updated(
+        number=len(trials),
+        phase="final",
+        config_id=CORRECTED_IDS,
+        corrected_for=0.2,
+        pack=3,
+        worker=last.worker.model_copy(update={"ranks": 2}),
+    )
+    (path := bench.folder / "report.html").write_text(report(study, [*trials, corrected]))
+    with quiet_page(browser, "file:", offline=True) as page:
+        page.goto(path.as_uri())
+        cells = page.locator("#trials tbody tr").last.locator("td")
+        expect(cells.nth(4)).to_have_text(str(configurations))
+        assert {"final, corrected", "1 of 3 on its GPU, 2 processes"} <= set(cells.all_inner_texts())
+        dots = card(page, "Scores by length of run").locator("circle")
+        expect(dots).to_have_count(sum(trial.phase == "search" for trial in trials))
+        dots.last.hover(force=True)
+        expect(card(page, "Scores by length of run")).to_contain_text("Trial ")
+        dots.last.click(force=True)
+        expect(page.get_by_role("dialog")).to_contain_text("Learning curve")
 
 
 def test_the_front_shows_refused_trials_and_trains_any_point(site, browser):

@@ -8,7 +8,7 @@ export function number(value) {
   if (Number.isInteger(value) || size >= 1e4) return size < 1e15 ? String(Math.round(value)) : value.toExponential(3);
   if (size < 1e-3) return Number(value.toPrecision(4)).toExponential();
   const leading = Math.floor(-Math.log10(Math.abs(1 - size)));
-  return String(Number(value.toPrecision(Math.max(4, 3 + leading))));
+  return String(Number(value.toPrecision(Math.min(Math.max(4, 3 + leading), 12))));
 }
 
 export const percent = (share) => `${Number((100 * share).toPrecision(3))}%`;

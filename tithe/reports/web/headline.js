@@ -49,7 +49,7 @@ function ModelTile({ study, score }) {
   const { final } = study, tested = final ? final.test_score != null : !study.plan.train;
   const source = final && `${final.phase === "search" ? "from the search's " : ""}trial ${final.trial}`;
   const note = !final ? (isActive(study) ? "after the final training" : "no model was kept") : tested ? `validation ${score.show(final.validation_score)}, ${source}` : source;
-  return html`<${Tile} name="Model's ${tested ? "test " : ""}${score.name}" value=${score.show(final?.test_score ?? final?.validation_score)} note=${note} />`;
+  return html`<${Tile} name="${tested ? "Test" : "Model's"} ${score.name}" value=${score.show(final?.test_score ?? final?.validation_score)} note=${note} />`;
 }
 
 function Tiles({ study, saving }) {

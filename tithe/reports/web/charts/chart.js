@@ -26,7 +26,7 @@ export function Chart({ label, draw, inputs, onOpen }) {
     if (trial) onOpen?.(trial.number);
   }
   return html`
-    <div class="chart" ref=${frame} onPointerUp=${open}
+    <div class="chart" ref=${frame} onClick=${open}
       onPointerDownCapture=${(event) => event.stopPropagation() /* or Plot would pin the tip */}
       onPointerMove=${(event) => (pointer.current = event)} onPointerLeave=${() => (pointer.current = null)} />`;
 }

@@ -59,7 +59,7 @@ export function LearningCurves({ results, onOpen }) {
   const { plan, score } = results, all = useMemo(() => trainings(results.trials), [results]);
   const curves = useMemo(() => leading(all, score), [all]);
   return all.some((curve) => curve.length > 1) && html`
-    <${Curves} title="Learning curves" note="Each line is one training, and the best is bold.${sampled(all)}" ...${{ plan, curves, onOpen }} />`;
+    <${Curves} title="Learning curves" note="Each line is one training. The best and the finalists are bold.${sampled(all)}" ...${{ plan, curves, onOpen }} />`;
 }
 
 // For a search that starts a configuration afresh at each length.

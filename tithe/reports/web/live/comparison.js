@@ -43,6 +43,8 @@ function resultRows(comparison) {
 const differenceRows = (differences) =>
   Object.entries(differences).map(([name, values]) => [name, values.map((value) => (value === null ? ABSENT : html`<${Value} value=${value} />`))]);
 
+const breakable = (dottedKey) => dottedKey.split(/(?<=\.)/).map((part) => html`${part}<wbr />`);
+
 function verdictOf(split, { verdict, reason, groups }) {
   const alike = verdict === "same" ? [] : groups.filter((group) => group.length > 1).map((group) => group.join(" = "));
   return `${split} rows are ${VERDICTS[verdict]}: ${[reason, ...alike].join("; ")}.`;
@@ -67,7 +69,7 @@ function Comparison({ comparison }) {
           ${sections.map(([title, rows]) => rows.length > 0 && html`
             <tbody>
               <tr><th colspan=${studies.length + 1}><h2>${title}</h2></th></tr>
-              ${rows.map(([name, cells]) => html`<tr key=${name}><th scope="row">${name}</th>${cells.map((cell) => html`<td>${cell}</td>`)}</tr>`)}
+              ${rows.map(([name, cells]) => html`<tr key=${name}><th scope="row">${breakable(name)}</th>${cells.map((cell) => html`<td>${cell}</td>`)}</tr>`)}
             </tbody>`)}
         </table>
       </div>

@@ -5,7 +5,7 @@ import { duration } from "format.js";
 import { read } from "live/api.js";
 
 const POLL_MILLISECONDS = 1500, LATE_MILLISECONDS = 4000, LONGEST_REST_MILLISECONDS = 20_000;
-const REST_FACTOR = 4; // so that one page takes a fifth of the controller's time at most
+const REST_FACTOR = 4; // so that a large study keeps neither the controller nor the browser busy
 
 const sleep = (milliseconds) => new Promise((wake) => setTimeout(wake, milliseconds));
 const visible = () => document.hidden && new Promise((wake) => document.addEventListener("visibilitychange", wake, { once: true }));
@@ -39,15 +39,19 @@ export function useLoaded(load, version) {
   const [state, setState] = useState({}), update = (change) => setState((old) => ({ ...old, ...change }));
   useEffect(() => {
     if (state.busy || state.version === version) return;
-    const began = performance.now();
     update({ busy: true });
-    load(state.value)
-      .then(
-        (value) => (update({ value, version, trouble: null }), Math.min(REST_FACTOR * (performance.now() - began), LONGEST_REST_MILLISECONDS)),
-        (error) => (update({ trouble: error.message }), POLL_MILLISECONDS),
-      )
-      .then(sleep)
-      .then(() => update({ busy: false }));
+    (async () => {
+      const began = performance.now();
+      try {
+        update({ value: await load(state.value), version, trouble: null });
+        await sleep(0); // so that the time to draw it counts too
+        await sleep(Math.min(REST_FACTOR * (performance.now() - began), LONGEST_REST_MILLISECONDS));
+      } catch (error) {
+        update({ trouble: error.message });
+        await sleep(POLL_MILLISECONDS);
+      }
+      update({ busy: false });
+    })();
   }, [version, state]);
   return state;
 }
