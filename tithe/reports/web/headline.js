@@ -43,6 +43,7 @@ function description({ plan, owner, id }) {
   return [`${plan.search.algorithm} over ${subject}${source}, with ${subset}`, ...bounds, owner, id].join(" · ");
 }
 
+const phase = (name, seconds) => `${name} ${duration(seconds)}`.replaceAll(" ", "\u00a0");
 const Tile = ({ name, value, note }) => html`<div class="tile"><span>${name}</span><b>${value}</b><span>${note}</span></div>`;
 
 function ModelTile({ study, score }) {
@@ -67,7 +68,7 @@ function Tiles({ study, saving }) {
       ${baseline != null && html`
         <${Tile} name="Baseline" value=${score.show(final?.test_baseline ?? baseline)}
           note=${final?.test_baseline == null ? "a constant guess, on validation" : `a constant guess; validation ${score.show(baseline)}`} />`}
-      <${Tile} name="Running time" value=${duration(Math.round(cost.wall_seconds))} note="search ${duration(cost.search_seconds)}, final ${duration(cost.final_seconds)}" />
+      <${Tile} name="Running time" value=${duration(Math.round(cost.wall_seconds))} note="${phase("search", cost.search_seconds)}, ${phase("final", cost.final_seconds)}" />
       ${cost.trainings > 0 && html`<${Tile} name="Cost" value="${cost.trainings.toFixed(1)}×" note="the work of one final training" />`}
       ${saving && html`<${Tile} name="Estimated saving" value="${saving.search.toFixed(1)}×" note="in the search; ${saving.study.toFixed(1)}× in all" />`}
     </div>`;
