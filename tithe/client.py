@@ -26,10 +26,12 @@ from tithe.records.trials import Trial
 from tithe.records.users import IssuedUser, User
 from tithe.reports.trial_table import flat_rows
 from tithe.settings import DEFAULT_PORT, Settings, is_loopback
-from tithe.spec import Problem, SpecError, StudySpec, load_spec, parse_spec
+from tithe.spec import Problem, SpecError
 
 if TYPE_CHECKING:
     import pandas
+
+    from tithe.spec import StudySpec
 
 TIMEOUT_SECONDS = 60
 PAGE_SIZE = 1000
@@ -45,15 +47,17 @@ class UnreachableError(TitheError):
 class Submission(NamedTuple):
     """A valid spec, and the ZIPs that go with it."""
 
-    spec: StudySpec
+    spec: "StudySpec"
     archives: dict[str, bytes]
     git: GitState = GitState()  # of the uploaded code
 
     @staticmethod
     def of(
-        spec: StudySpec | Mapping[str, Any] | str | Path, upload: bool, remote: bool = True
+        spec: "StudySpec | Mapping[str, Any] | str | Path", upload: bool, remote: bool = True
     ) -> "Submission":
         """Check a spec, and pack its Python objects and, if it is to `upload` that, its code."""
+        from tithe.spec import StudySpec, load_spec, parse_spec  # which most commands do without
+
         objects = None
         if isinstance(spec, Mapping):
             from tithe.shipping import pack_objects  # cloudpickle, which the commands do without
@@ -77,17 +81,21 @@ class Client:
         self._url, token = _locate(Settings(), url, token)
         if token and not (token.isascii() and token.isprintable()):
             raise TitheError("the token must be printable ASCII")
+        local = is_loopback((address := httpx.URL(self._url)).host)
         self._http = httpx.Client(
             base_url=self._url,
             headers={"Authorization": f"Bearer {token}"} if token else {},
             timeout=TIMEOUT_SECONDS,
-            trust_env=not is_loopback(
-                httpx.URL(self._url).host
-            ),  # a proxy has no business seeing a local token
+            trust_env=not local,  # a proxy has no business seeing a local token
+            verify=not (local and address.scheme == "http"),  # with no TLS, it need read no certificates
         )
 
     def submit(
-        self, spec: StudySpec | Mapping[str, Any] | str | Path, *, upload: bool = True, key: str | None = None
+        self,
+        spec: "StudySpec | Mapping[str, Any] | str | Path",
+        *,
+        upload: bool = True,
+        key: str | None = None,
     ) -> Study:
         """Queue a study.
 

@@ -80,6 +80,11 @@ def with_defaults(config: Mapping[str, Any], model_settings: Mapping[str, Settin
     return defaults | dict(config)
 
 
+def is_architecture(name: str) -> bool:
+    """Whether a key of the space or of a configuration gives the options of choices."""
+    return name.partition(".")[0] == ARCHITECTURE
+
+
 def dotted(config: Mapping[str, Any]) -> Config:
     """A configuration with no nested mappings, for a table: their keys are joined by dots."""
     flat: Config = {}

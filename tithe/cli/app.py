@@ -22,8 +22,7 @@ from tithe.errors import TitheError
 from tithe.logs import as_text
 from tithe.records.studies import Study
 from tithe.settings import DEFAULT_PORT, Settings
-from tithe.spec import SpecError, load_spec
-from tithe.spec.installed import require_extras
+from tithe.spec import SpecError
 from tithe.store.files import study_files
 
 app = typer.Typer(
@@ -89,6 +88,8 @@ def _report(client: Client, study: Study, as_json: bool) -> None:
 @app.command()
 def run(spec_file: SpecFile, inline: Inline = False, as_json: AsJson = False) -> None:
     """Run one study on a private local Ray, print the result and stop everything."""
+    from tithe.spec import load_spec
+
     spec = load_spec(spec_file)
     _run_here(lambda client: client.submit(spec, upload=False), as_json, inline)
 
@@ -97,6 +98,8 @@ def run(spec_file: SpecFile, inline: Inline = False, as_json: AsJson = False) ->
 def check(spec_file: SpecFile, as_json: AsJson = False) -> None:
     """Validate a spec and show what its budget buys. Starts nothing."""
     from tithe.cli.budget import budget_document, budget_view
+    from tithe.spec import load_spec
+    from tithe.spec.installed import require_extras
 
     spec = load_spec(spec_file)
     if not Settings().url:  # a service has extras of its own, and checks them at submission

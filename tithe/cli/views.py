@@ -7,11 +7,10 @@ from rich import box
 from rich.table import Table
 
 from tithe.cli.front import front_lines, further_metrics
-from tithe.hyperparameters import Config, dotted
+from tithe.hyperparameters import Config, dotted, is_architecture
 from tithe.records.insights import Insights
 from tithe.records.studies import Best, Study
 from tithe.records.trials import Trial
-from tithe.spec.choices import is_architecture
 from tithe.spec.objectives import built_in
 from tithe.spec.problems import printable
 from tithe.spec.space import identity

@@ -14,9 +14,10 @@ import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
 
-from tithe.data.dataset import Indices, Origins, Rules, Task
+from tithe.data.dataset import Indices, Origins, Rules
 from tithe.data.duplicates import row_hashes
 from tithe.data.sources import Decoded, Layout, Source
+from tithe.data.task_names import Task
 from tithe.data.tensor_targets import stacked
 from tithe.errors import TitheError
 from tithe.files import replacing

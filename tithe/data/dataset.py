@@ -8,13 +8,13 @@ from typing import Any, Literal, NotRequired, TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
+from tithe.data.task_names import Task
+
 Indices = NDArray[np.int64]
 Labels = NDArray[Any]  # class numbers, a regression's targets, or a tensor for each row
 Origins = Callable[[Indices], tuple[Indices, list[str]]]  # of rows: each one's number in its file, and that
 Kind = Literal["image", "table", "tensor", "text", "structured"]  # the last is dicts or tuples
-Task = Literal["classification", "regression", "multi-label", "multi-output", "per-pixel", "per-token"]
 
-ROW_TASKS = ("classification", "regression")  # whose targets are one value for each row
 IGNORED = -100  # the label of a pixel or token that has none
 TARGET_BANDS = 10
 RARE_RATIO = 0.2  # of the largest class's rows

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tithe.data.dataset import Labels, Task
+from tithe.data.dataset import Labels
+from tithe.data.task_names import Task
 from tithe.errors import TitheError
 
 MISSING_WORDS = ("", "na", "n/a", "#n/a", "nan", "null", "?", "<na>")

@@ -12,18 +12,7 @@ from numpy.typing import NDArray
 
 from tithe.data import splitting
 from tithe.data.cache import Cached, load_cached
-from tithe.data.dataset import (
-    ROW_TASKS,
-    DataInfo,
-    Examples,
-    Indices,
-    Labels,
-    Rules,
-    Split,
-    Splits,
-    Task,
-    row_labels,
-)
+from tithe.data.dataset import DataInfo, Examples, Indices, Labels, Rules, Split, Splits, row_labels
 from tithe.data.duplicates import first_occurrences, originals, originals_by_sample
 from tithe.data.labels import as_targets, check_targets, class_names, class_numbers, infer_task
 from tithe.data.sources import BUILTIN_SOURCES, Source, is_function
@@ -31,6 +20,7 @@ from tithe.data.splitting import Role
 from tithe.data.statistics import fitted
 from tithe.data.streaming.rows import streamed
 from tithe.data.streaming.splits import arranged, sampled, streaming_notes, with_sampled_categories
+from tithe.data.task_names import ROW_TASKS, Task
 from tithe.data.tensor_targets import as_task_targets, check_tensor_targets, infer_tensor_task
 from tithe.errors import TitheError
 from tithe.seeding import derive_seed, stream

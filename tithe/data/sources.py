@@ -9,7 +9,8 @@ from typing import Any, Literal, Protocol, cast
 
 from numpy.typing import NDArray
 
-from tithe.data.dataset import Column, Kind, Rules, Task
+from tithe.data.dataset import Column, Kind, Rules
+from tithe.data.task_names import Task
 from tithe.errors import TitheError
 
 BUILTIN_SOURCES = {

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tithe.data.dataset import IGNORED, Labels, Task
+from tithe.data.dataset import IGNORED, Labels
+from tithe.data.task_names import Task
 from tithe.errors import TitheError
 
 WHITE = 255

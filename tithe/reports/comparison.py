@@ -7,7 +7,6 @@ from typing import Any, get_args
 from tithe.hyperparameters import dotted
 from tithe.records.comparisons import Comparison, Differences, RowsVerdict, Verdict
 from tithe.records.studies import Study
-from tithe.spec import StudySpec
 from tithe.spec.space import identity
 
 
@@ -35,6 +34,8 @@ def differences(columns: Sequence[Mapping[str, Any]]) -> Differences:
 
 def _flat_spec(study: Study) -> dict[str, Any]:
     """Each parameter of the space stays one value."""
+    from tithe.spec import StudySpec  # which the commands that use `differences` do without
+
     plan = {key: study.plan.get(key) for key in StudySpec.model_fields if key != "name"}
     space, parameters = study.plan["search"]["space"], {}
     if isinstance(space, dict):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tithe.hyperparameters import ARCHITECTURE, Config
+from tithe.hyperparameters import ARCHITECTURE, Config, is_architecture
 from tithe.spec.problems import Problem, SpecError, suggestion
 from tithe.spec.search import ConfigSearch
 from tithe.spec.space import MAX_PARAMETERS, Choice, Space, values_of
@@ -16,11 +16,6 @@ PREFIX = f"{ARCHITECTURE}."
 def choices_of(spec: StudySpec) -> Choices:
     """The choices in the model, if this is a study's plan."""
     return getattr(spec, "choices", {})
-
-
-def is_architecture(name: str) -> bool:
-    """Whether a key of the space or of a configuration gives the options of choices."""
-    return name.partition(".")[0] == ARCHITECTURE
 
 
 def with_choices(spec: StudySpec, choices: Choices) -> StudySpec:

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
-from tithe.data.dataset import ROW_TASKS, Task
 from tithe.data.sources import BUILTIN_SOURCES, is_function
+from tithe.data.task_names import ROW_TASKS, Task
 from tithe.spec.fields import (
     AnyCase,
     Folder,

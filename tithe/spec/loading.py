@@ -10,8 +10,8 @@ from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
-from tithe.data.dataset import Task
 from tithe.data.sources import BUILTIN_SOURCES, is_function
+from tithe.data.task_names import Task
 from tithe.models.cell_spaces import CELL_SPACES
 from tithe.spec.cell_defaults import FINAL_RECIPES, default_augmentation
 from tithe.spec.credentials import refuse_credentials

@@ -3,7 +3,7 @@
 import re
 from typing import Literal, NamedTuple
 
-from tithe.data.dataset import ROW_TASKS, Task
+from tithe.data.task_names import ROW_TASKS, Task
 
 Direction = Literal["max", "min"]
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import Field, TypeAdapter
 
-from tithe.data.dataset import Task
+from tithe.data.task_names import Task
 from tithe.models.catalog import BUILTIN_MODELS
 from tithe.spec.cell_defaults import sized_for
 from tithe.spec.choices import Choices, with_choices

@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from tithe.hyperparameters import ARCHITECTURE, Config
+from tithe.hyperparameters import Config, is_architecture
 from tithe.models.cell_spaces import CELL_SPACES
 from tithe.models.darts_method import Method
 from tithe.spec.algorithms import ALGORITHMS, BRACKET_DEFAULT
@@ -184,7 +184,7 @@ class ChoiceSearch(SupernetSearch):
     @classmethod
     def _check_constant(cls, space: Space) -> Space:
         for name, parameter in space.items():
-            if name.partition(".")[0] == ARCHITECTURE:
+            if is_architecture(name):
                 raise ValueError(f"darts-pt searches all the model's choices, so leave out {name}")
             if not isinstance(parameter, Constant) or parameter.when:
                 raise ValueError(f"darts-pt searches the model's choices alone, so give {name} one value")

@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
-from tithe.data.dataset import Task
 from tithe.data.sources import is_function
+from tithe.data.task_names import Task
 from tithe.models.catalog import BUILTIN_MODELS
 from tithe.models.cell_spaces import CELL_SPACES
 from tithe.spec.constraints import MAX_CONSTRAINTS, Bounds

@@ -7,10 +7,10 @@ from pathlib import Path
 from types import ModuleType
 
 from tithe.data.dataset import DataInfo
-from tithe.hyperparameters import SCHEDULE_KEYS, SGD_ONLY, TRAINING, Config
+from tithe.hyperparameters import SCHEDULE_KEYS, SGD_ONLY, TRAINING, Config, is_architecture
 from tithe.models.catalog import BUILTIN_MODELS, settings_of
 from tithe.spec import StudySpec
-from tithe.spec.choices import choices_of, is_architecture
+from tithe.spec.choices import choices_of
 from tithe.spec.lightning import lightning_data
 from tithe.spec.objectives import built_in
 from tithe.spec.search import ConfigSearch, DartsPtSearch
