@@ -16,6 +16,7 @@ from tithe.code_archive import pack
 from tithe.errors import TitheError
 from tithe.extras import require_extra
 from tithe.files import filling
+from tithe.garbage import without_collection
 from tithe.git_state import git_state
 from tithe.logs import Entry
 from tithe.records.comparisons import Comparison
@@ -239,9 +240,10 @@ class Client:
         except zipfile.BadZipFile as error:
             raise TitheError(f"the export arrived damaged: {error}") from None
         if onnx:
-            from tithe.predictor import add_onnx  # torch, which a client otherwise does without
+            with without_collection():
+                from tithe.predictor import add_onnx  # torch, which a client otherwise does without
 
-            add_onnx(folder)
+                add_onnx(folder)
         return folder
 
     def me(self) -> User:

@@ -4,8 +4,7 @@ import gc
 import math
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +16,7 @@ from threadpoolctl import threadpool_limits
 from tithe.errors import TitheError
 from tithe.executors.ray_private import setproctitle
 from tithe.executors.watchdog import limited_to
+from tithe.garbage import without_collection
 from tithe.logs import announce_trial, configure_worker
 from tithe.records.jobs import Assignment, Job
 from tithe.records.studies import Study
@@ -169,10 +169,12 @@ class TitheTrial(tune.Trainable, Rank):
 
 
 def _new_runner(study: Assignment) -> "JobRunner":
-    with _without_collection():
+    with without_collection():
         import torch._dynamo  # noqa: F401 (the first optimiser would)
 
         from tithe.workers.runner import JobRunner  # torch, which the driver does without
+
+        gc.freeze()  # what they made lives for ever
 
     settings = Settings()
     settings.paths.create()
@@ -191,14 +193,3 @@ def _seconds_allowed(job: Job) -> float:
 
 def _seconds_until(deadline: float | None) -> float:
     return deadline - time.time() if deadline else math.inf
-
-
-@contextmanager
-def _without_collection() -> Iterator[None]:
-    """What importing torch makes lives for ever, and each full collection would visit it all."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
