@@ -67,7 +67,8 @@ class TrialSampler(Sampler[int]):
             model = model.module
         self.keep: Callable[[Files], None] | None = None  # takes the review of the labels
         # Half-way, a model has learnt the classes but few of the wrong labels.
-        self._review, self._review_epoch = None, math.ceil(trial.max_epochs / 2) - 1
+        self._review, self._review_epoch = None, math.ceil(trial.max_epochs / 2)
+        self._is_one_epoch = trial.max_epochs <= 1
         if model is not None and trial.is_final and trial.ranks.is_first:
             self._review = partial(
                 review_dataset, model, train_set, recipe.hooks.last_layer, batch_size, collate_fn
@@ -111,6 +112,8 @@ class TrialSampler(Sampler[int]):
         epoch = self._epoch
         self._epoch += self._counts_passes
         if epoch != self._selected_for:
+            if epoch == self._review_epoch:  # a loop may read a whole pass before it trains on it
+                self._list_suspects()
             selector, learner = within_sample(self._selector, self._learner, self._sampled)
             with self.clock:
                 select = partial(selector.select, learner, epoch)
@@ -123,7 +126,11 @@ class TrialSampler(Sampler[int]):
         for first in range(0, len(order), ROWS_BETWEEN_THREAD_CHECKS):
             self._set_threads()
             yield from order[first : first + ROWS_BETWEEN_THREAD_CHECKS]
-        if self.keep and self._review and epoch == self._review_epoch:
+        if self._is_one_epoch:
+            self._list_suspects()
+
+    def _list_suspects(self) -> None:
+        if self.keep and self._review:
             self.keep(self._review())
 
     def state_dict(self) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from torch.utils.data import DistributedSampler
 
 from tithe.hyperparameters import Config
 from tithe.selectors.baselines import Full
+from tithe.store.names import LABEL_REVIEW
 from tithe.user_code import explain
 from tithe.workers.baseline import constant_score
 from tithe.workers.device_model import DeviceModel
@@ -106,6 +107,7 @@ def _test(config: Config, trial: TrialContext, state: LoopState) -> None:
                 raise
             logger.warning("the model is kept as a Lightning checkpoint alone: %s", explain(error))
     if forward:
+        forward.files = {name: file for name, file in state.files.items() if name == LABEL_REVIEW}
         metrics = forward.scores() | metrics if recipe.objective_is_logged else metrics | forward.scores()
     elif trial.controls.export_files:
         trial.controls.export_files(own_loop.exported(state))
@@ -134,11 +136,15 @@ class _Forward(BuiltIn):
 
     def __init__(self, config: Config, trial: TrialContext, checkpoint: dict[str, Any]) -> None:
         self.trial, parts = trial, LightningParts(config, trial)
+        self.files: dict[str, bytes] = {}
         parts.restore(checkpoint)
         self._objective = "loss" if trial.recipe.objective_is_logged else trial.recipe.objective
         self.device_model = DeviceModel(
             parts.model, trial.data, parts.batch_size, "float32", trial.recipe.hooks, False, self._objective
         )
+
+    def _further_files(self) -> dict[str, bytes]:
+        return self.files
 
     def scores(self) -> dict[str, float]:
         trial, recipe = self.trial, self.trial.recipe
