@@ -5,6 +5,7 @@ import torch
 
 from tests.bench import Bench, results
 from tithe.records.trials import Failure, Outcome
+from tithe.reports.insights import insights
 from tithe.selectors.base import LocalSolver
 
 SEARCH = {"algorithm": "hyperband", "trials": 12, "min_epochs": 1, "max_epochs": 1}
@@ -38,6 +39,14 @@ def test_a_study_packs_after_timing_two_trials_alone_and_gets_the_same_results(s
     assert (sizes, singles) == ([1, 1, 3, 3, 3, 1], [1] * 12)
     assert results(packed) == results(alone)
     assert [trial.pack for trial in packed[1:4]] == [1, 3, 3]
+
+
+def test_a_pack_counts_as_one_worker_in_the_insights(study):
+    trials = run(bench := study())[1]
+    pack = [trial.updated(started_at=trials[2].started_at, seconds=60) for trial in trials[2:5]]
+    spent = insights(bench.store.get(bench.id), pack, with_importance=False).time
+    assert spent.workers == 1
+    assert spent.training + spent.selection + spent.validation + spent.other == pytest.approx(60)
 
 
 def test_packs_end_when_they_gain_nothing_and_keep_to_the_memory(study):

@@ -1,6 +1,7 @@
 """Where a study's time went, what mattered, and whether its subsets can be trusted."""
 
 import importlib
+import math
 from collections.abc import Sequence
 from itertools import accumulate
 
@@ -32,15 +33,17 @@ def insights(study: Study, trials: Sequence[Trial], with_importance: bool = True
 
 
 def _time_spent(study: Study, trials: Sequence[Trial]) -> TimeSpent | None:
-    spans = [(trial.started_at.timestamp(), trial.seconds) for trial in trials if trial.started_at]
+    spans = [(each.started_at.timestamp(), each.seconds, 1 / each.pack) for each in trials if each.started_at]
     parts = {
         key: sum(getattr(trial, f"{key}_seconds") for trial in trials)
         for key in ("training", "selection", "validation")
     }
     if not parts["training"]:
         return None
-    changes = sorted([(start, 1) for start, _ in spans] + [(start + seconds, -1) for start, seconds in spans])
-    workers, busy = max(accumulate(change for _, change in changes)), sum(seconds for _, seconds in spans)
+    changes = [(start, share) for start, _, share in spans]
+    changes += [(start + seconds, -share) for start, seconds, share in spans]
+    workers = math.ceil(round(max(accumulate(change for _, change in sorted(changes))), 6))
+    busy = sum(seconds * share for _, seconds, share in spans)
     waiting = max(workers * study.cost.wall_seconds - busy, 0)
     return TimeSpent(**parts, other=max(busy - sum(parts.values()), 0), waiting=waiting, workers=workers)
 
