@@ -6,6 +6,7 @@ It needs only torch and NumPy, and no data. Without a GPU it times small version
 import argparse
 import sys
 import time
+from unittest import mock
 
 import numpy as np
 import torch
@@ -23,7 +24,7 @@ from tithe.workers.tuning import prepare_process
 
 SPACE = "nas-bench-201"
 NETWORKS = [*((Training, each) for each in BUILTIN_MODELS), *((DartsPt, each) for each in CELL_SPACES)]
-TOLERANCE = 0.01
+TOLERANCE = 0.03  # rounding moves some ReLUs and maxima; a wrong kernel is off by far more
 
 
 def gradient_error(trainable, name):
@@ -41,7 +42,8 @@ def gradient_error(trainable, name):
             [each.grad.flatten() for each in model.module.parameters() if each.grad is not None]
         ).cpu()
 
-    on_gpu, on_cpu = gradient("cuda"), gradient("cpu")
+    with mock.patch("torch.randn_like", torch.zeros_like):  # each device draws other noise for S4
+        on_gpu, on_cpu = gradient("cuda"), gradient("cpu")
     return float((on_gpu - on_cpu).norm() / on_cpu.norm())
 
 

@@ -19,7 +19,7 @@ from tithe.workers.device_model import DeviceModel
 from tithe.workers.label_noise import LabelNoise, confusion
 from tithe.workers.row_predictions import RowPredictions
 
-LEAST_SCORE = 0.25
+LEAST_SCORE = 0.15
 FEWEST_LISTED, MOST_LISTED, PICTURED = 20, 100_000, 100
 PICTURE_SIDE = 96
 OFTEN_CONFUSED = 0.1
