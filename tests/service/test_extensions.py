@@ -13,6 +13,8 @@ import torch
 from tests.bench import Bench, results
 from tests.processes import eventually, tithe
 from tests.service.test_launcher import Scripted
+from tithe.reports.labels import review_tables
+from tithe.store.names import LABEL_REVIEW
 from tithe.cli.views import study_report
 from tithe.executors.cluster import JobState, Node
 from tithe.executors.inline import run_jobs
@@ -73,7 +75,8 @@ class Rigged(Bench):
     def result(self):
         """It checks that the export, the model's folder and the store agree."""
         study, model, exported = self.study(), self.model(), self.exported()
-        assert model.items() <= exported.items()
+        files = {name: file for name, file in model.items() if name != LABEL_REVIEW}
+        assert (files | review_tables(model[LABEL_REVIEW])).items() <= exported.items()
         assert json.loads(model["model.json"])["config"]["lr"] == study.final.config["lr"]
         assert json.loads(exported["config.json"]) == study.final.config
         return study.state, study.best, study.final, model

@@ -58,6 +58,7 @@ def summarise(trials: Sequence[Trial], spec: StudySpec, brackets: Sequence[Brack
         selection_seconds=sum(trial.selection_seconds for trial in search),
         trainings=_trainings(search, finals, (finalists or ranked)[:1], spec),
     )
+    estimates = [*(each.wrong_labels for each in (ranked or finalists)[:1]), *(each.corrected_for for each in finals)]
     reason = getattr(spec, "selector_reason", None)
     furthest = {trial.config_id: trial for trial in ranked + finalists if trial.origin == "start"}
     return Summary(
@@ -66,7 +67,7 @@ def summarise(trials: Sequence[Trial], spec: StudySpec, brackets: Sequence[Brack
         pareto=list(map(as_best, pareto_front(trials, spec))),
         baseline=next((trial.baseline for trial in trials if trial.baseline is not None), None),
         selector=SelectorChoice(name=spec.subset.selector, reason=reason) if reason else None,
-        wrong_labels=next((each.corrected_for or each.wrong_labels for each in ranked or finalists), None),
+        wrong_labels=max((each for each in estimates if each is not None), default=None),
         cost=cost,
         progress=progress,
     )

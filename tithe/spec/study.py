@@ -82,7 +82,7 @@ class ResourcesSpec(Section):
         AnyCase,
         expecting("a share of one GPU from 0 to 1, or auto"),
     ] = "auto"
-    workers: Annotated[Whole, Field(ge=1, le=1024)] = 1
+    workers: Annotated[Whole, Field(ge=1, le=1024)] = Field(1, exclude_if=lambda workers: workers == 1)
     parallel: Annotated[Count | Literal["auto"], AnyCase, expecting("a number of trials, or auto")] = "auto"
     precision: Annotated[Literal["auto", "float32", "bfloat16"], AnyCase] = "auto"
 

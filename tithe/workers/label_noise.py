@@ -55,7 +55,7 @@ def wrong_share(model: DeviceModel, validation: Scores) -> float:
 class LabelNoise:
     """A transition matrix: the probability of each label, in columns, given each true class.
 
-    It is estimated from a training's own predictions during its first half, before wrong labels are learnt.
+    It is estimated from a training's own predictions early on, before wrong labels are learnt.
     """
 
     def __init__(self, predictions: RowPredictions, wrong: float = 0) -> None:

@@ -124,12 +124,16 @@ class StudyScheduler(Scheduler):
         return self._plain_entrants(trials) | corrected
 
     def _label_judges(self, trials: Trials) -> list[Trial]:
-        """The trial whose estimate of wrong labels counts: with no search, the best plain finalist."""
-        if not self._skips_search(trials):
-            return contenders(trials, self.plan)[:1]
-        plain = [each for each in trials if each.origin != "corrected"]
-        ended = {each.config_id for each in plain if each.ended and each.epochs == each.max_epochs}
-        return ranking(plain, "final", self.plan)[:1] if ended == self._plain_entrants(trials).keys() else []
+        """The trial whose estimate of wrong labels counts: the leader or, if it found none, the best finalist.
+
+        A short run may be too weak to tell.
+        """
+        leaders = [] if self._skips_search(trials) else contenders(trials, self.plan)[:1]
+        plain = [each for each in trials.group("final") if each.origin != "corrected"]
+        if any(each.wrong_labels for each in leaders) or not all(each.ended for each in plain):
+            return leaders
+        begun = {each.config_id for each in plain} >= self._plain_entrants(trials).keys()
+        return ranking(plain, "final", self.plan)[:1] if begun else []
 
     def _plain_entrants(self, trials: Trials) -> dict[int, tuple[str, Config]]:
         """The best few that the search found, and the user's starts."""

@@ -152,8 +152,9 @@ class Training(BuiltIn):
     def _end_epoch(self, done: int) -> None:
         """Follow the labels' noise, after so many epochs on all the rows."""
         length = self.trial.max_epochs - self._pretraining.epochs
-        half = math.ceil(length / 2)
-        if self._noise and (done == half or (done < half and self._best)):
+        # A plain training soon learns wrong labels by heart, and then hides how many there are.
+        due = done <= math.ceil(length / 2) if self._best else done == math.ceil(length / 4)
+        if self._noise and due:
             self._noise.estimate()
         if self._best:
             with self._latest_weights():
