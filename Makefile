@@ -15,8 +15,9 @@ install: .venv/installed
 demo: install
 	$(BIN)/tithe run examples/digits.yaml
 
+# Three processes on two cores, since many tests wait on others.
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 # Needs root, and the programs that docs/kubernetes.md lists.
 test-cluster: install

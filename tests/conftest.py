@@ -22,6 +22,12 @@ def _as_in_a_worker(monkeypatch):
     torch.set_flush_denormal(False)  # a worker turns it on, and Hypothesis refuses to run with it
 
 
+@pytest.fixture
+def _without_nas(monkeypatch):
+    """Other tests import tithe.nas, after which this process would build every model to look for choices."""
+    monkeypatch.setattr("tithe.workers.choice_checks._may_have_choices", lambda spec: False)
+
+
 @pytest.fixture(scope="session")
 def service(tmp_path_factory):
     """One `tithe serve` with its own Ray, shared by the tests that only submit studies."""

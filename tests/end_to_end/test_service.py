@@ -50,6 +50,8 @@ def test_a_study_from_submit_to_export_and_rm(service, tmp_path):
     assert tithe(service.home, "export", study.id, tmp_path / "out").returncode == 0
     assert {path.name for path in (tmp_path / "out").iterdir()} == {
         "config.json",
+        "suspects.csv",
+        "classes.csv",
         "trials.csv",
         "model.pt2",
         "report.html",

@@ -41,6 +41,7 @@ def test_minilm_learns_from_a_csv_and_its_predictions_do_not_depend_on_padding(e
     frame.to_csv(folder / "questions.csv", index=False)
     spec["data"] |= {"source": str(folder / "questions.csv"), "validation": 0.2}
     spec["search"]["space"] |= {"batch_size": 8}
+    spec["subset"] = spec.get("subset", {}) | {"selector": "glister"}
     study = succeeded(bench := Bench(engine, home, **spec))
     assert (study.final.test_score, study.plan["subset"]["selector"]) == (1, "glister")
 
@@ -72,6 +73,7 @@ def test_shapes_are_segmented(engine, home, tmp_path):
     code = folder / "shapes.py"
     code.write_text(code.read_text().replace("= 2000,", "= 200,"))
     spec["search"]["space"] |= {"lr": {"low": 0.019, "high": 0.02}, "width": 8}
+    spec["subset"] = spec.get("subset", {}) | {"selector": "glister"}
     study = succeeded(bench := Bench(engine, home, **spec))
     assert (study.plan["objective"], study.plan["subset"]["selector"]) == ("iou", "glister")
     assert study.final.test_score > study.final.test_baseline + 0.15

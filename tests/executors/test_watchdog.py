@@ -23,7 +23,7 @@ with limited_to(1):
 with limited_to(float("{}")):
     trouble()
 """
-STOP, DEADLOCK = "os.kill(os.getpid(), signal.SIGSTOP)", "ctypes.PyDLL(None).sleep(999)"
+STOP, DEADLOCK = "os.kill(os.getpid(), signal.SIGSTOP); time.sleep(999)", "ctypes.PyDLL(None).sleep(999)"
 CASES = {
     "stopped": (STOP, "inf", "frozen"),
     "deadlocked": (DEADLOCK, "inf", "frozen"),

@@ -13,17 +13,17 @@ import torch
 from tests.bench import Bench, results
 from tests.processes import eventually, tithe
 from tests.service.test_launcher import Scripted
-from tithe.reports.labels import review_tables
-from tithe.store.names import LABEL_REVIEW
 from tithe.cli.views import study_report
 from tithe.executors.cluster import JobState, Node
 from tithe.executors.inline import run_jobs
 from tithe.files import filling
 from tithe.records.trials import Failure, Outcome
 from tithe.reports.export import export_archive
+from tithe.reports.labels import review_tables
 from tithe.service.launcher import Launcher
 from tithe.settings import Settings
 from tithe.store.files import STORAGE_MARKER, Files
+from tithe.store.names import LABEL_REVIEW
 from tithe.store.studies import ConflictError
 from tithe.store.writer import StudyWriter
 from tithe.study.driver import Launch, run_study
@@ -35,6 +35,11 @@ SECTIONS = {
     "final": {"top": 1, "epochs": 1},
     "limits": {"time": 1000},
 }
+
+
+def as_exported(model):
+    files = dict(model)
+    return files | review_tables(model[LABEL_REVIEW]) if files.pop(LABEL_REVIEW, None) else files
 
 
 class Killed(BaseException):
@@ -75,8 +80,7 @@ class Rigged(Bench):
     def result(self):
         """It checks that the export, the model's folder and the store agree."""
         study, model, exported = self.study(), self.model(), self.exported()
-        files = {name: file for name, file in model.items() if name != LABEL_REVIEW}
-        assert (files | review_tables(model[LABEL_REVIEW])).items() <= exported.items()
+        assert as_exported(model).items() <= exported.items()
         assert json.loads(model["model.json"])["config"]["lr"] == study.final.config["lr"]
         assert json.loads(exported["config.json"]) == study.final.config
         return study.state, study.best, study.final, model
@@ -230,7 +234,7 @@ def test_a_kill_while_the_model_is_replaced_leaves_one_whole_model(bench, home, 
     assert json.loads(exported["model.json"])["config"]["lr"] == study.final.config["lr"]
     assert (exported["weights.safetensors"] == old[3]["weights.safetensors"]) == (study.final == old[2])
     launcher_round(bench, home, [])
-    assert bench.model().items() <= exported.items()
+    assert as_exported(bench.model()).items() <= exported.items()
     assert (bench.result() == old) == (lives < 6)
 
 

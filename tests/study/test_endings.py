@@ -40,6 +40,7 @@ def test_a_study_whose_first_trials_fail_stops_early_and_can_be_begun_again(engi
     assert [trial.state for trial in bench.finish()[1]] == ["succeeded"] * 9
 
 
+@pytest.mark.usefixtures("_without_nas")
 def test_a_trial_that_keeps_killing_its_worker_or_exhausts_memory_fails_alone(engine, home):
     space = {"trouble": {"choices": ["die", "exhaust", "none"]}}
     bench = Bench(

@@ -34,7 +34,7 @@ def bench(engine, home, monkeypatch):
         usual = {
             "search": search,
             "code": str(ROOT),
-            "subset": {"fraction": 0.25},
+            "subset": {"selector": "glister", "fraction": 0.25},
             "final": {"top": 1, "epochs": 2},
         }
         return Bench(engine, home, model=f"{MODULE}:{model}", **usual | sections)
@@ -94,6 +94,7 @@ def test_a_winner_whose_checkpoint_is_lost_is_trained_again_to_the_same_score(be
     assert made.work(made.jobs[-1]).metrics == study.final.test_metrics
 
 
+@pytest.mark.usefixtures("_without_nas")
 def test_a_builder_that_cannot_reach_lightning_runs_only_in_trials(engine, home, tmp_path):
     search = {"space": {"mark": str(mark := tmp_path / "built")}}
     made = Bench(engine, home, model="tests.user_models:troubled", search=search)

@@ -21,7 +21,11 @@ HERE = structured.__name__
 def study_of(engine, home, source, model, space=None, **sections):
     space = {"optimizer": "adam", "lr": {"low": 0.049, "high": 0.05}, "batch_size": 16} | (space or {})
     search = {"space": space, "trials": 1, "min_epochs": 2, "max_epochs": 2}
-    usual = {"search": search, "subset": {"fraction": 0.3}, "final": {"top": 1, "epochs": 6}}
+    usual = {
+        "search": search,
+        "subset": {"selector": "glister", "fraction": 0.3},
+        "final": {"top": 1, "epochs": 6},
+    }
     model = model if model == "mlp" else f"{HERE}:{model}"
     return Bench(engine, home, data=f"{HERE}:{source}", model=model, **usual | sections)
 

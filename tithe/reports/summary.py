@@ -58,7 +58,10 @@ def summarise(trials: Sequence[Trial], spec: StudySpec, brackets: Sequence[Brack
         selection_seconds=sum(trial.selection_seconds for trial in search),
         trainings=_trainings(search, finals, (finalists or ranked)[:1], spec),
     )
-    estimates = [*(each.wrong_labels for each in (ranked or finalists)[:1]), *(each.corrected_for for each in finals)]
+    estimates = [
+        *(each.wrong_labels for each in (ranked or finalists)[:1]),
+        *(each.corrected_for for each in finals),
+    ]
     reason = getattr(spec, "selector_reason", None)
     furthest = {trial.config_id: trial for trial in ranked + finalists if trial.origin == "start"}
     return Summary(

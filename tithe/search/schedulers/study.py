@@ -124,7 +124,7 @@ class StudyScheduler(Scheduler):
         return self._plain_entrants(trials) | corrected
 
     def _label_judges(self, trials: Trials) -> list[Trial]:
-        """The trial whose estimate of wrong labels counts: the leader or, if it found none, the best finalist.
+        """The trial that judges the labels: the leader or, if it found none wrong, the best finalist.
 
         A short run may be too weak to tell.
         """
@@ -133,7 +133,8 @@ class StudyScheduler(Scheduler):
         if any(each.wrong_labels for each in leaders) or not all(each.ended for each in plain):
             return leaders
         begun = {each.config_id for each in plain} >= self._plain_entrants(trials).keys()
-        return ranking(plain, "final", self.plan)[:1] if begun else []
+        whole = (each for each in plain if each.epochs == each.max_epochs)
+        return ranking(whole, "final", self.plan)[:1] if begun else []
 
     def _plain_entrants(self, trials: Trials) -> dict[int, tuple[str, Config]]:
         """The best few that the search found, and the user's starts."""
