@@ -1,7 +1,7 @@
 PYTHON ?= $(shell command -v python3.11 || command -v python3.12 || echo python3)
 BIN := .venv/bin
 
-.PHONY: install demo test test-cluster test-install gpu-check lint
+.PHONY: install demo test test-slow test-cluster test-install gpu-check lint
 
 install: .venv/installed
 
@@ -9,7 +9,7 @@ install: .venv/installed
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
 	@# pip compiles on one core; and where Python may not write bytecode, each start would compile again.
-	$(BIN)/python -m compileall -qq -j 0 -x '/tests?/|/transformers/models/' .venv/lib tithe || true
+	$(BIN)/python -m compileall -qq -j 0 -x '/(tests?|transformers/models|rllib|llm|moto|databricks|debugpy|fontTools|pip)/' .venv/lib tithe || true
 	touch $@
 
 demo: install
@@ -17,7 +17,10 @@ demo: install
 
 # Three processes on two cores, since many tests wait on others.
 test: install
-	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder -m "not slow"
+
+test-slow: install
+	$(BIN)/pytest --numprocesses 2 -m slow
 
 # Needs root, and the programs that docs/kubernetes.md lists.
 test-cluster: install

@@ -172,6 +172,7 @@ def started_by_hand(home):
                 ray.kill()
 
 
+@pytest.mark.slow
 def test_a_study_runs_on_a_ray_from_ray_start(home, tmp_path_factory):
     with started_by_hand(home) as (dashboard, token_path):
         refused = tithe(home, "serve", "--port", "0", "--ray-address", dashboard)

@@ -35,6 +35,7 @@ print(len({each.dashboard.partition("#")[0] for each in (study, again)}))
 """
 
 
+@pytest.mark.slow
 def test_the_notebook_runs_and_a_redefined_class_is_taken_by_the_same_ray(home, tmp_path):
     notebook = nbformat.read(ROOT / "examples/notebook/rare_class.ipynb", as_version=4)
     notebook.cells[1].source += "\nROWS, TRIALS = 3000, 2"

@@ -114,6 +114,7 @@ def test_a_search_and_its_final_phase_survive_the_death_of_every_part(own_servic
     assert all(trial.selections for trial in trials if trial.phase == "search")
 
 
+@pytest.mark.slow
 def test_darts_pt_survives_freezes_in_both_its_phases(impatient_service, tmp_path, engine, home):
     run = Disturbed(service := impatient_service, tmp_path, CELLS)
     run.hold_after(5)  # the supernet's training takes 8 calls

@@ -14,9 +14,9 @@ import tithe
 
 def train(config, trial):
     try:
-        print("the job is", tithe.Client().me().name)
+        tithe.Client().me()
     except tithe.TitheError as error:
-        print("the job was told:", error)
+        trial.report(refused="refused the token" in str(error))
     return config["x"]
 """
 SPEC = (
@@ -44,7 +44,7 @@ def test_a_member_runs_finds_and_compares_studies_until_they_are_removed(service
         ("succeeded", "ann", commit, False),
         ("succeeded", "admin", commit, True),
     ]
-    assert "refused the token" in service.log(uploaded)
+    assert ended[0].best.metrics["refused"] == 1
 
     mine = json.loads(tithe("ls", "probe", commit[:7], "--mine", "--state", "succeeded", "--json", token=ann))
     assert [study["id"] for study in mine["items"]] == [uploaded]

@@ -26,6 +26,7 @@ from tithe.spec.search import SEARCHERS
 LEARNERS = [name for name in SEARCHERS if name not in ("hyperband", "gp-hyperband")]  # auto has its searcher
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", LEARNERS)
 def test_it_beats_random_search(algorithm):
     def typical_best(name):

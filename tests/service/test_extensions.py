@@ -211,7 +211,7 @@ def test_a_cancelled_extensions_job_is_stopped_at_once(bench, home):
     assert launcher_round(bench, home, [], {"job": JobState(False, "", False)}).jobs["job"].ended
 
 
-@pytest.mark.parametrize("lives", range(11))
+@pytest.mark.parametrize("lives", range(12))
 def test_a_kill_while_the_model_is_replaced_leaves_one_whole_model(bench, home, monkeypatch, lives):
     def mortal(action):
         def act(*arguments):
@@ -235,7 +235,7 @@ def test_a_kill_while_the_model_is_replaced_leaves_one_whole_model(bench, home, 
     assert (exported["weights.safetensors"] == old[3]["weights.safetensors"]) == (study.final == old[2])
     launcher_round(bench, home, [])
     assert as_exported(bench.model()).items() <= exported.items()
-    assert (bench.result() == old) == (lives < 6)
+    assert (bench.result() == old) == (lives < 7)
 
 
 def test_an_export_during_the_replacement_holds_one_model(bench, monkeypatch):
@@ -250,7 +250,7 @@ def test_an_export_during_the_replacement_holds_one_model(bench, monkeypatch):
         return content
 
     monkeypatch.setattr(Files, "read", read_and_replace)
-    assert bench.exported().items() >= bench.model().items()
+    assert bench.exported().items() >= as_exported(bench.model()).items()
 
 
 def test_a_model_that_is_worse_on_validation_replaces_none(engine, home):

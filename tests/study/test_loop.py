@@ -62,7 +62,7 @@ def test_without_finalists_the_best_architecture_is_still_given(engine, home, re
             TUNING | {"search": TUNING["search"] | {"algorithm": name}}
             for name in ("bohb", "dehb", "evolution")
         ),
-        CELLS,
+        pytest.param(CELLS, marks=pytest.mark.slow),
     ],
     ids=["bohb", "dehb", "evolution", "darts-pt"],
 )

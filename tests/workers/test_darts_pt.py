@@ -66,6 +66,7 @@ def test_projection_finds_a_planted_operation_that_alpha_does_not_favour(planted
     assert dict(projected(model))[edge] == planted
 
 
+@pytest.mark.slow
 def test_on_s4_with_real_images_no_noise_edge_is_kept(tmp_path):
     data = DeviceData(splits_of("digits", tmp_path, validation=0.4), torch.device("cpu"))
     run = search("s4", 20, data, Glister(0.25), batch_size=43, tune_epochs=0, alpha_lr=0.03)
