@@ -1,6 +1,7 @@
 """The built-in loop on two ranks, against one process. It needs only torch, and uses any GPUs."""
 
 import os
+import pickle
 import time
 from dataclasses import replace
 
@@ -56,7 +57,7 @@ def work(recipe, ranks=ALONE, controls=None, checkpoint=None):
     data = pattern_data("cuda" if GPUS else "cpu", rows=200)
     trial, raised = TrialContext(recipe, data, controls=controls, ranks=ranks), None
     if checkpoint:
-        trial.load_state_dict(through_a_file(checkpoint))  # or the ranks would share its memory
+        trial.load_state_dict(through_a_file(checkpoint))
     try:
         (data_parallel if ranks.rendezvous else training).run(recipe.config, trial)
     except Exception as error:
@@ -64,13 +65,18 @@ def work(recipe, ranks=ALONE, controls=None, checkpoint=None):
     return through_a_file(trial.state_dict(), weights_only=False), trial.measurements, raised
 
 
+def work_by_value(arguments):
+    """A pool would move tensors to shared memory while the first rank reads them."""
+    return pickle.dumps(work(*pickle.loads(arguments)))
+
+
 @pytest.fixture(scope="module")
 def on_two_ranks():
     def run(recipe, controls=(None, None), checkpoint=None):
         rendezvous = Rendezvous("127.0.0.1")
         first, second = (Ranks(rank, 2, rendezvous.address, own_gpu=GPUS > 1) for rank in range(2))
-        other = pool.submit(work, recipe, second, controls[1], checkpoint)
-        return work(recipe, first, controls[0], checkpoint), other.result()
+        other = pool.submit(work_by_value, pickle.dumps((recipe, second, controls[1], checkpoint)))
+        return work(recipe, first, controls[0], checkpoint), pickle.loads(other.result())
 
     with second_process() as pool:
         yield run
