@@ -5,6 +5,7 @@ import pickle
 import time
 from dataclasses import replace
 
+import cloudpickle
 import numpy as np
 import pytest
 import torch
@@ -66,7 +67,7 @@ def work(recipe, ranks=ALONE, controls=None, checkpoint=None):
 
 
 def work_by_value(arguments):
-    """A pool would move tensors to shared memory while the first rank reads them."""
+    """What fails to pickle in the pool's own thread would leave the first rank waiting."""
     return pickle.dumps(work(*pickle.loads(arguments)))
 
 
@@ -75,7 +76,7 @@ def on_two_ranks():
     def run(recipe, controls=(None, None), checkpoint=None):
         rendezvous = Rendezvous("127.0.0.1")
         first, second = (Ranks(rank, 2, rendezvous.address, own_gpu=GPUS > 1) for rank in range(2))
-        other = pool.submit(work_by_value, pickle.dumps((recipe, second, controls[1], checkpoint)))
+        other = pool.submit(work_by_value, cloudpickle.dumps((recipe, second, controls[1], checkpoint)))
         return work(recipe, first, controls[0], checkpoint), pickle.loads(other.result())
 
     with second_process() as pool:
