@@ -195,8 +195,12 @@ def _widened(labels: Tensor) -> Tensor:
     return labels.float() if labels.dtype == torch.bool or labels.is_floating_point() else labels.long()
 
 
+def allowed_gpu_bytes() -> float:
+    """Return this process's share of its GPU's memory."""
+    return float(torch.cuda.get_per_process_memory_fraction() * torch.cuda.mem_get_info()[1])
+
+
 def _has_room(device: torch.device, inputs: Tensor) -> bool:
     if device.type != "cuda":
         return True
-    allowed: float = torch.cuda.get_per_process_memory_fraction() * torch.cuda.mem_get_info()[1]
-    return inputs.nbytes <= MAX_GPU_SHARE * allowed
+    return inputs.nbytes <= MAX_GPU_SHARE * allowed_gpu_bytes()

@@ -10,7 +10,7 @@ import numpy as np
 from tithe.data.dataset import Indices
 from tithe.seeding import stream
 from tithe.selectors.adaptive import Adaptive
-from tithe.selectors.base import LastLayer, Learner, Selection, subset_size
+from tithe.selectors.base import LastLayer, Learner, Selection, Selector, subset_size
 from tithe.selectors.baselines import next_rows
 from tithe.selectors.mismatch import class_weights, margin_losses, mismatch
 
@@ -90,8 +90,10 @@ def checked_selection(
     return Selection(choose(drawn(learner, turn, size), budget))
 
 
-def guide_difference(learner: Learner) -> str | None:
-    """Say how the check has found the training rows to differ from the guide rows, if it has."""
+def guide_difference(selector: Selector, learner: Learner) -> str | None:
+    """Say how the selector's check has found the training rows to differ from the guide rows, if it has."""
+    if not getattr(selector, "check", False):
+        return None
     found = learner.notes.get("mismatch", 0)
     if found > 0:
         return f"about {found:.0%} of the training labels fit worse than the guide rows' do"

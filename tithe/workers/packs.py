@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 import torch
 
+from tithe.data.device import allowed_gpu_bytes
 from tithe.workers.graphs import cuda_generator
 from tithe.workers.random_state import get_random_state, set_random_state
 from tithe.workers.row_limit import without_retries
@@ -62,8 +63,7 @@ def run_together(members: Sequence[Member[Result]], device: torch.device) -> lis
 
 def room_for_members() -> int:
     """Count the trials like the last one that this process's share of the GPU's memory could hold."""
-    allowed = torch.cuda.get_per_process_memory_fraction() * torch.cuda.mem_get_info()[1]
-    return int(allowed / (MEMORY_MARGIN * torch.cuda.max_memory_allocated()))
+    return int(allowed_gpu_bytes() / (MEMORY_MARGIN * torch.cuda.max_memory_allocated()))
 
 
 @contextmanager

@@ -67,7 +67,7 @@ class SubsetLoader:
     @property
     def guide_difference(self) -> str | None:
         """What GLISTER's check has found, if it is on."""
-        return guide_difference(self._learner) if getattr(self._selector, "check", False) else None
+        return guide_difference(self._selector, self._learner)
 
     def rows_of(self, step: int) -> Indices:
         """Return the rows of this epoch's whole batch, without those that top it up."""

@@ -99,7 +99,7 @@ class TrialSampler(Sampler[int]):
     @property
     def guide_difference(self) -> str | None:
         """What GLISTER's check has found, if it is on."""
-        return guide_difference(self._learner) if getattr(self._selector, "check", False) else None
+        return guide_difference(self._selector, self._learner)
 
     def set_epoch(self, epoch: int) -> None:
         """Say which epoch the next passes belong to. Until this is called, each pass is one."""
