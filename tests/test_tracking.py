@@ -16,12 +16,14 @@ from tests.specs import problems_of, spec_of
 from tithe.cli.local import private_client
 from tithe.executors.inline import run_inline
 from tithe.executors.job_log import read_log
+from tithe.records.jobs import Job
 from tithe.records.measurements import Measurement
-from tithe.records.trials import Failure, Outcome
+from tithe.records.trials import CORRECTED_IDS, FIRST_START_ID, Failure, Outcome
 from tithe.settings import Settings
 from tithe.store.studies import Store
 from tithe.tracking import server
 from tithe.tracking.mirror import Mirror
+from tithe.tracking.runs import runs_of
 
 SPACE = {"lr": {"low": 0.01, "high": 0.1}}
 RUNGS = {"algorithm": "hyperband", "space": SPACE, "trials": 3, "min_epochs": 1, "max_epochs": 3}
@@ -143,6 +145,14 @@ def test_a_cancel_leaves_nothing_running_and_a_resume_makes_no_duplicates(
     tracker.requests()
     mirror()
     assert tracker.requests() == [], "a study that is up to date costs no request"
+
+
+def test_runs_are_named_as_a_user_counts_starts_and_configurations(engine, home):
+    ids = {3: "model", FIRST_START_ID: "start", CORRECTED_IDS + 3: "corrected"}
+    trials = [Job(number, "final", each, {}, ids[each], 1, 1).as_trial() for number, each in enumerate(ids)]
+    bench = Bench(engine, home)
+    names = [run.name for run in runs_of(bench.store.get(bench.id), trials).values()]
+    assert names[:3] == ["configuration 3", "start 0", "configuration 3, corrected"]
 
 
 def test_a_failed_study_ends_its_runs_and_so_does_a_deleted_one(engine, home, tracker):

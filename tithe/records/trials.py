@@ -11,6 +11,10 @@ from tithe.records.measurements import Epochs, Measurement
 
 Phase = Literal["search", "playoff", "final"]
 
+# Stored ids of configurations, clear of a searcher's own.
+FIRST_START_ID = 100_000
+CORRECTED_IDS = 1_000_000  # added to the id of the configuration that a corrected finalist repeats
+
 
 class TrialState(StrEnum):
     """A cancelled trial was interrupted, and carries on if its study is resumed."""

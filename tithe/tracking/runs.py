@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from tithe.hyperparameters import dotted
 from tithe.records.studies import Study
-from tithe.records.trials import Trial, TrialState
+from tithe.records.trials import CORRECTED_IDS, FIRST_START_ID, Trial, TrialState
 
 PARENT = "study"  # its run's key
 STATUSES = {
@@ -111,7 +111,7 @@ def _child(study: Study, trials: list[Trial]) -> Run:
     end = _milliseconds(last.started_at, last.seconds) or _milliseconds(study.finished_at)
     state = "running" if running else last.state.value if last.ended else "cancelled"
     return Run(
-        f"configuration {first.config_id}",
+        _name(first),
         STATUSES[state],
         _milliseconds(first.started_at),
         None if running else end,
@@ -119,6 +119,12 @@ def _child(study: Study, trials: list[Trial]) -> Run:
         _texts(tags, none=""),
         {f"{each.number}.{each.attempt}": list(_curves(each)) for each in trials if each.ended},
     )
+
+
+def _name(trial: Trial) -> str:
+    original = trial.config_id % CORRECTED_IDS
+    name = f"start {original - FIRST_START_ID}" if original >= FIRST_START_ID else f"configuration {original}"
+    return f"{name}, corrected" if trial.origin == "corrected" else name
 
 
 def _curves(trial: Trial) -> Iterator[Metric]:

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from tithe.hyperparameters import Config
 from tithe.records.jobs import Job
+from tithe.records.trials import FIRST_START_ID
 from tithe.search.schedulers.base import Scheduler
 from tithe.search.schedulers.brackets import count_configurations
 from tithe.search.searchers.base import Request, Searcher, Suggestion
@@ -15,15 +16,12 @@ from tithe.search.searchers.random import Random
 from tithe.search.trials import Trials
 from tithe.spec.algorithms import ALGORITHMS
 from tithe.spec.plan import Plan
-from tithe.spec.search import MAX_TRIALS, BracketSearch, ConfigSearch
+from tithe.spec.search import BracketSearch, ConfigSearch
 
-FIRST_START_ID = 10 * MAX_TRIALS  # clear of the searcher's own
 SEARCHER_ATTEMPTS = 10
 RANDOM_ATTEMPTS = 20_000  # after which a repeat will do
-REFUSALS, REFUSALS_A_TRIAL = (
-    200,
-    20,
-)  # after so many, and so many more for each trained one, a search gives up
+REFUSALS = 200  # after which a search gives up
+REFUSALS_A_TRIAL = 20  # more, for each configuration that it trained
 
 
 class ProposingScheduler(Scheduler):
