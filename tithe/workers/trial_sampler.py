@@ -20,10 +20,8 @@ from tithe.selectors.checking import guide_difference
 from tithe.selectors.datasets import dataset_learner, unlabelled_learner
 from tithe.selectors.probe import UnreadableError
 from tithe.selectors.registry import SELECTORS
-from tithe.workers.dataset_review import review_dataset
 from tithe.workers.sampled_subsets import within_sample
 from tithe.workers.stopwatch import Stopwatch
-from tithe.workers.suspects import Files
 from tithe.workers.trial import TrialContext
 
 logger = logging.getLogger(__name__)
@@ -42,7 +40,9 @@ class TrialSampler(Sampler[int]):
         guide_set: Dataset[Any] | None,
         batch_size: int,
         collate_fn: Callable[[list[Any]], Any] | None,
+        half_way: Callable[[], None] = lambda: None,
     ) -> None:
+        """`half_way` is called between two epochs in the middle of the trial, or after its only one."""
         if isinstance(train_set, IterableDataset) or not hasattr(train_set, "__len__"):
             raise TitheError("trial.sampler needs a Dataset with a length, whose rows can be read by index")
         recipe, size = trial.recipe, len(train_set)
@@ -63,16 +63,8 @@ class TrialSampler(Sampler[int]):
         self._size = min(
             self._size, len(within_sample(self._selector, self._learner, self._sampled)[1].train_labels)
         )
-        if isinstance(model, nn.parallel.DistributedDataParallel):  # only the first rank selects
-            model = model.module
-        self.keep: Callable[[Files], None] | None = None  # takes the review of the labels
-        # Half-way, a model has learnt the classes but few of the wrong labels.
-        self._review, self._review_epoch = None, math.ceil(trial.max_epochs / 2)
+        self._half_way, self._half_way_epoch = half_way, math.ceil(trial.max_epochs / 2)
         self._is_one_epoch = trial.max_epochs <= 1
-        if model is not None and trial.is_final and trial.ranks.is_first:
-            self._review = partial(
-                review_dataset, model, train_set, recipe.hooks.last_layer, batch_size, collate_fn
-            )
         if isinstance(self._selector, Full | Random):
             return
         if model is None or guide_set is None:
@@ -112,8 +104,8 @@ class TrialSampler(Sampler[int]):
         epoch = self._epoch
         self._epoch += self._counts_passes
         if epoch != self._selected_for:
-            if epoch == self._review_epoch:  # a loop may read a whole pass before it trains on it
-                self._list_suspects()
+            if epoch == self._half_way_epoch:  # a loop may read a whole pass before it trains on it
+                self._half_way()
             selector, learner = within_sample(self._selector, self._learner, self._sampled)
             with self.clock:
                 select = partial(selector.select, learner, epoch)
@@ -127,11 +119,7 @@ class TrialSampler(Sampler[int]):
             self._set_threads()
             yield from order[first : first + ROWS_BETWEEN_THREAD_CHECKS]
         if self._is_one_epoch:
-            self._list_suspects()
-
-    def _list_suspects(self) -> None:
-        if self.keep and self._review:
-            self.keep(self._review())
+            self._half_way()
 
     def state_dict(self) -> dict[str, Any]:
         """Return the current selection, and the selector's notes."""

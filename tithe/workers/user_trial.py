@@ -17,6 +17,7 @@ from tithe.models.build import build_model
 from tithe.models.catalog import BUILTIN_MODELS, settings_of
 from tithe.records.measurements import Measurement
 from tithe.seeding import derive_seed
+from tithe.workers.dataset_review import review_dataset
 from tithe.workers.footprint import Call, LoopFootprint
 from tithe.workers.loop_state import LoopState
 from tithe.workers.random_state import seed_globals
@@ -130,8 +131,20 @@ class UserTrial:
         """
         if model is None and guide_set is not None:
             raise TitheError("trial.sampler needs the model too, to select rows by guide_set")
-        sampler = TrialSampler(self._context, train_set, model, guide_set, batch_size, collate_fn)
-        sampler.keep = None if self._samplers else self._keep
+        context, is_first = self._context, not self._samplers
+        # Only the first rank runs the model, so it must not wait for the others.
+        bare = model.module if isinstance(model, nn.parallel.DistributedDataParallel) else model
+
+        def list_suspects() -> None:
+            """Half-way, a model has learnt the classes but few of the wrong labels."""
+            if bare is not None and is_first and context.is_final and context.ranks.is_first:
+                last_layer = context.recipe.hooks.last_layer
+                for name, content in review_dataset(
+                    bare, train_set, last_layer, batch_size, collate_fn
+                ).items():
+                    (self.folder / name).write_bytes(content)
+
+        sampler = TrialSampler(context, train_set, bare, guide_set, batch_size, collate_fn, list_suspects)
         self._state.register(f"tithe.sampler.{len(self._samplers)}", sampler)
         self._samplers.append(sampler)
         self._footprint.watch(model)
@@ -177,10 +190,6 @@ class UserTrial:
     @property
     def _objective(self) -> str:
         return self._context.recipe.objective
-
-    def _keep(self, files: dict[str, bytes]) -> None:
-        for name, content in files.items():
-            (self.folder / name).write_bytes(content)
 
     def _record(self, values: Mapping[str, Any]) -> None:
         curve = self._state.measurements
