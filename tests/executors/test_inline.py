@@ -12,11 +12,12 @@ from tithe.executors.inline import run_inline
 from tithe.settings import Settings
 
 NETS = """
-import sys
+import os, sys
 from torch import nn
 
 def build(config, data):
     print("ray is imported:", "ray" in sys.modules, flush=True)
+    print("visible GPUs:", repr(os.environ.get("CUDA_VISIBLE_DEVICES")))
     if config["pause"] == "debug":
         breakpoint()
     return nn.Sequential(nn.Flatten(), nn.Linear(64, 10))
@@ -27,7 +28,7 @@ SEARCH = {"space": {"lr": {"low": 0.01, "high": 0.1}}, "trials": 3, "min_epochs"
 def spec_file(folder, search):
     (folder / "nets.py").write_text(NETS)
     (folder / "study.yaml").write_text(
-        json.dumps({"data": "digits", "model": "nets:build", "search": search})
+        json.dumps({"data": "digits", "model": "nets:build", "search": search, "resources": {"gpus": 0}})
     )
     return folder / "study.yaml"
 
@@ -38,6 +39,7 @@ def test_a_debugger_works_in_the_users_code_and_ray_is_never_imported(home, tmp_
     assert run.returncode == 0, run.stderr
     assert "1110" in run.stderr
     assert "ray is imported: False" in run.stderr
+    assert "visible GPUs: ''" in run.stderr
     study = json.loads(run.stdout)
     assert study["final"]["test_accuracy"] > 0.8
     assert "the study succeeded" in tithe(home, "logs", study["id"]).stdout

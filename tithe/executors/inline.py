@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import os
 import sys
 from collections.abc import Iterator
 
@@ -29,8 +30,10 @@ def run_inline(store: Store, settings: Settings, study_id: str) -> None:
     settings = settings.model_copy(update={"home": settings.paths.root})  # the user's code runs in its folder
     (queued,) = (study for study in store.open_studies() if study.id == study_id)
     spec, attempt = StudySpec.model_validate(queued.spec), queued.attempt + 1
-    usual = float(torch.cuda.is_available()) if settings.gpus is None else settings.gpus
-    gpus = usual if spec.resources.gpus == "auto" else spec.resources.gpus
+    asked = settings.gpus if spec.resources.gpus == "auto" else spec.resources.gpus
+    if asked == 0:  # as in a Ray worker, so that code which picks its own device takes the CPU
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    gpus = float(torch.cuda.is_available()) if asked is None else asked
     files = study_files(settings.storage_root, study_id)
     files.create()
     files.write(STORAGE_MARKER, b"")
