@@ -21,6 +21,7 @@ from tithe.git_state import git_state
 from tithe.logs import Entry
 from tithe.records.comparisons import Comparison
 from tithe.records.insights import Insights
+from tithe.records.labels import LabelReview
 from tithe.records.provenance import GitState, Provenance
 from tithe.records.studies import Page, Study
 from tithe.records.trials import Trial
@@ -189,6 +190,11 @@ class Client:
         """Return where a study's time went and, with `importance`, which parameters mattered."""
         answer = self._call("GET", _path(study_id, "insights"), params={"importance": importance})
         return Insights.model_validate_json(answer.content)
+
+    def labels(self, study_id: str) -> LabelReview | None:
+        """Return the hundred likeliest wrong labels, and how each class fares. An export has all of them."""
+        review = self._call("GET", _path(study_id, "labels")).json()
+        return LabelReview.model_validate(review) if review else None
 
     def report(self, study_id: str) -> str:
         """The study's page, as self-contained HTML."""

@@ -15,6 +15,7 @@ from tithe.cli.views import progress_line, study_report
 from tithe.client import Client, Submission
 from tithe.errors import TitheError
 from tithe.records.comparisons import Comparison
+from tithe.records.labels import LabelReview
 from tithe.records.studies import Best, Study
 from tithe.records.trials import Trial
 from tithe.settings import Settings
@@ -37,6 +38,10 @@ class Result(Study):
     def trials_frame(self) -> "pandas.DataFrame":
         """Return the trials as a DataFrame, with a column for each parameter and metric."""
         return self._client.trials_frame(self.id)
+
+    def labels(self) -> LabelReview | None:
+        """Return the likeliest wrong labels: see `Client.labels`."""
+        return self._client.labels(self.id)
 
     def export(self, folder: str | Path, *, model: bool = True, onnx: bool = False) -> Path:
         """Save the result, its report and the winner into a new or empty folder: see `Client.download`."""

@@ -16,9 +16,8 @@ from tests.synthetic import patterns
 from tests.web import BROWSER, TOKEN, Site, add_trials, descent_search, headless_browser, sign_in, tls_proxy
 from tests.workers.studies import table
 from tithe.records.provenance import Software
+from tithe.records.trials import CORRECTED_IDS
 from tithe.reports.export import report
-from tithe.reports.labels import shown_review
-from tithe.search.schedulers.study import CORRECTED_IDS
 from tithe.store.writer import StudyWriter
 
 MARKUP = "</script><img src=x onerror=alert(1)><b id=injected>"
@@ -339,7 +338,7 @@ def test_suspected_labels_are_pictured_on_the_page_and_are_not_in_the_report(sit
         model="mlp", data=str(tmp_path / "images.npz"), search=TINY, final={"top": 1, "epochs": 6}
     )
     study, trials = bench.finish()
-    first = shown_review(bench.files, study).suspects[0]
+    first = site.client.labels(bench.id).suspects[0]
     with study_page(browser, site, bench.id) as page:
         expect(card(page, "Labels that may be wrong").locator("img").first).to_have_attribute(
             "src", first.picture
@@ -402,3 +401,6 @@ def test_it_works_behind_a_tls_proxy_under_a_path(site, browser, tmp_path):
         with page.expect_download() as download:
             button(page, "Report").click()
         assert bench.id in download.value.path().read_text()
+        headers = {"Authorization": f"Bearer {TOKEN}"}
+        made = page.request.post(f"{url}v1/studies", data="{data: digits, model: mlp}", headers=headers)
+        assert made.headers["location"] == f"{url}v1/studies/{made.json()['id']}"
