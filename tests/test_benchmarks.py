@@ -41,7 +41,7 @@ def test_the_races_ratios_are_paired_by_task_and_seed_and_allow_for_the_machines
         for task, size in (("fashion", 1), ("cifar", 30))
         for seed in range(3)
     ]
-    ratios, pairs = paired_ratio(frame_of(runs[1:]), "Optuna", "seconds")
+    ratios, pairs = paired_ratio(frame_of(runs[1:]), "Optuna", "Tithe", "seconds")
     assert (list(ratios), pairs) == (pytest.approx([5, 5, 5]), 5)
 
 
