@@ -20,13 +20,18 @@ from tithe.workers.trainables import training
 from tithe.workers.trial import Controls, TrialContext
 from tithe.workers.tuning import prepare_process
 
-MODELS = {"mlp": (8, 8, 1), "cnn": (28, 28, 1)}  # and the shape of their inputs
 CONFIG = {"optimizer": "adamw", "batch_size": 128}
+MODELS = {  # each one's name, configuration and inputs' shape
+    "`mlp`": ("mlp", CONFIG, (8, 8, 1)),
+    "`mlp`, 32 wide": ("mlp", CONFIG | {"hidden": 32}, (8, 8, 1)),
+    "`cnn`": ("cnn", CONFIG, (28, 28, 1)),
+}
 ROWS, PACK = 12_800, 8
 
 
-def network(name, data):
-    return build_model(name, with_defaults(CONFIG, settings_of(name)), data.info).to(data.device)
+def network(title, data):
+    name, config, _ = MODELS[title]
+    return build_model(name, with_defaults(config, settings_of(name)), data.info).to(data.device)
 
 
 def train_plainly(forward, parameters, data, epochs, graph=None):
@@ -45,38 +50,38 @@ def train_plainly(forward, parameters, data, epochs, graph=None):
             graph.run(step, rows) if graph else step(rows)
 
 
-def plain(name, data, epochs):
-    model = network(name, data)
+def plain(title, data, epochs):
+    model = network(title, data)
     train_plainly(model, model.parameters(), data, epochs)
 
 
-def batched(name, data, epochs):
+def batched(title, data, epochs):
     """At its best: all members have one learning rate and the same batches, and none is validated."""
-    models = [network(name, data) for _ in range(PACK)]
+    models = [network(title, data) for _ in range(PACK)]
     state = torch.func.stack_module_state(models)
     call = torch.func.vmap(partial(torch.func.functional_call, models[0]), (0, None), randomness="different")
     graph = GraphedStep() if data.device.type == "cuda" else None
     train_plainly(lambda rows: call(state, rows).flatten(0, 1), state[0].values(), data, epochs, graph)
 
 
-def alone(name, data, epochs, between_steps=None):
+def alone(title, data, epochs, between_steps=None):
     """A whole job: it builds the model, records its graph, trains and validates."""
-    recipe = Recipe(name, CONFIG, Full(), epochs, seed=0)
-    training.run(CONFIG, TrialContext(recipe, data, controls=Controls(between_steps=between_steps)))
+    recipe = Recipe(*MODELS[title][:2], Full(), epochs, seed=0)
+    training.run(recipe.config, TrialContext(recipe, data, controls=Controls(between_steps=between_steps)))
 
 
-def packed(name, data, epochs):
-    run_together([partial(alone, name, data, epochs)] * PACK, data.device)
+def packed(title, data, epochs):
+    run_together([partial(alone, title, data, epochs)] * PACK, data.device)
 
 
 ARMS = {"Plain": (plain, 1), "Tithe": (alone, 1), "Tithe, packed": (packed, PACK), "vmap": (batched, PACK)}
 
 
-def trials_an_hour(arm, name, data, epochs):
+def trials_an_hour(arm, title, data, epochs):
     run, trials = ARMS[arm]
-    run(name, data, 1)
+    run(title, data, 1)
     started = time.perf_counter()
-    run(name, data, epochs)
+    run(title, data, epochs)
     if data.device.type == "cuda":
         torch.cuda.synchronize()
     return 3600 * trials / (time.perf_counter() - started)
@@ -84,12 +89,12 @@ def trials_an_hour(arm, name, data, epochs):
 
 def compare_packs(device):
     rows = []
-    for name, shape in MODELS.items():
+    for title, (*_, shape) in MODELS.items():
         data = noise_data(ROWS, shape, device)
         for epochs in (2, 20) if device.type == "cuda" else (1,):
-            base, *rates = (trials_an_hour(arm, name, data, epochs) for arm in ARMS)
+            base, *rates = (trials_an_hour(arm, title, data, epochs) for arm in ARMS)
             steps = epochs * ROWS // CONFIG["batch_size"]
-            rows.append([f"`{name}`, {steps:,} steps", f"{base:,.0f}", *(f"{x / base:.1f}x" for x in rates)])
+            rows.append([f"{title}, {steps:,} steps", f"{base:,.0f}", *(f"{x / base:.1f}x" for x in rates)])
     print_table(["Trials an hour", *ARMS], rows)
 
 
