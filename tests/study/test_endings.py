@@ -1,13 +1,14 @@
 """How a study ends when things go wrong, and how it is resumed or extended."""
 
 import errno
+import json
 import time
 
 import pytest
 
 from tests.bench import Bench, results
 from tithe.executors import job_log
-from tithe.logs import TRIAL_MARK
+from tithe.logs import TRIAL_MARK, now
 from tithe.records.trials import Failure, Outcome
 from tithe.store.files import Files
 from tithe.store.studies import ConflictError
@@ -153,3 +154,17 @@ def test_the_log_names_trials_hides_secrets_and_is_bounded(tmp_path, monkeypatch
     entries = [(entry["study"], entry["trial"], entry["message"]) for entry in job_log.read_log(files, "abc")]
     assert entries[:2] == [("abc", 7, "key [secret]"), ("abc", None, "driver")]
     assert (entries[-1][2], len(files.names("log"))) == ("4999", job_log.MAX_PARTS)
+
+
+def test_a_log_call_or_a_trials_mark_after_an_unfinished_line_is_told_apart(tmp_path):
+    keeper = job_log.JobLog(Files(tmp_path), "abc", 1, [])
+    quoting = json.dumps({"time": now(), "level": "info", "message": "quoted"})
+    logged = json.dumps({"time": now(), "level": "warning", "trial": 3, "message": quoting})
+    lines = [f"{TRIAL_MARK}7", f"my rate is 0.1{logged}", logged, f"50%{TRIAL_MARK}8", "next"]
+    entries = [entry for line in lines for entry in keeper.add(f"(W pid=1) {line}")]
+    assert [(each["level"], each["trial"], each["message"]) for each in entries] == [
+        ("output", 7, "my rate is 0.1"),
+        *[("warning", 3, quoting)] * 2,
+        ("output", 7, "50%"),
+        ("output", 8, "next"),
+    ]

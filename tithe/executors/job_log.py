@@ -23,6 +23,7 @@ PART_BYTES = 2**18
 MAX_PARTS = 40  # of one launch: the first, and the latest
 MAX_LINE_BYTES = 2**16
 OVERLAP = 2**13  # of a line that is read in pieces; longer than a secret
+ENTRY_START = re.compile(r'(?=\{"time": "[\d:.T+-]+", "level": ")')
 
 
 def read_log(files: Files, study_id: str) -> list[Entry]:
@@ -59,21 +60,20 @@ class JobLog:
         self._part, self._content, self._saved = 0, b"", 0
         self._lock = threading.RLock()
 
-    def add(self, line: str) -> Entry | None:
-        """Make an entry of a line of output, unless it says nothing."""
+    def add(self, line: str) -> list[Entry]:
+        """Make entries of a line of output. A log call may have landed at the end of one that was printed."""
         line = re.sub(r"\x1b\[[\d;]*m", "", line).rstrip()
         prefix = re.match(r"\(.*? (pid=\d+[^)]*)\) ?", line)  # Ray puts it before a worker's lines
-        worker, message = (prefix[1], line[prefix.end() :]) if prefix else ("", line)
+        worker, text = (prefix[1], line[prefix.end() :]) if prefix else ("", line)
+        return [entry for message in ENTRY_START.split(text) if (entry := self._add(worker, message))]
+
+    def _add(self, worker: str, message: str) -> Entry | None:
+        trial = self._trial_of.get(worker)
         if marked := re.search(rf"{TRIAL_MARK}(\d+)$", message):
             self._trial_of[worker], message = int(marked[1]), message[: marked.start()]
         if not message.strip():
             return None
-        entry = {
-            "time": now(),
-            "level": "output",
-            "study": self._study_id,
-            "trial": self._trial_of.get(worker),
-        }
+        entry = {"time": now(), "level": "output", "study": self._study_id, "trial": trial}
         entry["message"] = message
         with suppress(ValueError):
             own = json.loads(message) if message.startswith('{"time"') else {}
@@ -114,7 +114,7 @@ def main() -> None:
     threading.Thread(target=save_regularly).start()
     try:
         for line in read_lines(sys.stdin.buffer, secrets):
-            if entry := keeper.add(line):
+            for entry in keeper.add(line):
                 print(as_text(entry), flush=True)
     finally:
         ended.set()
