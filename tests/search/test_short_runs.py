@@ -1,6 +1,7 @@
 """What `search.algorithm: auto` spends, and what it finds."""
 
 import math
+import random
 import statistics
 
 import pytest
@@ -88,24 +89,48 @@ def test_twelve_runs_come_near_a_bowls_bottom():
     assert statistics.geometric_mean(found) < 0.015
 
 
-def winner(plan, metrics):
+def winner(plan, metrics, parameters=None):
     def train(job):
-        return Outcome(measurements=[Measurement(metrics(job.config), job.epochs)], seconds=1)
+        measurements = [Measurement(metrics(job.config), job.epochs)]
+        return Outcome(measurements=measurements, seconds=1, parameters=parameters)
 
     return simulate(StudyScheduler(plan), train, workers=1)[-1].config
 
 
-def test_the_winner_has_a_lower_rate_and_more_dropout_than_suits_short_runs_and_a_moderate_decay():
+def test_the_winner_has_a_lower_rate_than_suits_short_runs_and_a_moderate_decay():
     rate = {"low": 1e-4, "high": 1.0, "log": True}
-    space = {"lr": rate, "other": rate, "weight_decay": rate, "head_dropout": {"low": 0.0, "high": 0.5}}
+    space = {"lr": rate, "other": rate, "weight_decay": rate}
 
     def metrics(config):
         off = (math.log10(config[name] / 0.03) ** 2 for name in ("lr", "other"))
-        return {"loss": sum(off) + 4 * config["head_dropout"] + 0.002 * math.log(config["weight_decay"])}
+        return {"loss": sum(off) + 0.002 * math.log(config["weight_decay"])}
 
     found = [winner(plan_of(space, seed=seed, trials=28), metrics) for seed in range(3)]
     assert statistics.geometric_mean(each["lr"] / each["other"] for each in found) < 0.85
-    assert all(0.1 < each["head_dropout"] < 0.25 and 2e-3 < each["weight_decay"] < 5e-2 for each in found)
+    assert all(2e-3 < each["weight_decay"] < 5e-2 for each in found)
+
+
+DROPOUT = {"a": BOWL["a"], "head_dropout": {"low": 0.0, "high": 0.5}}
+
+
+@pytest.mark.parametrize(
+    ("parameters", "max_epochs", "more"),
+    [(10**6, 27, True), (10**6, 4, False), (10**5, 27, False), (None, 27, False)],
+)
+def test_only_a_model_that_can_overfit_gets_more_dropout_than_suits_short_runs(parameters, max_epochs, more):
+    plan = plan_of(DROPOUT, max_epochs=max_epochs)
+    found = winner(plan, lambda config: {"loss": config["a"] + 4 * config["head_dropout"]}, parameters)
+    assert 0.1 < found["head_dropout"] < 0.25 if more else found["head_dropout"] < 0.05
+
+
+def test_where_noise_hides_what_dropout_does_the_search_leans_towards_less():
+    def chosen(name, seed):
+        noise = random.Random(seed)
+        plan = plan_of({"a": BOWL["a"], name: DROPOUT["head_dropout"]}, seed=seed, trials=10)
+        return winner(plan, lambda config: {"loss": 9 * config["a"] + noise.random()})[name]
+
+    known, other = ([chosen(name, seed) for seed in range(6)] for name in ("dropout", "other"))
+    assert statistics.mean(known) < statistics.mean(other) - 0.05
 
 
 @pytest.mark.parametrize(

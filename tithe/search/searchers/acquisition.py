@@ -12,6 +12,7 @@ from tithe.search.ranking import criteria, loss_table, scaled, search_loss
 from tithe.search.searchers.earlier import Earlier
 from tithe.search.searchers.encoding import Point
 from tithe.search.searchers.history import comparable
+from tithe.search.searchers.length_shift import LengthShift
 from tithe.search.searchers.surrogate import Fitted, Posterior, Surrogate, no_trend, standard_gaps
 from tithe.spec import StudySpec
 from tithe.spec.objectives import FOOTPRINT
@@ -28,7 +29,7 @@ class Beliefs:
         score: Of the first criterion that training decides. None if no trial has succeeded.
         points: Of the results that it was fitted to.
         known: Its means there.
-        length: Theirs.
+        share: Theirs, of a full training.
         is_foretold: Whether earlier studies agree with them, and so shape `score`.
     """
 
@@ -38,6 +39,7 @@ class Beliefs:
         surrogate: Surrogate,
         points_of: Callable[[Sequence[Trial]], Point],
         earlier: Earlier,
+        shift: LengthShift,
         ended: list[Trial],
     ) -> None:
         self.ended, self._spec, self.is_foretold = ended, spec, False
@@ -57,7 +59,7 @@ class Beliefs:
         self._others: dict[str, Callable[[Point], Point]] = {}
         if not scored:
             return
-        self.length = scored[0].length
+        self.share = shift.share_of(scored[0].length)
         names = sorted(criteria(spec), key=lambda name: (name in FOOTPRINT, name != spec.objective))
         goals = spec.objectives or [spec.objective]
         for name, losses in zip(names, loss_table(compared, spec, names, search_loss).T, strict=True):
@@ -68,7 +70,9 @@ class Beliefs:
             if not self.score:
                 gaps = standard_gaps(losses)
                 self.is_foretold = (trend := earlier.trend(self.points, gaps)) is not no_trend
-                self.score = surrogate.fit(self.points, gaps, trend)
+                self.score = surrogate.fit(
+                    self.points, gaps, trend if self.is_foretold else shift.trend(self.share)
+                )
                 self.known = self.score.mean(self.points)
             elif name in FOOTPRINT and name in self._metrics:
                 self._others[name] = _signed(self._metrics[name], spec.objectives[name])

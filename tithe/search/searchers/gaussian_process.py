@@ -97,7 +97,9 @@ class GaussianProcess(Searcher):
     def _fitted(self) -> Beliefs:
         ended = self._history.refused + self._history.results
         if not self._beliefs or list(map(id, self._beliefs.ended)) != list(map(id, ended)):
-            self._beliefs = Beliefs(self.plan, self._surrogate, self._points_of, self._earlier, ended)
+            self._beliefs = Beliefs(
+                self.plan, self._surrogate, self._points_of, self._earlier, self._shift, ended
+            )
         return self._beliefs
 
     def _first_open(self, points: Iterable[Point], request: Request, origin: str) -> Suggestion | None:
@@ -142,9 +144,9 @@ class GaussianProcess(Searcher):
         if not any(trial.succeeded for trial in history.results) or not (beliefs := self._fitted()).score:
             return np.empty((0, len(self._counts)))
         as_explored = self._candidates(beliefs, rng)
-        shift = self._shift.at(share := min(beliefs.length / self.search.max_epochs, 1))
+        shift = self._shift.at(beliefs.share, self._parameters_a_row())
         candidates = (as_explored - shift).clip(0, 1)
-        pulls = (1 - share) * (candidates - 0.5) ** 2 @ self._shift.pulls
+        pulls = (1 - beliefs.share) * (candidates - 0.5) ** 2 @ self._shift.pulls
         costs, chances = beliefs.score.mean(as_explored) + pulls, beliefs.chances(candidates)
         rivals = self._points_of(
             [each for each in history.results + history.running if each.bracket == request.confirming]
@@ -165,6 +167,11 @@ class GaussianProcess(Searcher):
         steps = rng.normal(size=len(shift)) * self._shift.doubts
         steps = np.where(shift < 0, np.abs(steps), steps)
         return np.asarray(np.clip(_cheapest(candidates, costs) + steps, 0, 1))
+
+    def _parameters_a_row(self) -> float:
+        """Of the median model so far. It is 0 for a loop of the user's, whose model and rows are unknown."""
+        counts = [trial.parameters for trial in self._history.results if trial.parameters]
+        return float(np.median(counts)) / rows if counts and (rows := self.plan.training_rows) else 0
 
     def _points_of(self, trials: Sequence[Trial]) -> Point:
         return np.array([self.point(each) for each in trials]).reshape(len(trials), len(self._counts))
