@@ -197,7 +197,7 @@ def cell_sections(name, folder):
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(each, marks=[pytest.mark.slow] * (each in ("s2", "s3"))) for each in CELL_STUDIES]
+    "name", [pytest.param(each, marks=[pytest.mark.slow] * each.startswith("s")) for each in CELL_STUDIES]
 )
 def test_every_space_and_selector_gives_an_architecture_and_a_network(service, engine, home, tmp_path, name):
     sections = cell_sections(name, tmp_path / "data")

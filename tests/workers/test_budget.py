@@ -75,7 +75,7 @@ def test_costs_that_do_not_add_up_are_caught_by_measuring_the_answer():
     [
         ("nas-bench-201", "nas-bench-201", 5400, {}),
         ("nas-bench-201", "nas-bench-201", 5400, {"discretise": "largest-alpha"}),
-        ("s2", "darts", 4700, {}),
+        pytest.param("s2", "darts", 4700, {}, marks=pytest.mark.slow),
     ],
 )
 def test_a_cell_is_projected_within_the_bound_also_when_its_search_is_continued(space, family, most, method):

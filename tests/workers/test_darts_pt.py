@@ -127,7 +127,7 @@ def test_a_decisions_candidates_see_the_same_guide_rows_and_leave_the_model_alon
         ("nas-bench-201", [1, 2, 3, 4, 8], {}),
         ("nas-bench-201", [1, 4], {"order": "second"}),
         ("nas-bench-201", [1], {"discretise": "largest-alpha"}),
-        ("s4", [1, 9, 31], {}),
+        pytest.param("s4", [1, 9, 31], {}, marks=pytest.mark.slow),
     ],
 )
 def test_a_search_continued_in_either_phase_equals_an_unbroken_one(space, stops, method):
