@@ -305,3 +305,17 @@ def test_any_labels_give_probabilities(classes, rows, wrong, sharpness, alike):
     doubts = found.doubts(found.predictions)
     assert found.transitions.min() > 0
     assert 0 <= doubts.min() <= doubts.max() <= 1
+
+
+@pytest.mark.parametrize("wrong_share", [0, 0.3])
+def test_labels_that_were_learnt_by_heart_are_still_doubted(wrong_share):
+    rng = np.random.default_rng(0)
+    true, wrong = rng.integers(5, size=5000), rng.random(5000) < wrong_share
+    labels = np.where(wrong, (true + rng.integers(1, 5, len(true))) % 5, true)
+    found = estimated(true, labels, 5)
+    for _ in range(9):
+        found.predictions.record(np.arange(len(true)), 4.0 * one_hot(torch.from_numpy(labels)))
+        found.predictions.flush()
+    listed = found.doubts(found.predictions).numpy() >= 0.15
+    assert listed[wrong].all()
+    assert listed[~wrong].mean() <= wrong_share / 2

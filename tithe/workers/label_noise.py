@@ -19,6 +19,7 @@ LOOK_ALIKE_RATIO = 0.35  # of a class's right labels, from which another label i
 LOOK_ALIKE_LIMIT = 0.45  # so that a class's own label stays its likeliest
 MARGIN = 0.1  # added to the share of wrong labels in training, where too much does less harm than too little
 LEAST_WRONG, MOST_WRONG = 0.01, 0.9
+ODDS_RAISE, MOST_RAISES = 1.2, 40
 COMPARED_ROWS = 1000
 WORTH_CORRECTING = 0.1
 
@@ -59,7 +60,7 @@ class LabelNoise:
     """
 
     def __init__(self, predictions: RowPredictions, wrong: float = 0) -> None:
-        self.predictions, self._margin = predictions, MARGIN if wrong else 0
+        self.predictions, self._given, self._margin = predictions, wrong, MARGIN if wrong else 0
         self.transitions = _even(wrong + self._margin, predictions.classes).to(predictions.labels.device)
         self.is_estimated = False
 
@@ -84,7 +85,14 @@ class LabelNoise:
         usual = (transitions.sum(dim=0) - transitions.diag()) / (len(transitions) - 1)
         wrong = other * transitions[predictions.latest[:, 2].long(), labels]
         wrong += (1 - own - other).clamp(min=0) * usual[labels]
-        return (wrong / (wrong + own * transitions.diag()[labels]).clamp(min=1e-30)).nan_to_num()
+        doubts = (wrong / (wrong + own * transitions.diag()[labels]).clamp(min=1e-30)).nan_to_num()
+        return _raised_to(self.share, doubts, int(predictions.sums[:, 0].count_nonzero()))
+
+    @property
+    def share(self) -> float:
+        """The share of wrong labels: the matrix's, averaged with the given one if there is one."""
+        counted = 1 - self.transitions.diag()[self.predictions.labels].mean().item() - self._margin
+        return (counted + (self._given or counted)) / 2
 
     def state_dict(self) -> dict[str, Any]:
         """Return the matrix and the predictions."""
@@ -103,6 +111,18 @@ class LabelNoise:
 def confusion(rows: Tensor, columns: Tensor, classes: int) -> Tensor:
     """Count each pair of classes."""
     return (rows * classes + columns).bincount(minlength=classes**2).view(classes, classes)
+
+
+def _raised_to(share: float, chances: Tensor, rows: int) -> Tensor:
+    """Raise all odds alike until the mean over so many rows is the share.
+
+    A model that has learnt wrong labels by heart still ranks them well, but doubts them all too little.
+    """
+    for _ in range(MOST_RAISES):
+        if chances.sum() >= (share - LEAST_WRONG) * rows:
+            break
+        chances = ODDS_RAISE * chances / (ODDS_RAISE * chances + (1 - chances))
+    return chances
 
 
 def _even(wrong: float, classes: int) -> Tensor:
