@@ -17,6 +17,7 @@ from sklearn.metrics import average_precision_score
 from benchmarks.common import RUNS, hardware, print_table, resumable
 from benchmarks.dirty.cases import CASES, NETWORKS, write_case
 from benchmarks.dirty.rivals import Rival
+from benchmarks.dirty.stopwatch import Stopwatch
 from tithe.executors.inline import run_inline
 from tithe.settings import Settings
 from tithe.spec import parse_spec
@@ -41,13 +42,17 @@ def run_study(spec, settings):
     """Return a default study's result, and its doubt of each source row that it lists."""
     migrate(engine := connect(settings))
     store, started = Store(engine), time.perf_counter()
-    run_inline(store, settings, study_id := store.add(spec, "benchmark").id)
+    with Stopwatch() as on_labels:
+        run_inline(store, settings, study_id := store.add(spec, "benchmark").id)
     seconds, study, trials = time.perf_counter() - started, store.get(study_id), store.all_trials(study_id)
     assert study.state == "succeeded", study.error
     review = json.loads(study_files(settings.storage_root, study_id).read(f"{MODEL}/{LABEL_REVIEW}"))
     rows = sum(trial.measurements[-1].rows for trial in trials if trial.succeeded)
     result = {"accuracy": study.final.test_accuracy, "rows": rows, "seconds": seconds}
     result |= {"found": bool(study.wrong_labels), "corrected": bool(study.final.corrected_for)}
+    added = on_labels.seconds + study.cost.selection_seconds
+    added += sum(trial.seconds for trial in trials if trial.origin == "corrected")
+    result["added"] = added / (seconds - added)
     return result, {each["row"]: each["score"] for each in review["suspects"]}
 
 
@@ -72,7 +77,10 @@ def compare(paths, number, seed):
             kept, theirs = rival.cleaned(config)
             results["cleanlab"] = rival.result(rival.trained(config, rival.data(kept)))
             results["cleanlab"]["ranking"] = average_precision_score(wrong, theirs)
-            results["Tithe"]["ranking"] = average_precision_score(wrong, [doubts.get(row, 0) for row in rows])
+            ours = np.array([doubts.get(row, 0) for row in rows])
+            results["Tithe"]["ranking"] = average_precision_score(wrong, ours)
+            listed = theirs >= np.sort(theirs)[-np.count_nonzero(ours)]
+            results["cleanlab"]["list"] = average_precision_score(wrong, theirs * listed)
             results["Clean"] = rival.result(rival.trained(config, rival.data(rows, true)))
     return results
 
@@ -86,7 +94,7 @@ def lead(differences):
 
 
 def print_report(results, timed):
-    accuracies, costs = [], []
+    accuracies, rankings, costs = [], [], []
     for number in dict.fromkeys(number for number, _ in results):
         runs = pd.json_normalize([each for (own, _), each in results.items() if own == number])
         means, plain, noisy = runs.mean(), runs["Optuna.accuracy"], "cleanlab.rows" in runs
@@ -94,26 +102,28 @@ def print_report(results, timed):
             lead(runs[f"{name}.accuracy"] - plain) if name == "Tithe" or noisy else ""
             for name in ("Tithe", "cleanlab", "Clean")
         ]
-        ranking = f"{means['Tithe.ranking']:.3f}; {means['cleanlab.ranking']:.3f}" if noisy else ""
-        accuracies.append([CASES[number].title, f"{100 * plain.mean():.1f}", *leads, ranking])
+        accuracies.append([CASES[number].title, f"{100 * plain.mean():.1f}", *leads])
+        if noisy:
+            keys = ("Tithe.ranking", "cleanlab.ranking", "cleanlab.list")
+            rankings.append([CASES[number].title, *(f"{means[key]:.3f}" for key in keys)])
         unit = "seconds" if timed else "rows"
         ratios = [
             f"{means[f'Tithe.{unit}'] / means[key]:.2f}" if (key := f"{name}.{unit}") in runs else ""
             for name in ("Optuna", "cleanlab")
         ]
         counts = [f"{runs[f'Tithe.{key}'].sum()} of {len(runs)}" for key in ("found", "corrected")]
-        costs.append([CASES[number].title, *counts, *ratios])
-    print_table(["Case", "Optuna", "Tithe", "With cleanlab", "Clean labels", "Average precision"], accuracies)
-    print_table(
-        ["Case", "Tried a correction", "Kept it", f"Its {unit} over Optuna's", "Over cleanlab's"], costs
-    )
+        costs.append([CASES[number].title, *counts, f"{means['Tithe.added']:.1%}", *ratios])
+    print_table(["Case", "Optuna", "Tithe", "With cleanlab", "Clean labels"], accuracies)
+    print_table(["Average precision", "Tithe's list", "cleanlab, all rows", "cleanlab, as many"], rankings)
+    spent = ["Time added by labels and selection", f"Its {unit} over Optuna's", "Over cleanlab's"]
+    print_table(["Case", "Tried a correction", "Kept it", *spent], costs)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     for name, meaning in DATA.items():
         parser.add_argument(name, type=lambda text: str(Path(text).resolve()), help=meaning)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[20, 21, 22, 23, 24])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[21, 22, 23, 24, 25])
     parser.add_argument(
         "--cases", type=int, nargs="+", default=range(len(CASES)), help="by their rows, from 0"
     )

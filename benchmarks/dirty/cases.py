@@ -19,11 +19,9 @@ FOLDER_VARIABLE = "DIRTY_CASE"
 WRONG, KEPT_OF_RARE = 0.4, 0.05
 # T-shirts become shirts, pullovers coats, dresses T-shirts, sandals trainers and trainers boots.
 LOOK_ALIKES = {0: 6, 2: 4, 3: 0, 5: 7, 7: 9}
-AUGMENTED = {"augment": ["crop", "flip"]}
 NETWORKS = {
     "fashion": replace(TASKS["fashion"], epochs=12),
-    "cifar": Task("CIFAR-10", "wide_cnn", "accuracy", "sgd", 128, 15),
-    "cifar, weak": replace(TASKS["cifar"], title="CIFAR-10, a weak network", data=AUGMENTED),
+    "cifar": Task("CIFAR-10", "wide_cnn", "accuracy", "sgd", 128, 12),
     "bikes": Task("Bike hires", "mlp", "accuracy", "adamw", 256, 40),
     "banking": TASKS["banking"],
 }
@@ -42,8 +40,6 @@ class Case:
 
 CASES = [
     Case("cifar", "worst"),
-    Case("cifar", "worst", 2000),
-    Case("cifar, weak", "worst"),
     Case("cifar", "aggregate"),
     Case("fashion", "random"),
     Case("fashion", "look-alike", 2000),
@@ -51,7 +47,7 @@ CASES = [
     Case("banking", "random"),
     Case("fashion", "skewed", 2000),
     Case("fashion", "clean", 2000),
-    Case("cifar, weak", "clean"),
+    Case("cifar", "clean"),
     Case("bikes", "clean"),
     Case("banking", "clean"),
 ]
@@ -86,7 +82,7 @@ def arrays(name, path):
 
 def write_case(case, paths, seed, folder):
     """Return the spec's `data`, and the true labels of its source's training rows."""
-    name, rng = case.network.partition(",")[0], np.random.default_rng(seed)
+    name, rng = case.network, np.random.default_rng(seed)
     (inputs, true), test = arrays(name, paths[name])
     labels, classes, hit = true, true.max() + 1, rng.random(len(true)) < WRONG
     trusted, rows = np.split(rng.permutation(len(true)), [case.trusted])

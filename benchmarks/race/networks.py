@@ -102,4 +102,4 @@ def transformer(config, data):
 
 def wide_cnn(config, data):
     """Large enough to learn wrong labels by heart."""
-    return cnn(config, data, width=32, features=256)
+    return cnn(config, data, features=256)
