@@ -1,9 +1,10 @@
-"""examples/choices on CIFAR-10: DARTS-PT under half the parameters, against narrowing and random search.
+"""examples/choices on CIFAR-10: two searches under half the parameters, against narrowing and chance.
 
 Times are CPU seconds. Each network is trained alike and tested once. Resumable: results are kept in --home.
 """
 
 import argparse
+import itertools
 import json
 import statistics
 import sys
@@ -23,19 +24,19 @@ from tithe.workers.trainables.training import Training
 from tithe.workers.tuning import prepare_process
 
 EXAMPLE = Path(__file__).parents[1] / "examples/choices"
-ARMS = ("The original", "Uniform narrowing", "Random search", "DARTS-PT")
+ARMS = ("The original", "Uniform narrowing", "Random search", "The default search", "DARTS-PT")
 # With one rung, Hyperband is random search. A candidate that is too large costs it no training.
-RANDOM_SEARCH = {"algorithm": "hyperband", "trials": 200, "min_epochs": 3, "max_epochs": 3}
+RANDOM_SEARCH = {"algorithm": "hyperband", "trials": 1000, "min_epochs": 3, "max_epochs": 3}
 
 
-def example(data, seed):
+def example(data, seed, name="study"):
     sys.path.insert(0, str(EXAMPLE))
-    document = read_document((EXAMPLE / "study.yaml").read_bytes())
+    document = read_document((EXAMPLE / f"{name}.yaml").read_bytes())
     return document | {"seed": seed, "data": document["data"] | {"source": data}, "code": str(EXAMPLE)}
 
 
-def by_darts_pt(data, home, seed):
-    return search(example(data, seed), Path(home))
+def by_example(data, home, seed, name):
+    return search(example(data, seed, name), Path(home))
 
 
 def at_random(data, home, seed, seconds):
@@ -46,7 +47,7 @@ def at_random(data, home, seed, seconds):
 
 def unsearched(data, home):
     """The original's configuration, and that of its widest copy within the bound."""
-    plan, splits = planned(example(data, 0), Path(home))
+    plan, splits = planned(example(data, 0, "supernet"), Path(home))
     firsts = {name: each.choices[0] for name, each in plan.choices.items()}
     original = plan.search.settings() | {"architecture": firsts}
     narrower = (original | {"width": width} for width in range(original["width"], 0, -1))
@@ -60,9 +61,9 @@ def tested(data, home, seed, config):
     """The test accuracy after the example's final training, and the parameters."""
     prepare_process(threads=1)
     plan, splits = planned(example(data, seed), Path(home))
-    rows = DeviceData(splits, torch.device("cpu")).for_final_training()
-    training = Training.of(Recipe(plan.model, json.loads(config), Full(), plan.final.epochs, seed), rows)
-    training.train_until(plan.final.epochs)
+    rows, epochs = DeviceData(splits, torch.device("cpu")).for_final_training(), plan.search.max_epochs
+    training = Training.of(Recipe(plan.model, json.loads(config), Full(), epochs, seed), rows)
+    training.train_until(epochs)
     return 100 * training.device_model.evaluate(rows.test).accuracy, count_all_parameters(training.model)
 
 
@@ -70,7 +71,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", help="a folder with CIFAR-10 as Parquet files")
     parser.add_argument("--home", type=Path, default=RUNS / "choices", help="delete it to measure afresh")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[100, 101, 102])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[103, 104, 105])
     parser.add_argument("--processes", type=int, default=2)
     args = parser.parse_args()
 
@@ -82,14 +83,19 @@ def main():
         return [found[run] for run in runs]
 
     by_hand = [[(config, 0, 0)] * len(args.seeds) for config in unsearched(args.data, args.home)]
-    darts = results(by_darts_pt, [(seed,) for seed in args.seeds])
-    random = results(at_random, [(seed, each[1]) for seed, each in zip(args.seeds, darts, strict=True)])
-    rows = []
-    for name, found in zip(ARMS, [*by_hand, random, darts], strict=True):
-        configs, seconds, trials = zip(*found, strict=True)
-        accuracies, sizes = zip(
-            *results(tested, zip(args.seeds, map(json.dumps, configs), strict=True)), strict=True
-        )
+    searched = results(by_example, [(seed, name) for name in ("study", "supernet") for seed in args.seeds])
+    default, darts = searched[: len(args.seeds)], searched[len(args.seeds) :]
+    random = results(at_random, [(seed, each[1]) for seed, each in zip(args.seeds, default, strict=True)])
+    arms = dict(zip(ARMS, [*by_hand, random, default, darts], strict=True))
+    winners = [
+        (seed, json.dumps(each[0]))
+        for found in arms.values()
+        for seed, each in zip(args.seeds, found, strict=True)
+    ]
+    tests, rows = iter(results(tested, winners)), []
+    for name, found in arms.items():
+        _, seconds, trials = zip(*found, strict=True)
+        accuracies, sizes = zip(*itertools.islice(tests, len(found)), strict=True)
         means = (statistics.mean(each) for each in (accuracies, sizes, seconds, trials))
         by_seed = ", ".join(f"{each:.2f}" for each in accuracies)
         rows.append([name, by_seed, *map(format, means, (".2f", ",.0f", ".0f", ".0f"))])
