@@ -4,7 +4,6 @@ Times are CPU seconds. Each network is trained alike and tested once. Resumable:
 """
 
 import argparse
-import itertools
 import json
 import statistics
 import sys
@@ -83,19 +82,16 @@ def main():
         return [found[run] for run in runs]
 
     by_hand = [[(config, 0, 0)] * len(args.seeds) for config in unsearched(args.data, args.home)]
-    searched = results(by_example, [(seed, name) for name in ("study", "supernet") for seed in args.seeds])
-    default, darts = searched[: len(args.seeds)], searched[len(args.seeds) :]
+    default, darts = (
+        results(by_example, [(seed, name) for seed in args.seeds]) for name in ("study", "supernet")
+    )
     random = results(at_random, [(seed, each[1]) for seed, each in zip(args.seeds, default, strict=True)])
-    arms = dict(zip(ARMS, [*by_hand, random, default, darts], strict=True))
-    winners = [
-        (seed, json.dumps(each[0]))
-        for found in arms.values()
-        for seed, each in zip(args.seeds, found, strict=True)
-    ]
-    tests, rows = iter(results(tested, winners)), []
-    for name, found in arms.items():
-        _, seconds, trials = zip(*found, strict=True)
-        accuracies, sizes = zip(*itertools.islice(tests, len(found)), strict=True)
+    rows = []
+    for name, found in zip(ARMS, [*by_hand, random, default, darts], strict=True):
+        configs, seconds, trials = zip(*found, strict=True)
+        accuracies, sizes = zip(
+            *results(tested, zip(args.seeds, map(json.dumps, configs), strict=True)), strict=True
+        )
         means = (statistics.mean(each) for each in (accuracies, sizes, seconds, trials))
         by_seed = ", ".join(f"{each:.2f}" for each in accuracies)
         rows.append([name, by_seed, *map(format, means, (".2f", ",.0f", ".0f", ".0f"))])

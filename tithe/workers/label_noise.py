@@ -92,7 +92,7 @@ class LabelNoise:
     def share(self) -> float:
         """The share of wrong labels: the matrix's, averaged with the given one if there is one."""
         counted = 1 - self.transitions.diag()[self.predictions.labels].mean().item() - self._margin
-        return (counted + (self._given or counted)) / 2
+        return (counted + self._given) / 2 if self._given else counted
 
     def state_dict(self) -> dict[str, Any]:
         """Return the matrix and the predictions."""
